@@ -61,9 +61,9 @@ define compile_bpf
 	$(CLANG) $(BPF_CFLAGS) $(BPF_CFLAGS_$(1)) -MMD -MP -c -o $@ $<
 	$(LLVM_STRIP) -g $@
 endef
-$(BUILD)/bpf/%.418.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.418.o: bpf/%.bpf.c Makefile
 	$(call compile_bpf,418)
-$(BUILD)/bpf/%.510.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.510.o: bpf/%.bpf.c Makefile
 	$(call compile_bpf,510)
 
 define embed

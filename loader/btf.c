@@ -369,7 +369,9 @@ uint32_t btf_find(const struct btf *btf, unsigned kind, const char *name, uint32
 struct btf_field btf_field_at(const struct btf *btf, const struct btf_type *parent, unsigned index)
 {
     const struct btf_member *member = &btf_members_of(parent)[index];
-    struct btf_field field = {.type = member->type, .bit_offset = member->offset};
+    struct btf_field field = {.type = member->type,
+                              .bit_offset = member->offset,
+                              .is_last = index + 1 == btf_count_of(parent)};
 
     if (BTF_INFO_KFLAG(parent->info)) {
         field.bit_offset = BTF_MEMBER_BIT_OFFSET(member->offset);

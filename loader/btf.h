@@ -54,6 +54,7 @@ struct btf_field {
     uint32_t type;
     uint64_t bit_offset;
     uint32_t bit_size; /* 0 unless it is a bitfield */
+    bool is_last;      /* of its struct's members */
 };
 
 struct btf_field btf_field_at(const struct btf *btf, const struct btf_type *parent, unsigned index);

@@ -12,6 +12,7 @@ int object_answer_questions(struct object *object, const struct btf *types, stru
         if (relocation_answer(object->types, types, &object->questions[i], &object->answers[i],
                               error))
             return -1;
+    relocation_reconcile(object->questions, object->answers, object->question_count);
     return 0;
 }
 

@@ -6,7 +6,8 @@
  *          array subscripts. Anonymous members drop out, since kernels add and remove them.
  * match    Follow those steps from every kernel type of the same name. One that lacks a step, or
  *          has something of another sort there, is passed over.
- * compute  Work out the fact asked for. All the types that matched must agree on it.
+ * compute  Work out the fact asked for. All the types that matched must agree on it, and one of
+ *          them must have every field that the object found in any.
  * patch    Write it into the instruction, narrowing a load whose field is narrower here.
  *
  * A question without an answer is no error yet: the instruction may prove to be dead code.
@@ -26,6 +27,7 @@ struct step {
 };
 
 struct path {
+    uint32_t root_id;
     const struct btf_type *root;
     const char *root_name;
     uint32_t root_subscript;
@@ -102,7 +104,7 @@ static bool parse(const struct btf *own, const struct question *question, struct
     const struct btf_type *resolved = btf_resolve(own, question->type);
     uint64_t value;
 
-    *path = (struct path){.root = btf_type_at(own, question->type)};
+    *path = (struct path){.root_id = question->type, .root = btf_type_at(own, question->type)};
     path->root_name = btf_string(own, path->root->name_off);
     if (!path->root_name[0] || !take_index(&access, &path->root_subscript))
         return false;
@@ -135,6 +137,33 @@ static bool are_alike(const struct btf *own, uint32_t own_id, const struct btf *
     return false;
 }
 
+/* For a question about a whole type. Pointers and functions must be alike all the way down. */
+static bool are_compatible(const struct btf *own, uint32_t own_id, const struct btf *kernel,
+                           uint32_t id, int *budget)
+{
+    const struct btf_type *ours = btf_resolve(own, own_id), *theirs = btf_resolve(kernel, id);
+    unsigned kind = btf_kind_of(ours);
+
+    if (btf_has_enumerators(ours))
+        return btf_has_enumerators(theirs);
+    if (kind != btf_kind_of(theirs) || --*budget < 0)
+        return false;
+    if (kind == BTF_KIND_ARRAY)
+        return are_compatible(own, btf_array_of(ours)->type, kernel, btf_array_of(theirs)->type,
+                              budget);
+    if (kind == BTF_KIND_FUNC_PROTO) {
+        const struct btf_param *mine = (const void *)(ours + 1),
+                               *other = (const void *)(theirs + 1);
+        if (btf_count_of(ours) != btf_count_of(theirs))
+            return false;
+        for (unsigned i = 0; i < btf_count_of(ours); i++)
+            if (!are_compatible(own, mine[i].type, kernel, other[i].type, budget))
+                return false;
+    }
+    return (kind != BTF_KIND_PTR && kind != BTF_KIND_FUNC_PROTO) ||
+           are_compatible(own, ours->type, kernel, theirs->type, budget);
+}
+
 static bool skip_elements(const struct btf *kernel, uint32_t count, struct btf_field *field)
 {
     int64_t size = btf_size_of(kernel, field->type);
@@ -158,8 +187,9 @@ static bool take_step(const struct btf *kernel, const struct step *step, struct 
     if (btf_kind_of(type) != BTF_KIND_ARRAY)
         return false;
     const struct btf_array *array = btf_array_of(type);
-    bool is_flexible = !array->nelems;
+    bool is_flexible = !array->nelems && field->is_last;
     field->type = array->type;
+    field->is_last = false;
     return (is_flexible || step->subscript < array->nelems) &&
            skip_elements(kernel, step->subscript, field);
 }
@@ -254,6 +284,9 @@ static struct answer compute(const struct btf *own, const struct path *path, uin
 
     if (asks_about_enumerator(kind))
         return compute_enumerator(path, kind, kernel, btf_resolve(kernel, root));
+    if (asks_about_type(kind) &&
+        !are_compatible(own, path->root_id, kernel, root, &(int){BTF_MAX_DEPTH}))
+        return (struct answer){.outcome = OUTCOME_MISSING};
     if (kind == BPF_CORE_TYPE_EXISTS)
         return (struct answer){.value = 1};
     if (kind == BPF_CORE_TYPE_SIZE && btf_size_of(kernel, root) >= 0)
@@ -268,6 +301,7 @@ int relocation_answer(const struct btf *own, const struct btf *kernel,
 {
     struct path path;
     uint32_t root = 0;
+    uint64_t namesakes = 0, bit = UINT64_C(1) << 63;
 
     if (!parse(own, question, &path))
         return fail(error, ERROR_BAD_INPUT, "a relocation of kind %u is corrupt or not supported",
@@ -275,8 +309,10 @@ int relocation_answer(const struct btf *own, const struct btf *kernel,
     *answer = (struct answer){.outcome = OUTCOME_MISSING};
     while ((root = btf_find(kernel, btf_kind_of(path.root), path.root_name, root))) {
         struct answer one = compute(own, &path, question->kind, kernel, root);
+        bit = bit << 1 | bit >> 63;
         if (one.outcome == OUTCOME_MISSING)
             continue;
+        namesakes |= bit;
         if (answer->outcome == OUTCOME_MISSING) {
             *answer = one;
         } else if (one.outcome != answer->outcome || one.value != answer->value ||
@@ -287,7 +323,21 @@ int relocation_answer(const struct btf *own, const struct btf *kernel,
     }
     if (answer->outcome == OUTCOME_MISSING && asks_existence(question->kind))
         *answer = (struct answer){.value = 0};
+    answer->namesakes = asks_about_field(question->kind) ? namesakes : 0;
     return 0;
+}
+
+void relocation_reconcile(const struct question *questions, struct answer *answers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        uint64_t common = answers[i].namesakes;
+
+        for (size_t j = 0; j < count; j++)
+            if (questions[j].type == questions[i].type && answers[j].namesakes)
+                common &= answers[j].namesakes;
+        if (answers[i].namesakes && !common)
+            answers[i].outcome = OUTCOME_AMBIGUOUS;
+    }
 }
 
 /*

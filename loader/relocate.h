@@ -22,6 +22,7 @@ enum outcome {
 struct answer {
     enum outcome outcome;
     uint64_t value;
+    uint64_t namesakes; /* a bit for each kernel type of that name that has the field */
     /* For a field's offset, what a load from there must know. */
     uint32_t scalar_size; /* 0 unless it is an integer or pointer that the program reads whole */
     bool needs_sign;      /* both sides call it signed */
@@ -31,6 +32,8 @@ struct answer {
 /* Fails only if the question itself is corrupt, or of a kind that is not supported. */
 int relocation_answer(const struct btf *own, const struct btf *kernel,
                       const struct question *question, struct answer *answer, struct error *error);
+/* Refuses the fields of a struct if no one kernel type of its name has all that were found. */
+void relocation_reconcile(const struct question *questions, struct answer *answers, size_t count);
 /* `left` counts the instructions from `instruction` to the program's end. */
 enum outcome relocation_patch(struct bpf_insn *instruction, size_t left,
                               const struct answer *answer);

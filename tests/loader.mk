@@ -6,9 +6,9 @@ FIXTURES := $(filter-out %/modern.418.o,$(FIXTURES))
 PROBE_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/loader/probe*.c))
 TEST_PROGRAMS += $(FIXTURES) $(BUILD)/loader-probe $(BUILD)/loader-compare $(BUILD)/btf-tool
 
-$(BUILD)/fixtures/%.418.o: tests/loader/fixtures/%.bpf.c
+$(BUILD)/fixtures/%.418.o: tests/loader/fixtures/%.bpf.c Makefile
 	$(call compile_bpf,418)
-$(BUILD)/fixtures/%.510.o: tests/loader/fixtures/%.bpf.c
+$(BUILD)/fixtures/%.510.o: tests/loader/fixtures/%.bpf.c Makefile
 	$(call compile_bpf,510)
 
 $(BUILD)/loader-probe: $(PROBE_OBJECTS) $(OBJECTS) $(EMBEDDED)

@@ -6,7 +6,7 @@ UNIT_TESTS := $(patsubst tests/%.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 UNIT_HELPERS := $(filter-out %_test.c,$(wildcard tests/unit/*.c))
 SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES) $(UNIT_HELPERS))
 
-$(BUILD)/sanitized/%.o: %.c
+$(BUILD)/sanitized/%.o: %.c Makefile tests/unit.mk
 	@mkdir -p $(@D)
 	$(CLANG) $(LANGUAGE) -Wall $(SANITIZE) $(GUIDED) -DBUILD_DIR='"$(BUILD)"' -MMD -MP -c -o $@ $<
 

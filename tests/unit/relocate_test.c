@@ -125,6 +125,27 @@ TEST(a_load_that_would_give_a_wrong_value_is_refused)
     CHECK_CONTAINS(refusal_of("twins_disagree"), "twin.disputed has conflicting definitions");
 }
 
+TEST(only_an_empty_array_at_the_end_has_elements)
+{
+    open_fixture("fields.418");
+    CHECK_EQUAL(result_of("past_the_end"), sizeof(struct hollow) + 2 * sizeof(uint32_t));
+    CHECK_CONTAINS(refusal_of("past_the_middle"), "hollow.in_the_middle[2] is not in");
+}
+
+TEST(fields_are_not_taken_from_two_structs_of_one_name)
+{
+    open_fixture("disputed.418");
+    CHECK_CONTAINS(refusal_of("one_from_each"), "has conflicting definitions");
+}
+
+TEST(a_typedef_of_another_shape_does_not_exist)
+{
+    open_fixture("fields.418");
+    CHECK_EQUAL(result_of("same_exists"), true);
+    CHECK_EQUAL(result_of("was_number_exists"), false);
+    CHECK_EQUAL(result_of("callback_exists"), false);
+}
+
 TEST(a_constant_decides_what_else_is_needed)
 {
     open_fixture("fields.510");
