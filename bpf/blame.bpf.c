@@ -3,13 +3,9 @@
 
 LICENSE;
 
-#define INTERRUPT_CHECK_NS 200000
-#define INTERRUPT_REPORT_NS 50000
 /* Where each read is a call, a run this short is taken to end in the group and class it began in.
  */
 #define BRIEF_RUN_NS 100000
-/* So many threads of a moved process are looked at. A rereading or a survey finds the rest. */
-#define MOVED_THREADS 24
 
 /* By whichever way lets READ() reach its fields soonest. */
 INLINE struct rq *runqueue_of(const struct log *log, struct task_struct *task)
@@ -22,22 +18,6 @@ INLINE uint64_t rq_clock_ns(const struct log *log, struct task_struct *task)
     struct rq *rq = runqueue_of(log, task);
 
     return READ(rq->clock);
-}
-
-/* Where the kernel accounts for interrupts and stolen time, its task clock leaves them out. */
-INLINE void check_interruptions(struct log *log, struct task_struct *prev, uint64_t now_ns)
-{
-    struct cpu_state *state = log->state;
-    struct rq *rq = runqueue_of(log, prev);
-
-    if (likely(now_ns - state->interrupts_checked_ns < INTERRUPT_CHECK_NS))
-        return;
-    state->interrupts_checked_ns = now_ns;
-    uint64_t interrupted_ns = now_ns - READ(rq->clock_task);
-    if (interrupted_ns - state->interrupted_ns < INTERRUPT_REPORT_NS)
-        return;
-    state->interrupted_ns = interrupted_ns;
-    log_change(log, ENTRY_INTERRUPTED, 0, now_ns, interrupted_ns, rq_stolen_ns(rq));
 }
 
 INLINE uint32_t sampling_tag(struct cpu_state *state)
@@ -64,7 +44,7 @@ INLINE uint32_t measure_wait(struct log *log, struct task_struct *next, uint64_t
     if (unlikely(wait_ns >= PINNED_WAIT_NS)) {
         wait_ns = now_ns - really_queued_ns(log->list, next, queued_ns);
         struct blame_settings *wanted = array_at(&settings, 0);
-        if (wanted && (uint32_t)READ(next->nr_cpus_allowed) < wanted->online_cpus)
+        if (wanted && (uint32_t)READ(next->nr_cpus_allowed) < wanted->shared_cpus)
             *seen |= FLAG(TASK_PINNED);
         if (wait_ns >> WAIT_UNIT_SHIFT >= UINT32_MAX)
             return UINT32_MAX;
@@ -118,12 +98,14 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         ran = sight_group_of_task(&log, prev_queue, now_ns);
         ran = watch_group(&log, ran, prev_queue, now_ns, true, prev);
         ran |= is_brief ? state->runner & FLAG(TASK_REALTIME) : realtime_flag(prev);
+    } else {
+        ran |= forced_idle_flag(TRUSTED, state, runqueue_of(&log, prev));
     }
     if (unlikely(state->running_task != (uint64_t)prev))
         log_missed_switch(&log, prev, ran, now_ns);
     /* After prev, so that groups stopped by the same quota are read in this very hook. */
     do_chores(&log, now_ns, prev_queue, NULL);
-    check_interruptions(&log, prev, now_ns);
+    check_interruptions(&log, runqueue_of(&log, prev), now_ns);
     state->runner_queue = 0;
     if ((uint64_t)next != state->idle_task) {
         struct cfs_rq *queue = READ(next->se.cfs_rq);
@@ -137,6 +119,8 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         }
         runs |= realtime_flag(next);
         wait = measure_wait(&log, next, now_ns, &runs);
+    } else {
+        begin_idling(state, runqueue_of(&log, prev));
     }
     /* A survey reads these and the cursor in the opposite order, and so can tell a torn copy. */
     state->switched_ns = now_ns;
@@ -197,104 +181,5 @@ TRACEPOINT(sched_migrate_task) int on_migrate(uint64_t *arguments)
     if (destination && !task_is_delayed(TRUSTED, task) &&
         identify_group(TRUSTED, READ(task->se.cfs_rq)))
         leave_note(destination, task, 0);
-    return 0;
-}
-
-INLINE void note_moved_thread(struct task_struct *thread)
-{
-    if (!PEEK(thread->on_rq) || task_is_delayed(UNTRUSTED, thread))
-        return;
-    struct cpu_state *state = array_at(&cpus, task_cpu(UNTRUSTED, thread));
-    if (!state)
-        return;
-    uint64_t moved_ns = PEEK(((struct rq *)state->rq)->clock);
-    /* One note brings in all of the group's counters, so those who wait beside it need none. */
-    if ((uint64_t)thread != state->running_task &&
-        (moved_ns == state->moved_ns || task_is_realtime(UNTRUSTED, thread)))
-        return;
-    state->moved_ns = moved_ns;
-    leave_note(state, thread, moved_ns);
-}
-
-/* The move is over, and no runqueue is locked. A whole process is reported by its leader alone. */
-RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
-{
-    struct cgroup *cgroup = (struct cgroup *)arguments[0];
-    struct cgroup_root *root = PEEK(cgroup->root);
-    /* A path was put before the task in 4.19 and RHEL 8.1. */
-    uint64_t subject = arguments[1], is_process = arguments[2];
-    OPAQUE(subject);
-    OPAQUE(is_process);
-    if (CONSTANT(move_has_path)) {
-        subject = is_process;
-        is_process = arguments[3];
-    }
-    struct task_struct *task = (struct task_struct *)subject;
-    uint32_t hierarchy = PEEK(root->hierarchy_id);
-
-    if (hierarchy == CONSTANT(unit_hierarchy))
-        forget_process(PEEK(task->tgid));
-    if (hierarchy != CONSTANT(cpu_hierarchy))
-        return 0;
-    struct list_head *node = &task->thread_node, *end = &PEEK(task->signal)->thread_head;
-
-#pragma unroll
-    for (int i = 0; i < MOVED_THREADS; i++) {
-        note_moved_thread(CONTAINER_OF(node, struct task_struct, thread_node));
-        node = PEEK(node->next);
-        if (!is_process || node == end)
-            break;
-    }
-    return 0;
-}
-
-INLINE void report_cgroup(uint64_t *arguments, enum record_kind kind)
-{
-    struct cgroup *cgroup = (struct cgroup *)arguments[0];
-    struct cgroup_root *root = PEEK(cgroup->root);
-    struct cgroup_record record = {.kind = kind, .hierarchy = PEEK(root->hierarchy_id)};
-
-    if (record.hierarchy != CONSTANT(cpu_hierarchy) && record.hierarchy != CONSTANT(unit_hierarchy))
-        return;
-    struct cgroup_subsys_state *parent = PEEK(cgroup->self.parent);
-    struct kernfs_node *node = PEEK(cgroup->kn);
-    record.id = cgroup_inode(cgroup);
-    record.parent_id = cgroup_inode(PEEK(parent->cgroup));
-    long size = read_kernel_string(record.name, sizeof(record.name), PEEK(node->name));
-    ring_output(arguments, &records, THIS_CPU_RING, &record,
-                offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) + 1);
-}
-
-/* Names travel as the cgroup is made, so that one which lives a moment has a name all the same. */
-RAW_TRACEPOINT(cgroup_mkdir) int on_mkdir(uint64_t *arguments)
-{
-    report_cgroup(arguments, RECORD_CGROUP_MADE);
-    return 0;
-}
-
-RAW_TRACEPOINT(cgroup_rmdir) int on_rmdir(uint64_t *arguments)
-{
-    report_cgroup(arguments, RECORD_CGROUP_REMOVED);
-    return 0;
-}
-
-/* Fires for an exec too. */
-RAW_TRACEPOINT(task_rename) int on_rename(uint64_t *arguments)
-{
-    struct task_struct *task = (struct task_struct *)arguments[0];
-    struct survey_state *asked = array_at(&survey, 0);
-
-    if (!asked)
-        return 0;
-    if (asked->surveyor == current_pid_tgid()) {
-        survey_step(arguments, asked);
-    } else if (asked->step == SURVEY_MEET) {
-        uint64_t name = 0;
-        read_kernel(&name, sizeof(name), (const void *)arguments[1]);
-        if (name == asked->token)
-            asked->surveyor = current_pid_tgid();
-    } else {
-        forget_process(PEEK(task->pid));
-    }
     return 0;
 }

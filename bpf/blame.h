@@ -23,6 +23,8 @@ enum {
     MAX_LISTED = 1280,
     MAILBOX_NOTES = 32,
     CGROUP_NAME_SIZE = 256,
+    /* The log of a CPU that was offline at the start. */
+    SPARE_BATCHES = 8,
 };
 
 enum sighting_flag {
@@ -33,7 +35,8 @@ enum sighting_flag {
     /* Of the task through which the group was seen. */
     TASK_IDLE = 1 << 4,
     TASK_REALTIME = 1 << 5,
-    TASK_PINNED = 1 << 6, /* set only after a wait of PINNED_WAIT_NS */
+    TASK_PINNED = 1 << 6,      /* set only after a wait of PINNED_WAIT_NS */
+    TASK_FORCED_IDLE = 1 << 7, /* the idle task, which core scheduling ran ahead of waiters */
 };
 
 #define PINNED_WAIT_NS 100000
@@ -54,6 +57,7 @@ enum entry_kind {
     ENTRY_MISSED,      /* no hook ran when seen[0], which ran until now, got the CPU */
     ENTRY_THROTTLE,    /* the throttle clock of a group whose sighting follows */
     ENTRY_INTERRUPTED, /* running totals of the time that no task got */
+    ENTRY_PAUSED,      /* the running total of the time that the CPU executed nothing */
 };
 
 enum reread_cause {
@@ -79,9 +83,10 @@ struct throttle_reading {
 struct entry {
     uint32_t tag;
     union {
-        uint32_t wait;    /* of the next task, in units, plus 1; 0 if the kernel kept no note */
-        uint32_t limiter; /* the cgroup whose quota ran out; 0 if it was not looked for */
-        uint32_t cause;   /* of a rereading */
+        uint32_t wait;        /* of the next task, in units, plus 1; 0 if the kernel kept no note */
+        uint32_t limiter;     /* the cgroup whose quota ran out; 0 if it was not looked for */
+        uint32_t cause;       /* of a rereading */
+        uint32_t own_softirq; /* as in `struct interrupt_counts`, in units of waits; wraps */
     };
     uint64_t time_ns; /* on the runqueue's clock, which the kernel's own wait times use */
     union {
@@ -103,6 +108,7 @@ struct entry {
             uint64_t interrupted_ns; /* stolen time included */
             uint64_t stolen_ns;
         };
+        uint64_t paused_ns;
     };
 };
 
@@ -130,6 +136,27 @@ static inline __attribute__((unused)) uint32_t batch_first_entry(uint32_t listed
 {
     return BATCH_HEADER_ENTRIES + (listed + SIGHTINGS_PER_ENTRY - 1) / SIGHTINGS_PER_ENTRY;
 }
+
+/* Where a CPU's ring of batches lies in their map. The first `roomy_cpus` have the larger rings. */
+struct log_place {
+    uint32_t first, count;
+};
+
+static inline __attribute__((always_inline, unused)) struct log_place
+log_place_of(uint32_t cpu, uint32_t roomy_cpus, uint32_t roomy_batches)
+{
+    if (cpu < roomy_cpus)
+        return (struct log_place){cpu * roomy_batches, roomy_batches};
+    return (struct log_place){roomy_cpus * roomy_batches + (cpu - roomy_cpus) * SPARE_BATCHES,
+                              SPARE_BATCHES};
+}
+
+/* Running totals, which only their own CPU writes. */
+struct interrupt_counts {
+    uint64_t paused_ns;
+    uint64_t own_softirq_ns; /* in which tasks delivered packets that they had just sent */
+    uint32_t timers, devices;
+};
 
 /* A task that arrived on a CPU whose lock the hook did not hold. */
 struct note {
@@ -159,6 +186,14 @@ struct cpu_state {
     uint32_t random;
     uint32_t notes_taken;
 
+    /* Written by the CPU itself, but for the last two, which are under its lock again. */
+    struct interrupt_counts counts;
+    uint64_t timer_ns;
+    uint64_t sender, sent_ns;
+    uint32_t softirq;
+    uint32_t forced_idles; /* its core's, when it last went idle with nobody waiting */
+    uint64_t logged_pauses_ns;
+
     /* Written by any CPU, and rarely. */
     uint64_t moved_ns;
     uint32_t notes_left;
@@ -168,18 +203,21 @@ struct cpu_state {
 
 /* Written only by userspace. */
 struct blame_settings {
-    uint32_t drop_below; /* a CPU takes it up when it opens a batch */
-    uint32_t online_cpus;
+    uint32_t drop_below;  /* a CPU takes it up when it opens a batch */
+    uint32_t shared_cpus; /* online, and not set aside by isolcpus or nohz_full */
 };
 
-#define PROCESS_CELL_BITS 16
+#define MARK_PAGE_BITS 8
+#define MARK_CELL_BITS 16
+#define MARK_PAGES (1 << (MARK_CELL_BITS - MARK_PAGE_BITS))
 
 /*
- * By the low bits of a process id: its other bits plus 1, once it has been described. Userspace
- * starts an epoch by clearing them.
+ * The low 16 bits of a process id choose a page and a cell, and its other 6 a bit. Userspace starts
+ * an epoch by clearing the pages, which are small because the kernel must allocate a copy of each.
  */
 struct process_marks {
-    uint8_t cells[1 << PROCESS_CELL_BITS];
+    uint64_t described[1 << MARK_PAGE_BITS];
+    uint8_t renames[1 << MARK_PAGE_BITS];
 };
 
 /* The rare records, which travel on perf rings. */
@@ -188,6 +226,8 @@ enum record_kind {
     RECORD_PROCESS,
     RECORD_CGROUP_MADE,
     RECORD_CGROUP_REMOVED,
+    RECORD_CGROUP_RENAMED,
+    RECORD_MOVE,
 };
 
 struct process_record {
@@ -207,10 +247,26 @@ struct cgroup_record {
     char name[CGROUP_NAME_SIZE]; /* cut after its NUL */
 };
 
+/* The threads of a process that changed cgroup, as far as they are still to be looked at. */
+struct thread_walk {
+    uint64_t node, end;
+    uint64_t moved_ns;
+};
+
+struct move_record {
+    uint32_t kind;
+    struct thread_walk rest;
+};
+
+union spilled_record {
+    struct cgroup_record cgroup;
+    struct move_record move;
+};
+
 /* A survey reads the runqueues from outside, one step for each time that userspace asks. */
 enum survey_step {
     SURVEY_FINISHED,
-    SURVEY_MEET,        /* learn which thread asks: the one that takes `token` as its name */
+    SURVEY_MOVED,       /* look at the next few threads of `move` */
     SURVEY_FIND_CPUS,   /* look at the next process, for the runqueue that it is on */
     SURVEY_FIND_PARKED, /* look at the next thread, in case it is throttled and in no queue */
     SURVEY_RUNNER,      /* read `cpu` and its running task */
@@ -238,21 +294,22 @@ struct surveyed_cpu {
     uint64_t moved_ns;
     uint64_t interrupted_ns;
     uint64_t stolen_ns;
+    uint64_t irq_ns;
+    struct interrupt_counts counts;
     uint32_t online;
     uint32_t notes_lost;
+    uint32_t is_torn; /* a hook was writing meanwhile, so the cursor may not match the runner */
 };
 
 struct survey_state {
     uint32_t step;
     uint32_t cpu;
-    uint64_t token;
-    uint64_t surveyor;
     uint64_t node;
     uint32_t backwards;        /* a queue is walked from its tail */
     uint32_t goes_round;       /* and past its head, for as long as userspace asks */
     uint64_t last;             /* the end of that queue, when the walk began */
     uint64_t process, threads; /* where the walk of all threads has come to, and must end */
-    uint64_t monotonic_ns;
+    struct thread_walk move;
     uint32_t has_task;
     uint32_t has_cpu;
     struct surveyed_cpu found_cpu;

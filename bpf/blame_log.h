@@ -9,6 +9,7 @@
 /* A power of two, so that a mask proves an index to the 4.18 verifier. */
 #define LIST_SIZE 2048
 
+#define DOORBELLS_PER_RING 4
 #define MEMO_BITS 4
 #define WINDOW_BYTES 1024
 
@@ -92,8 +93,8 @@ INLINE bool log_start_batch(struct log *log)
 {
     struct cpu_state *state = log->state;
     uint64_t sequence = state->cursor / BATCH_ENTRIES + 1;
-    uint32_t count = CONSTANT(batches_per_cpu);
-    uint32_t key = log->cpu * count + (sequence & (count - 1));
+    struct log_place place = log_place_of(log->cpu, CONSTANT(roomy_cpus), CONSTANT(roomy_batches));
+    uint32_t key = place.first + (sequence & (place.count - 1));
     struct blame_settings *wanted = array_at(&settings, 0);
 
     if (!wanted)
@@ -126,7 +127,7 @@ INLINE bool log_start_batch(struct log *log)
     fence(log->cpu);
     state->cursor = sequence * BATCH_ENTRIES + batch_first_entry(listed);
 
-    if ((sequence & (CONSTANT(batches_per_doorbell) - 1)) == 0) {
+    if ((sequence & (place.count - 1) / DOORBELLS_PER_RING) == 0) {
         uint32_t doorbell = RECORD_DOORBELL;
         ring_output(log->context, &records, THIS_CPU_RING, &doorbell, sizeof(doorbell));
     }

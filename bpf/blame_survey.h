@@ -1,34 +1,25 @@
 /*
  * Reading the runqueues from outside, for what no hook will say in time: who runs in a slice that
- * never ends, and who has waited since before we attached. Userspace takes each step by setting its
- * own thread's name, the one tracepoint that it can fire at will on 4.18. No lock is held and no
- * other CPU is disturbed, so every pointer is checked and the log is not written.
+ * never ends, and who has waited since before we attached. Userspace pokes us for each step. No
+ * runqueue is locked and no other CPU is disturbed, so every pointer is checked and the log is not
+ * written.
  */
 #pragma once
 
-#include "bpf/blame_chores.h"
-#include "bpf/blame_processes.h"
+#include "bpf/blame_cgroups.h"
+#include "bpf/blame_interrupts.h"
+#include "bpf/poke.h"
 
 MAP(survey, MAP_ARRAY, uint32_t, struct survey_state, 1, MAP_MMAPABLE);
 
-/* Nothing else leads to an idle CPU's runqueue on every kernel, but each has threads of its own. */
 INLINE void survey_next_process(struct survey_state *asked)
 {
-    struct list_head *node = (struct list_head *)asked->node;
+    struct rq *rq = next_process_runqueue(&asked->node);
 
-    if (!node) {
-        struct task_struct *self = (struct task_struct *)current_task();
-        node = &PEEK(self->group_leader)->tasks;
-    }
-    node = PEEK(node->next);
-    asked->node = (uint64_t)node;
-
-    struct cfs_rq *queue = PEEK(CONTAINER_OF(node, struct task_struct, tasks)->se.cfs_rq);
-    struct rq *rq = PEEK(queue->rq);
     asked->cpu = PEEK(rq->cpu);
-    asked->has_cpu = 0;
     struct cpu_state *state = array_at(&cpus, asked->cpu);
-    if (state && rq && PEEK(rq->cfs.rq) == rq) {
+    asked->has_cpu = 0;
+    if (state && rq) {
         state->rq = (uint64_t)rq;
         asked->has_cpu = 1;
     }
@@ -71,6 +62,9 @@ INLINE struct task_struct *survey_runner(struct survey_state *asked, struct cpu_
     uint64_t arrived_ns = task_arrived_ns(current);
     fence(asked->cpu);
     found->switched_ns = state->switched_ns;
+    found->is_torn = state->logged_ns < found->switched_ns;
+    fence(asked->cpu);
+    found->is_torn |= state->cursor != found->cursor;
     found->missed_ns = 0;
     if (!task) {
         task = current;
@@ -86,7 +80,8 @@ INLINE struct task_struct *survey_runner(struct survey_state *asked, struct cpu_
     /* Zero, if the clocks were updated between the two reads. */
     found->interrupted_ns =
         PEEK(rq->clock_task) == task_clock_ns ? found->clock_ns - task_clock_ns : 0;
-    asked->monotonic_ns = monotonic_ns();
+    found->irq_ns = rq_irq_ns(rq);
+    found->counts = state->counts;
     asked->node = (uint64_t)&rq->cfs_tasks;
     asked->last = (uint64_t)PEEK(rq->cfs_tasks.prev);
     asked->has_cpu = 1;
@@ -113,12 +108,13 @@ INLINE void survey_task(void *context, struct survey_state *asked, struct cpu_st
         found->limiter = find_limiter(task);
     if (task_is_realtime(UNTRUSTED, task))
         found->seen.flags |= TASK_REALTIME;
-    if ((uint32_t)PEEK(task->nr_cpus_allowed) < wanted->online_cpus)
+    if ((uint32_t)PEEK(task->nr_cpus_allowed) < wanted->shared_cpus)
         found->seen.flags |= TASK_PINNED;
     if (found->tgid)
         describe_process(context, task, found->tgid);
     else
-        found->seen.flags = TASK_IDLE;
+        found->packed =
+            FLAG(TASK_IDLE) | forced_idle_flag(UNTRUSTED, state, (struct rq *)state->rq);
     asked->has_task = 1;
 }
 
@@ -204,4 +200,31 @@ INLINE void survey_step(void *context, struct survey_state *asked)
         asked->step = (uint64_t)node == asked->last ? SURVEY_FINISHED : SURVEY_ASTRAY;
     else if (next != node)
         asked->step = SURVEY_QUEUED;
+}
+
+INLINE struct survey_state *poked_survey(uint64_t *arguments)
+{
+    uint32_t argument;
+
+    return take_poke(arguments, &argument) && argument == POKE_SURVEY ? array_at(&survey, 0) : NULL;
+}
+
+POKED int on_survey(uint64_t *arguments)
+{
+    struct survey_state *asked = poked_survey(arguments);
+
+    if (asked && asked->step != SURVEY_MOVED)
+        survey_step(arguments, asked);
+    return 0;
+}
+
+/* One program for both would be too long for 4.18. */
+POKED int on_moved_threads(uint64_t *arguments)
+{
+    struct survey_state *asked = poked_survey(arguments);
+
+    if (asked && asked->step == SURVEY_MOVED &&
+        !note_moved_threads(&asked->move, asked->move.moved_ns))
+        asked->move.node = 0;
+    return 0;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "bpf/pause.h"
 #include "bpf/runtime.h"
 #include "btf/kernel_types.h"
 
@@ -137,6 +138,62 @@ INLINE struct throttle_clock queue_throttle_clock(struct cfs_rq *queue, struct r
 INLINE uint64_t rq_stolen_ns(struct rq *rq)
 {
     return FIELD_EXISTS(rq->prev_steal_time_rq) ? PEEK(rq->prev_steal_time_rq) : 0;
+}
+
+/* It stands still where accounting is off, as it is once the TSC is found unstable. */
+INLINE uint64_t rq_irq_ns(struct rq *rq)
+{
+    return FIELD_EXISTS(rq->prev_irq_time) ? PEEK(rq->prev_irq_time) : 0;
+}
+
+/* Under core scheduling, how many times a CPU of this core has begun to idle on waiting tasks. */
+INLINE bool rq_forced_idles(enum trust how, struct rq *rq, uint32_t *count)
+{
+    if (!FIELD_EXISTS(rq->core_forceidle_seq) || !GET(how, rq->core_enabled))
+        return false;
+    struct rq *core = GET(how, rq->core);
+    *count = GET(how, core->core_forceidle_seq);
+    return true;
+}
+
+/*
+ * Nothing else leads to any CPU's runqueue on every kernel, but each CPU has threads of its own.
+ * Steps `*node`, at first 0, along the list of processes. NULL if one exited underfoot.
+ */
+INLINE struct rq *next_process_runqueue(uint64_t *node)
+{
+    struct list_head *at = (struct list_head *)*node;
+
+    if (!at) {
+        struct task_struct *self = (struct task_struct *)current_task();
+        at = &PEEK(self->group_leader)->tasks;
+    }
+    at = PEEK(at->next);
+
+    struct cfs_rq *queue = PEEK(CONTAINER_OF(at, struct task_struct, tasks)->se.cfs_rq);
+    struct rq *rq = PEEK(queue->rq);
+    bool is_sound = rq && PEEK(rq->cfs.rq) == rq;
+    *node = is_sound ? (uint64_t)at : 0;
+    return is_sound ? rq : NULL;
+}
+
+/*
+ * From hrtimer_expire_entry's arguments: for how long the CPU has just executed nothing, as in a
+ * paused guest, or 0. `quiet_ns` is the time since it was last known to, because a timer can also
+ * be late for having been set in the past.
+ */
+INLINE uint64_t timer_pause_ns(uint64_t *arguments, uint64_t quiet_ns)
+{
+    struct hrtimer *timer = (struct hrtimer *)arguments[0];
+    int64_t now_ns = 0;
+
+    if (likely(quiet_ns < LEAST_PAUSE_NS))
+        return 0;
+    read_kernel(&now_ns, sizeof(now_ns), (const void *)arguments[1]);
+    int64_t late_ns = now_ns - PEEK(timer->node.expires);
+    if (late_ns < LEAST_PAUSE_NS)
+        return 0;
+    return (uint64_t)late_ns < quiet_ns ? (uint64_t)late_ns : quiet_ns;
 }
 
 /* The low half of the directory's inode number. Up to RHEL 8.8 the high half is a generation. */

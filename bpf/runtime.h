@@ -76,6 +76,7 @@ HELPER(5, uint64_t, monotonic_ns, void);
 HELPER(7, uint32_t, random_u32, void);
 HELPER(8, uint32_t, this_cpu, void);
 HELPER(14, uint64_t, current_pid_tgid, void);
+/* Call it only with interrupts off: before RHEL 8.2, a nested call can crash the kernel. */
 HELPER(25, long, ring_output, void *context, void *map, uint64_t flags, void *data, uint64_t size);
 HELPER(27, long, stack_id, void *context, void *map, uint64_t flags);
 HELPER(35, uint64_t, current_task, void);

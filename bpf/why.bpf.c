@@ -1,16 +1,15 @@
 /*
  * Reports the boundaries of chosen threads' waits, and what happens on a CPU while one of them
  * waits there. On every other CPU a hook costs one test of the task and one of a counter.
- *
- * Records leave only with interrupts off: before RHEL 8.2, ring_output() must not nest.
  */
+#include "bpf/poke.h"
 #include "bpf/why_interrupts.h"
 
 LICENSE;
 
 #define TICK_SPACING_NS 900000
-/* The most threads on one CPU that the first ticks go through. */
-#define SEARCH_STEPS 4096
+/* Longer than any tick. */
+#define TICKLESS_NS 20000000
 /* In preempt_count: serving a softirq, a hard interrupt or an NMI. */
 #define IN_INTERRUPT 0xff0100
 
@@ -205,6 +204,18 @@ TRACEPOINT(sched_migrate_task) int on_migration(uint64_t *arguments)
     return 0;
 }
 
+INLINE void report_tick(void *context, struct cpu *state, uint32_t cpu, struct rq *rq)
+{
+    struct why_boundary *record = begin(WHY_TICK, state, cpu);
+
+    if (!record)
+        return;
+    describe_running(UNTRUSTED, record, PEEK(rq->curr), PEEK(rq->clock));
+    look_around(record, state, 0);
+    send(context, record, 0);
+    state->sent.local++;
+}
+
 /* Between switches a thread can become eligible, or be unthrottled: look again at each tick. */
 RAW_TRACEPOINT(hrtimer_expire_exit) int hrtimer_expire_exit(void *context)
 {
@@ -216,16 +227,7 @@ RAW_TRACEPOINT(hrtimer_expire_exit) int hrtimer_expire_exit(void *context)
     if (state->waiting && monotonic_ns() - state->looked_ns >= TICK_SPACING_NS) {
         end_piece(state, &state->hard, monotonic_ns());
         send_pieces(context, state, cpu);
-        struct why_boundary *record = begin(WHY_TICK, state, cpu);
-        if (record) {
-            struct task_struct *current = (void *)current_task();
-            struct rq *rq = task_runqueue(UNTRUSTED, current);
-
-            describe_running(UNTRUSTED, record, current, PEEK(rq->clock));
-            look_around(record, state, 0);
-            send(context, record, 0);
-            state->sent.local++;
-        }
+        report_tick(context, state, cpu, task_runqueue(UNTRUSTED, (void *)current_task()));
     }
     if (!state->in_bare_timer)
         return 0;
@@ -237,38 +239,76 @@ RAW_TRACEPOINT(hrtimer_expire_exit) int hrtimer_expire_exit(void *context)
  * A thread that was queued before we came may starve without any event. So the first ticks walk
  * this CPU's fair tasks, one each, from the one that ran least recently.
  */
-RAW_TRACEPOINT(hrtimer_expire_entry) int find_earlier_waiters(void *context)
+INLINE void search_further(void *context, struct cpu *state, uint32_t cpu, struct rq *rq)
 {
-    uint32_t cpu = this_cpu();
-    struct cpu *state = cpu_state(cpu);
-
-    if (!state || state->search_steps >= SEARCH_STEPS || !state->hard.kind)
-        return 0;
-    struct task_struct *current = (void *)current_task();
-    struct rq *rq = task_runqueue(UNTRUSTED, current);
     struct list_head *head = &rq->cfs_tasks, *last = state->searched ?: head;
     struct list_head *node = PEEK(last->prev);
     struct task_struct *task = CONTAINER_OF(node, struct task_struct, se.group_node);
 
-    state->search_steps = node == head ? SEARCH_STEPS : state->search_steps + 1;
+    state->search_steps = node == head ? WHY_SEARCH_STEPS : state->search_steps + 1;
     /* The list changes between ticks. If the walk has left it, it starts again. */
     bool is_here = node != head && node != last && task_runqueue(UNTRUSTED, task) == rq &&
                    PEEK(task->on_rq) == TASK_ON_RQ_QUEUED;
     state->searched = is_here ? node : NULL;
     uint32_t host_tid = PEEK(task->pid);
-    if (!is_here || task == current || task_is_delayed(UNTRUSTED, task) ||
+    if (!is_here || task == PEEK(rq->curr) || task_is_delayed(UNTRUSTED, task) ||
         !task_is_target(UNTRUSTED, task) || map_lookup(&waiters, &host_tid))
-        return 0;
+        return;
 
     struct why_boundary *record = begin(WHY_FOUND, state, cpu);
     if (!record)
-        return 0;
+        return;
     describe(UNTRUSTED, &record->task, task);
     start_waiting(record, state, task, 0);
     record->head.count = 1;
     look_at(&record->looks[0], task, cpu);
     send(context, record, 0);
     state->sent.local++;
+}
+
+RAW_TRACEPOINT(hrtimer_expire_entry) int find_earlier_waiters(void *context)
+{
+    uint32_t cpu = this_cpu();
+    struct cpu *state = cpu_state(cpu);
+
+    if (state && state->search_steps < WHY_SEARCH_STEPS && state->hard.kind)
+        search_further(context, state, cpu, task_runqueue(UNTRUSTED, (void *)current_task()));
+    return 0;
+}
+
+/*
+ * A nohz_full CPU stops its tick under a FIFO task, however many wait behind it. Userspace then has
+ * the tick's two jobs done from its own CPU, which leaves the other undisturbed.
+ */
+MAP(process_cursor, MAP_ARRAY, uint32_t, uint64_t, 1, 0);
+
+POKED int search_from_afar(uint64_t *arguments)
+{
+    uint32_t cpu, zero = 0;
+    struct cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
+    uint64_t *cursor = map_lookup(&process_cursor, &zero);
+
+    if (!state)
+        return 0;
+    if (state->rq) {
+        if (state->search_steps < WHY_SEARCH_STEPS)
+            search_further(arguments, state, cpu, state->rq);
+    } else if (cursor) {
+        struct rq *rq = next_process_runqueue(cursor);
+        struct cpu *owner = rq ? cpu_state(PEEK(rq->cpu)) : NULL;
+        if (owner)
+            owner->rq = rq;
+    }
+    return 0;
+}
+
+POKED int tick_from_afar(uint64_t *arguments)
+{
+    uint32_t cpu;
+    struct cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
+
+    if (state && state->rq && state->waiting && monotonic_ns() - state->looked_ns >= TICKLESS_NS)
+        report_tick(arguments, state, cpu, state->rq);
     return 0;
 }
 

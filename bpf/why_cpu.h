@@ -1,6 +1,7 @@
 /* Who waits on each CPU, and how a record about them is made and sent. */
 #pragma once
 
+#include "bpf/spill.h"
 #include "bpf/targets.h"
 #include "bpf/why_look.h"
 
@@ -17,6 +18,8 @@ struct handling {
 
 struct cpu {
     struct why_counts sent;
+    uint64_t search_steps;
+    struct rq *rq;
     /* Atomic, because a migration adds to it without this CPU's lock. */
     uint64_t waiting;
     /*
@@ -32,11 +35,12 @@ struct cpu {
     struct handling hard, soft;
     uint64_t in_bare_timer;
     struct list_head *searched;
-    uint64_t search_steps;
     uint64_t piece_count;
     struct why_interruptions pending;
 } __attribute__((aligned(64)));
 _Static_assert(sizeof(struct cpu) <= WHY_CPU_STATE_SIZE, "the reader's copy is too small");
+_Static_assert(offsetof(struct cpu, rq) == offsetof(struct why_cpu_head, rq),
+               "the reader knows how it begins");
 
 struct waiter {
     uint64_t since_ns, run_delay_ns;
@@ -46,7 +50,8 @@ struct waiter {
 MAP(cpus, MAP_ARRAY, uint32_t, struct cpu, 1, 0);
 MAP(waiters, MAP_HASH, uint32_t, struct waiter, WHY_WAITERS, 0);
 MAP(wakers, MAP_HASH, uint32_t, struct why_waker, 4096, 0);
-MAP(drafts, MAP_PERCPU_ARRAY, uint32_t, struct why_boundary, 1, 0);
+MAP(drafts, MAP_PERCPU_ARRAY, uint32_t, union why_record, 1, 0);
+MAP(spilled, MAP_HASH, uint64_t, union why_record, 1024, 0);
 MAP(records, MAP_PERF_RINGS, uint32_t, uint32_t, 0, 0);
 
 INLINE struct cpu *cpu_state(uint32_t cpu)
@@ -128,7 +133,7 @@ INLINE void send(void *context, struct why_boundary *record, uint64_t tail_size)
 
     OPAQUE(size);
     if (size <= sizeof(*record))
-        ring_output(context, &records, THIS_CPU_RING, record, size);
+        output_or_spill(context, &records, &spilled, record, size);
 }
 
 /* The position of the lowest set bit, without a branch; 64 if there is none. */

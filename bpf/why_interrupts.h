@@ -40,7 +40,7 @@ INLINE uint32_t send_stamped_pieces(void *context, struct cpu *state)
     state->pending.head.count = count;
     OPAQUE(size);
     if (size <= sizeof(state->pending))
-        ring_output(context, &records, THIS_CPU_RING, &state->pending, size);
+        output_or_spill(context, &records, &spilled, &state->pending, size);
     state->piece_count = 0;
     state->sent.local++;
     return 1;
@@ -126,13 +126,25 @@ RAW_TRACEPOINT(softirq_exit) int softirq_exit(void *context __attribute__((unuse
     return 0;
 }
 
+/* Whoever was running did not have the CPU then. */
+INLINE void note_pause(struct cpu *state, uint64_t *arguments)
+{
+    uint64_t now_ns = monotonic_ns();
+    uint64_t pause_ns = timer_pause_ns(arguments, now_ns - state->looked_ns);
+
+    if (pause_ns)
+        end_piece(state, &(struct handling){now_ns - pause_ns, .kind = WHY_PAUSE}, now_ns);
+}
+
 /* Some hypervisors deliver the timer on a vector that has no tracepoint. */
-RAW_TRACEPOINT(hrtimer_expire_entry) int hrtimer_expire_entry(void *context __attribute__((unused)))
+RAW_TRACEPOINT(hrtimer_expire_entry) int hrtimer_expire_entry(uint64_t *arguments)
 {
     struct cpu *state = cpu_state(this_cpu());
 
     if (!state)
         return 0;
+    if (state->waiting)
+        note_pause(state, arguments);
     /* The timer that woke the first waiter has ended: what follows is other work. */
     if (state->waiting && !state->hard.start_ns)
         end_piece(state, &state->hard, monotonic_ns());

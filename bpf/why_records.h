@@ -50,6 +50,7 @@ enum why_interrupt_kind {
     WHY_CROSS_CALL,
     WHY_IRQ_WORK,
     WHY_OTHER_INTERRUPT,
+    WHY_PAUSE, /* no interrupt: the CPU executed nothing */
     WHY_INTERRUPT_KIND_COUNT,
 };
 
@@ -158,10 +159,17 @@ union why_record {
     struct why_interruptions interruptions;
 };
 
-/* How each value of the `cpus` map begins, and the most that it can take. */
 struct why_counts {
     uint32_t locked, local;
 };
+
+/* How each value of the `cpus` map begins, and the most that it can take. */
+struct why_cpu_head {
+    struct why_counts sent;
+    uint64_t search_steps; /* for threads that were queued before we came */
+    uint64_t rq;           /* known only for a CPU that is looked at from afar */
+};
+#define WHY_SEARCH_STEPS 4096
 #define WHY_CPU_STATE_SIZE 4096
 
 /* Threads that can wait at once. Past that, a wait's start goes unseen and is counted so. */

@@ -89,7 +89,20 @@ struct rq {
     uint64_t clock_task;
     uint64_t clock_pelt;
     unsigned long lost_idle_time;
+    uint64_t prev_irq_time;
     uint64_t prev_steal_time_rq;
+    unsigned int nr_running;
+    struct rq *core;
+    unsigned int core_enabled;
+    unsigned int core_forceidle_seq;
+};
+
+struct timerqueue_node {
+    int64_t expires;
+};
+
+struct hrtimer {
+    struct timerqueue_node node;
 };
 
 struct sched_entity {
@@ -128,6 +141,7 @@ struct task_struct {
     struct list_head thread_node;
     struct signal_struct *signal;
     bool throttled;
+    unsigned int in_execve;
     struct task_struct *group_leader;
     struct css_set *cgroups;
 };

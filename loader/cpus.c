@@ -33,7 +33,10 @@ bool cpus_parse(const char *text, struct cpu_list *list)
         }
         if (first < 0 || last < first)
             return false;
-        memset(&list->has[first], true, last - first + 1);
+        for (int cpu = first; cpu <= last; cpu++) {
+            list->count += !list->has[cpu];
+            list->has[cpu] = true;
+        }
         if (last >= list->limit)
             list->limit = last + 1;
         if (*text != ',')
@@ -45,15 +48,23 @@ int cpus_read(const char *which, struct cpu_list *list, struct error *error)
 {
     char path[64], text[4097];
 
-    list->limit = 0;
+    memset(list, 0, sizeof(*list));
     snprintf(path, sizeof(path), CPU_DIRECTORY "/%s", which);
     if (!file_read_setting(path, text, sizeof(text)))
         return fail(error, ERROR_FAILED, "cannot read %s: %s; is sysfs mounted on /sys?", path,
                     strerror(errno));
-    if (!cpus_parse(text, list))
-        return fail(error, ERROR_BAD_INPUT, "%s is not a list of CPUs below %d", path,
-                    CPU_LIST_MAX);
-    return 0;
+    if (cpus_parse(text, list))
+        return 0;
+    memset(list, 0, sizeof(*list));
+    return fail(error, ERROR_BAD_INPUT, "%s is not a list of CPUs below %d", path, CPU_LIST_MAX);
+}
+
+int cpus_online_count(void)
+{
+    struct cpu_list online;
+    struct error ignored;
+
+    return cpus_read("online", &online, &ignored) ? 1 : online.count;
 }
 
 int cpus_possible(struct error *error)

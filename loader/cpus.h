@@ -10,12 +10,15 @@
 
 struct cpu_list {
     int limit; /* one more than the highest */
+    int count;
     bool has[CPU_LIST_MAX];
 };
 
 /* Takes the kernel's form, such as "0-3,8,10-11\n". An empty list is an error. */
 bool cpus_parse(const char *text, struct cpu_list *list);
-/* `which` is "online" or "possible". */
+/* `which` is "online", "possible", "isolated" or "nohz_full". After a failure the list is empty. */
 int cpus_read(const char *which, struct cpu_list *list, struct error *error);
+/* 1 if there is no telling. */
+int cpus_online_count(void);
 /* A number that changes whenever the CPU comes online; 0 if there is no telling. */
 uint64_t cpu_incarnation(int cpu);

@@ -90,13 +90,18 @@ const void *map_memory(struct map *map);
 /* One more than the highest CPU number that this machine can ever have. */
 int cpus_possible(struct error *error);
 
-/* A perf ring of `pages` for each online CPU, whose reader wakes after `wake_bytes` (0: always). */
-struct rings *rings_open(struct map *map, unsigned pages, unsigned wake_bytes, struct error *error);
+/* Each online CPU's part of `total`: a power of two, no more than `most`, and at least 16 KiB. */
+size_t rings_share_bytes(size_t total, size_t most);
+/*
+ * A perf ring for each online CPU, whose reader wakes after `wake_bytes` (0: always). `bytes` is
+ * rounded down to a power of two of pages, but a ring has at least one.
+ */
+struct rings *rings_open(struct map *map, size_t bytes, unsigned wake_bytes, struct error *error);
 /*
  * The same for the kernel's own records of every fork, exec, exit and executable mapping. The
  * reader gets each whole, from its perf_event_header to the CLOCK_MONOTONIC time at its end.
  */
-struct rings *rings_open_process_events(unsigned pages, unsigned wake_bytes, struct error *error);
+struct rings *rings_open_process_events(size_t bytes, unsigned wake_bytes, struct error *error);
 void rings_close(struct rings *rings);
 /* Gives a ring to each CPU that has come online, or come back, since the last call. */
 int rings_follow_hotplug(struct rings *rings, struct error *error);
@@ -106,3 +111,5 @@ int rings_fd(const struct rings *rings);
 typedef void rings_reader(void *context, int cpu, const void *record, size_t size);
 /* Reads what every ring holds, and returns how many records the kernel reported as dropped. */
 uint64_t rings_drain(struct rings *rings, rings_reader *reader, void *context);
+/* Empties a hash map into the reader, in the order of its 64-bit keys. The `cpu` is -1. */
+void map_drain(const struct map *map, rings_reader *reader, void *context);

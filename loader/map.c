@@ -1,7 +1,9 @@
 #include "loader/object.h"
 #include "loader/system.h"
+#include "util/memory.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -99,6 +101,32 @@ int map_delete(const struct map *map, const void *key)
 int map_next_key(const struct map *map, const void *key, void *next)
 {
     return call_on_element(BPF_MAP_GET_NEXT_KEY, map, key, next);
+}
+
+static int lowest_first(const void *left, const void *right)
+{
+    int64_t difference = (int64_t)(*(const uint64_t *)left - *(const uint64_t *)right);
+
+    return (difference > 0) - (difference < 0);
+}
+
+void map_drain(const struct map *map, rings_reader *reader, void *context)
+{
+    uint64_t *keys = NULL;
+    size_t count = 0, capacity = 0;
+
+    for (uint64_t key;
+         count < map->shape.entries && map_next_key(map, count ? &key : NULL, &key) == 0;)
+        *APPEND(keys, count, capacity) = key;
+    if (!count)
+        return;
+    void *value = allocate(1, map->shape.value_size);
+    qsort(keys, count, sizeof(*keys), lowest_first);
+    for (size_t i = 0; i < count; i++)
+        if (map_lookup(map, &keys[i], value) == 0 && map_delete(map, &keys[i]) == 0)
+            reader(context, -1, value, map->shape.value_size);
+    free(value);
+    free(keys);
 }
 
 const void *map_memory(struct map *map)

@@ -12,6 +12,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#define LEAST_RING_BYTES (16 << 10)
+
 struct ring {
     int cpu;
     int fd;
@@ -112,17 +114,25 @@ int rings_follow_hotplug(struct rings *rings, struct error *error)
     return 0;
 }
 
-static struct rings *open_rings(struct map *map, unsigned pages, unsigned wake_bytes,
+size_t rings_share_bytes(size_t total, size_t most)
+{
+    size_t bytes = most;
+
+    for (size_t cpus = (size_t)cpus_online_count();
+         bytes > LEAST_RING_BYTES && bytes * cpus > total;)
+        bytes /= 2;
+    return bytes;
+}
+
+static struct rings *open_rings(struct map *map, size_t bytes, unsigned wake_bytes,
                                 struct error *error)
 {
-    if (!pages || pages & (pages - 1)) {
-        fail(error, ERROR_USAGE, "perf rings need a power of two of pages, not %u", pages);
-        return NULL;
-    }
     struct rings *rings = allocate(1, sizeof(*rings));
+
     rings->map = map;
-    rings->page_bytes = sysconf(_SC_PAGESIZE);
-    rings->data_bytes = pages * rings->page_bytes;
+    rings->data_bytes = rings->page_bytes = sysconf(_SC_PAGESIZE);
+    while (rings->data_bytes <= bytes / 2)
+        rings->data_bytes *= 2;
     rings->wake_bytes = wake_bytes;
     rings->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (rings->epoll_fd < 0)
@@ -133,17 +143,17 @@ static struct rings *open_rings(struct map *map, unsigned pages, unsigned wake_b
     return NULL;
 }
 
-struct rings *rings_open(struct map *map, unsigned pages, unsigned wake_bytes, struct error *error)
+struct rings *rings_open(struct map *map, size_t bytes, unsigned wake_bytes, struct error *error)
 {
     if (map)
-        return open_rings(map, pages, wake_bytes, error);
+        return open_rings(map, bytes, wake_bytes, error);
     fail(error, ERROR_USAGE, "perf rings need a map");
     return NULL;
 }
 
-struct rings *rings_open_process_events(unsigned pages, unsigned wake_bytes, struct error *error)
+struct rings *rings_open_process_events(size_t bytes, unsigned wake_bytes, struct error *error)
 {
-    return open_rings(NULL, pages, wake_bytes, error);
+    return open_rings(NULL, bytes, wake_bytes, error);
 }
 
 void rings_close(struct rings *rings)

@@ -1,11 +1,18 @@
 #include "loader/system.h"
 
+#include "loader/cpus.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+enum {
+    SPARE_DESCRIPTORS = 256,
+    DESCRIPTORS_PER_CPU = 4,
+};
 
 union bpf_attr *bpf_clear(union bpf_attr *attributes)
 {
@@ -62,5 +69,8 @@ void raise_limits(void)
         setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) != 0)
         raise_to_hard_limit(RLIMIT_MEMLOCK);
     /* Every ring and every clock is a descriptor for each CPU. */
+    rlim_t wanted = SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * (rlim_t)cpus_online_count();
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < wanted)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted});
     raise_to_hard_limit(RLIMIT_NOFILE);
 }

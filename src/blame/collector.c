@@ -4,6 +4,7 @@
 #include "blame/surveyor.h"
 #include "blame/tracer.h"
 #include "host/clock.h"
+#include "host/cpu_times.h"
 #include "util/memory.h"
 #include "util/units.h"
 
@@ -16,10 +17,8 @@
 
 enum {
     MAX_WATCHED = 8,
-    SURVEY_TRIES = 4,
-    /* The rings carry names, at the rate of forks and of new cgroups. */
-    MIN_RING_PAGES = 4,
-    RING_PAGES_IN_ALL = 128,
+    /* For all CPUs together. The rings carry names, at the rate of forks and of new cgroups. */
+    RINGS_BYTES = 512 << 10,
     PROCESSES_PER_EPOCH = 8192,
 };
 
@@ -33,7 +32,9 @@ enum {
 struct collector {
     struct cgroup_layout layout;
     struct blame_tracer tracer;
-    struct blame_settings settings;
+    struct blame_settings settings, wanted_settings;
+    struct cpu_list set_aside; /* by isolcpus or nohz_full */
+    struct cpu_times *cpu_times;
     struct rings *rings;
     struct log_reader log;
     struct surveyor surveyor;
@@ -42,41 +43,47 @@ struct collector {
     uint64_t *cursors;
     struct survey_result *surveys;
 
-    uint64_t began_ns, drained_ns, next_scan_ns, next_epoch_ns, next_hotplug_check_ns;
+    uint64_t cut_ns, drained_ns, next_scan_ns, next_epoch_ns, next_hotplug_check_ns;
     size_t lasting_processes;
-    bool has_old_epoch;
+    int online_cpus;
+    bool has_old_epoch, lacks_a_ring;
 };
 
 static int scan_cgroups(struct collector *collector, struct error *error)
 {
     struct directory *directory = &collector->reducer->directory;
     const struct cgroup_layout *layout = &collector->layout;
-    uint64_t began_ns = clock_monotonic_ns();
+    uint64_t used_ns = clock_thread_ns();
     int status = layout->cpu.present ? tree_scan(&directory->cpu_tree, &layout->cpu, error) : 0;
 
     if (!status && layout->units.present && directory->unit_hierarchy != directory->cpu_hierarchy)
         status = tree_scan(&directory->unit_tree, &layout->units, error);
     directory->met_strangers = false;
-    collector->next_scan_ns = began_ns + (clock_monotonic_ns() - began_ns) * SCAN_DUTY_DIVISOR;
+    collector->next_scan_ns =
+        clock_monotonic_ns() + (clock_thread_ns() - used_ns) * SCAN_DUTY_DIVISOR;
     return status;
 }
 
 static void take_record(void *context, int cpu, const void *record, size_t size)
 {
-    struct reducer *reducer = context;
+    struct collector *collector = context;
+    const struct move_record *move = record;
 
     (void)cpu;
-    if (!directory_take_record(&reducer->directory, record, size))
-        reducer->ledger.losses[LOSS_MALFORMED]++;
+    if (size >= sizeof(*move) && move->kind == RECORD_MOVE)
+        surveyor_finish_move(&collector->surveyor, &move->rest);
+    else if (!directory_take_record(&collector->reducer->directory, record, size))
+        collector->reducer->ledger.losses[LOSS_MALFORMED]++;
 }
 
 /* After a cursor is read and before its entries are: their names were sent ahead of them. */
 static void drain_rings(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
-    uint64_t dropped = rings_drain(collector->rings, take_record, reducer);
+    uint64_t dropped = rings_drain(collector->rings, take_record, collector);
     struct error ignored; /* what it does not find stays nameless, and is counted */
 
+    map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
     reducer->ledger.losses[LOSS_RECORDS] += dropped;
     reducer->directory.met_strangers |= dropped > 0;
@@ -133,80 +140,86 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
     }
 }
 
-/* All CPUs are visited first, so that the interval ends at nearly the same moment on each. */
-static void survey_cpus(struct collector *collector)
+/* Returns when the interval ends, by the calendar. */
+static int64_t survey_cpus(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
+    struct survey_result *surveys = collector->surveys;
+    struct cpu_times sum;
+    int64_t wall_ns;
+    uint64_t now_ns =
+        surveyor_read_runners(&collector->surveyor, surveys, reducer->cpu_count, &wall_ns);
 
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
-        surveyor_visit(&collector->surveyor, &collector->log, cpu, &collector->surveys[cpu]);
-    if (!collector->began_ns && collector->tracer.shape.parks_tasks)
-        surveyor_find_parked(&collector->surveyor, collector->surveys, reducer->cpu_count);
+        surveyor_read_queue(&collector->surveyor, &collector->log, cpu, &surveys[cpu]);
+    if (!collector->cut_ns && collector->tracer.shape.parks_tasks)
+        surveyor_find_parked(&collector->surveyor, surveys, reducer->cpu_count);
     drain_rings(collector);
+    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
+        log_reader_feed(&collector->log, reducer, cpu, surveys[cpu].cpu.cursor);
+    cpu_times_read(collector->layout.proc, &sum, collector->cpu_times, reducer->cpu_count);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
-        struct survey_result *survey = &collector->surveys[cpu];
-        for (int tries = 1; survey->has_runner; tries++) {
-            log_reader_feed(&collector->log, reducer, cpu, survey->cpu.cursor);
-            if (reducer_agrees(reducer, cpu, survey) || tries == SURVEY_TRIES)
-                break;
-            surveyor_visit(&collector->surveyor, &collector->log, cpu, survey);
-            drain_rings(collector);
-        }
-        /* It was read before, so it exists, and whoever is starved on it goes unseen. */
-        if (!survey->has_runner && survey->monotonic_ns)
-            reducer->ledger.losses[LOSS_NS] += clock_monotonic_ns() - collector->began_ns;
-        reducer_take_survey(reducer, cpu, survey, surveyor_time_ns(&collector->surveyor, survey));
+        surveys[cpu].softirq_ns = collector->cpu_times[cpu].softirq_ns;
+        surveys[cpu].stolen_ns = collector->cpu_times[cpu].stolen_ns;
+        reducer_take_survey(reducer, cpu, &surveys[cpu], now_ns);
     }
+    return wall_ns;
 }
 
 /*
  * Exits are not hooked. Instead each epoch has the living described afresh as they run, and one
  * cut later, when no entry from before it is left unread, the others are forgotten.
  */
-static bool advance_epoch(struct collector *collector, uint64_t now_ns)
+static void advance_epoch(struct collector *collector)
 {
     struct directory *directory = &collector->reducer->directory;
+    bool is_due = collector->cut_ns >= collector->next_epoch_ns ||
+                  directory->processes.count >= collector->lasting_processes + PROCESSES_PER_EPOCH;
 
     if (collector->has_old_epoch) {
         directory_expire_processes(directory);
         collector->lasting_processes = directory->processes.count;
         collector->has_old_epoch = false;
-        return false;
+    } else if (is_due && blame_tracer_start_epoch(&collector->tracer)) {
+        directory->epoch++;
+        collector->next_epoch_ns = collector->cut_ns + EPOCH_NS;
+        collector->has_old_epoch = true;
     }
-    if (now_ns < collector->next_epoch_ns &&
-        directory->processes.count < collector->lasting_processes + PROCESSES_PER_EPOCH)
-        return false;
-    directory->epoch++;
-    collector->next_epoch_ns = now_ns + EPOCH_NS;
-    collector->has_old_epoch = true;
-    return true;
 }
 
-static int keep_house(struct collector *collector, const struct interval *interval,
-                      struct error *error)
+/* What fails here for want of memory is tried again at the next cut. */
+static int follow_cpus(struct collector *collector, bool suspects_a_ring, struct error *error)
 {
-    uint64_t now_ns = collector->began_ns;
-    bool cpus_changed = interval->cpu_count != collector->settings.online_cpus;
+    struct blame_settings *wanted = &collector->wanted_settings;
+    struct cpu_list online;
+    struct error passing;
 
-    /* A CPU that left and came back has a dead ring, which shows as runners without a name. */
-    if (cpus_changed || interval->losses[LOSS_IDENTITIES] ||
-        now_ns >= collector->next_hotplug_check_ns) {
-        collector->next_hotplug_check_ns = now_ns + HOTPLUG_CHECK_NS;
-        if (rings_follow_hotplug(collector->rings, error))
-            return -1;
+    if (cpus_read("online", &online, &passing) == 0) {
+        if (online.limit > (int)collector->reducer->cpu_count)
+            return fail(error, ERROR_FAILED,
+                        "CPU %d came online, past those that there is room to follow; start again",
+                        online.limit - 1);
+        collector->lacks_a_ring |= online.count != collector->online_cpus;
+        collector->online_cpus = online.count;
+        wanted->shared_cpus = 0;
+        for (int cpu = 0; cpu < online.limit; cpu++)
+            wanted->shared_cpus += online.has[cpu] && !collector->set_aside.has[cpu];
     }
-    collector->settings.online_cpus = interval->cpu_count;
-    if (cpus_changed && blame_tracer_configure(&collector->tracer, &collector->settings, error))
-        return -1;
-    return advance_epoch(collector, now_ns) ? blame_tracer_start_epoch(&collector->tracer, error)
-                                            : 0;
+    if (suspects_a_ring || collector->lacks_a_ring ||
+        collector->cut_ns >= collector->next_hotplug_check_ns) {
+        collector->next_hotplug_check_ns = collector->cut_ns + HOTPLUG_CHECK_NS;
+        collector->lacks_a_ring = rings_follow_hotplug(collector->rings, &passing) != 0;
+    }
+    if (memcmp(wanted, &collector->settings, sizeof(*wanted)) != 0 &&
+        blame_tracer_configure(&collector->tracer, wanted))
+        collector->settings = *wanted;
+    return 0;
 }
 
 /* A little at a time, or a busy CPU's log would be overrun meanwhile. */
-static void await_names(struct collector *collector, uint64_t patience_ns)
+static void await_names(struct collector *collector, uint64_t deadline_ns)
 {
-    for (uint64_t waited_ns = 0; waited_ns < patience_ns; waited_ns += DRAIN_PAUSE_NS) {
-        uint64_t began_ns = clock_monotonic_ns();
+    for (uint64_t began_ns; (began_ns = clock_monotonic_ns()) < deadline_ns;) {
         names_settle(collector->naming.names, DRAIN_PAUSE_NS);
         if (clock_monotonic_ns() - began_ns < DRAIN_PAUSE_NS)
             return;
@@ -218,11 +231,11 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_patien
                                struct error *error)
 {
     struct ledger *ledger = &collector->reducer->ledger;
-    uint64_t end_ns = clock_monotonic_ns();
-    int64_t end_wall_ns = clock_wall_ns();
+    struct collector_facts *facts = &collector->tracer.facts;
     struct utsname system = {0};
+    int64_t end_wall_ns = survey_cpus(collector);
 
-    survey_cpus(collector);
+    collector->cut_ns = clock_monotonic_ns();
     ledger->losses[LOSS_HOOK_RUNS] += blame_tracer_take_skipped(&collector->tracer);
     ledger->drop_below = max_u64(ledger->drop_below, collector->settings.drop_below);
     struct interval *interval = reducer_cut(collector->reducer);
@@ -230,37 +243,41 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_patien
     uname(&system);
     snprintf(interval->host, sizeof(interval->host), "%s", system.nodename);
     interval->end_wall_ns = end_wall_ns;
-    interval->duration_ns = end_ns - collector->began_ns;
-    interval->knowledge = collector->tracer.facts.knowledge;
+    interval->knowledge |= facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
+    facts->knowledge = interval->knowledge;
     /* To six places, as it was asked for and not as the tracer's threshold rounds it. */
     interval->sample = (double)max_u64((uint64_t)(interval->sample * 1e6 + 0.5), 1) / 1e6;
-    collector->began_ns = end_ns;
 
-    naming_follow(&collector->naming, ledger, end_ns);
-    await_names(collector, name_patience_ns);
+    naming_follow(&collector->naming, ledger, collector->cut_ns);
+    await_names(collector, collector->cut_ns + name_patience_ns);
     naming_finish(&collector->naming, ledger, interval);
-    if (keep_house(collector, interval, error) == 0)
+    advance_epoch(collector);
+    /* A CPU that left and came back has a dead ring: no names come from it, and no doorbell. */
+    if (follow_cpus(collector, interval->losses[LOSS_IDENTITIES] || interval->losses[LOSS_RECORDS],
+                    error) == 0)
         return interval;
     interval_free(interval);
     return NULL;
 }
 
-int collector_set_sample(struct collector *collector, double sample, struct error *error)
+void collector_set_sample(struct collector *collector, double sample)
 {
     double dropped = sample > 0 && sample < 1 ? (1 - sample) * 0x1p32 : 0;
 
-    collector->settings.drop_below = (uint32_t)min_u64((uint64_t)dropped, UINT32_MAX);
-    return blame_tracer_configure(&collector->tracer, &collector->settings, error);
+    collector->wanted_settings.drop_below = (uint32_t)min_u64((uint64_t)dropped, UINT32_MAX);
 }
 
-static int open_rings(struct collector *collector, struct error *error)
+static void set_cpus_aside(struct collector *collector)
 {
-    unsigned pages = MIN_RING_PAGES;
+    struct cpu_list isolated, tickless;
+    struct error none_listed;
 
-    while (pages * collector->tracer.shape.cpu_count < RING_PAGES_IN_ALL)
-        pages *= 2;
-    collector->rings = rings_open(object_map(collector->tracer.object, "records"), pages, 0, error);
-    return collector->rings ? 0 : -1;
+    cpus_read("isolated", &isolated, &none_listed);
+    cpus_read("nohz_full", &tickless, &none_listed);
+    for (uint32_t cpu = 0; cpu < collector->reducer->cpu_count; cpu++) {
+        collector->set_aside.has[cpu] = isolated.has[cpu] || tickless.has[cpu];
+        reducer_set_aside(collector->reducer, cpu, isolated.has[cpu], tickless.has[cpu]);
+    }
 }
 
 static int start(struct collector *collector, const struct collector_options *options,
@@ -275,11 +292,16 @@ static int start(struct collector *collector, const struct collector_options *op
     collector->reducer = reducer_open(&tracer->shape);
     collector->cursors = allocate(tracer->shape.cpu_count, sizeof(*collector->cursors));
     collector->surveys = allocate(tracer->shape.cpu_count, sizeof(*collector->surveys));
+    collector->cpu_times = allocate(tracer->shape.cpu_count, sizeof(*collector->cpu_times));
     collector->naming.names = names_open(&collector->layout, options->root, options->names);
     collector->next_epoch_ns = clock_monotonic_ns() + EPOCH_NS;
-    log_reader_open(&collector->log, tracer->object, tracer->batches_per_cpu);
+    log_reader_open(&collector->log, tracer->object, tracer->log);
+    set_cpus_aside(collector);
+    collector_set_sample(collector, options->sample);
+    collector->rings = rings_open(object_map(tracer->object, "records"),
+                                  rings_share_bytes(RINGS_BYTES, RINGS_BYTES), 0, error);
 
-    if (collector_set_sample(collector, options->sample, error) || open_rings(collector, error) ||
+    if (!collector->rings || follow_cpus(collector, false, error) ||
         blame_tracer_watch_cgroups(tracer, error) || scan_cgroups(collector, error) ||
         blame_tracer_watch_cpus(tracer, error) ||
         surveyor_open(&collector->surveyor, tracer->object, error))
@@ -313,6 +335,7 @@ void collector_close(struct collector *collector)
     for (uint32_t cpu = 0; collector->surveys && cpu < collector->reducer->cpu_count; cpu++)
         free(collector->surveys[cpu].queued);
     free(collector->surveys);
+    free(collector->cpu_times);
     free(collector->cursors);
     reducer_close(collector->reducer);
     free(collector);

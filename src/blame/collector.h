@@ -17,6 +17,7 @@ struct collector_options {
     double sample;       /* 0 means 1 */
     unsigned buffer_kib; /* each CPU's share of the log; 0 chooses by the number of CPUs */
     unsigned max_groups; /* CPU groups that can be followed; 0 means the most possible */
+    unsigned max_pairs;  /* as in struct reducer_shape */
 };
 
 /* Measuring has begun when this returns. */
@@ -42,7 +43,8 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
 struct interval *collector_cut(struct collector *collector, uint64_t name_patience_ns,
                                struct error *error);
 
-int collector_set_sample(struct collector *collector, double sample, struct error *error);
+/* The tracer takes it up at the next cut. */
+void collector_set_sample(struct collector *collector, double sample);
 
 /* For `check`: what was chosen and attached. The strings last as long as the collector. */
 struct collector_facts {

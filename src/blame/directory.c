@@ -50,14 +50,18 @@ static struct tree *tree_of(struct directory *directory, uint32_t hierarchy)
     return hierarchy == directory->cpu_hierarchy ? &directory->cpu_tree : &directory->unit_tree;
 }
 
+/* A CPU cgroup is known by its inode alone: it can be renamed, and another take its name. */
 static struct account *path_account(struct directory *directory, uint64_t seed,
                                     enum party_kind kind, const char *path)
 {
-    uint64_t key = hash_string(seed, path);
+    uint64_t key = hash_string(seed, kind == KIND_WORKLOAD ? "" : path);
     struct account *account = ledger_find(directory->ledger, key);
 
-    return account ? account
-                   : ledger_add(directory->ledger, identity_from_path(key, kind, path), true);
+    if (!account)
+        return ledger_add(directory->ledger, identity_from_path(key, kind, path), true);
+    if (!same_string(account->identity->labels[LABEL_CGROUP], path))
+        account_rename(account, identity_from_path(key, kind, path));
+    return account;
 }
 
 static struct account *named_account(struct directory *directory, uint64_t seed,
@@ -97,7 +101,6 @@ static void link_ancestors(struct directory *directory, struct group *group)
         group->depth++;
 }
 
-/* A path's key holds the inode number too, since a new cgroup may take a dead one's name. */
 static bool name_group(struct directory *directory, struct group *group)
 {
     char *path = tree_path(&directory->cpu_tree, group->inode);
@@ -255,7 +258,10 @@ static bool take_cgroup(struct directory *directory, const struct cgroup_record 
 
     if (!record->id || !record->parent_id || !memchr(record->name, '\0', name_size))
         return false;
-    tree_add(tree, record->id, record->parent_id, record->name);
+    /* Each CPU has its own ring, so news of a making or a renaming can be out of date. */
+    if (record->kind != RECORD_CGROUP_MADE || !tree_parent(tree, record->id))
+        tree_add(tree, record->id, record->parent_id, record->name);
+    directory->met_strangers |= record->kind == RECORD_CGROUP_RENAMED;
     if (record->kind == RECORD_CGROUP_REMOVED) {
         tree_remove(tree, record->id);
     } else if (tree == &directory->cpu_tree) {
@@ -281,6 +287,7 @@ bool directory_take_record(struct directory *directory, const void *record, size
         take_process(directory, process);
         return true;
     case RECORD_CGROUP_MADE:
+    case RECORD_CGROUP_RENAMED:
     case RECORD_CGROUP_REMOVED:
         return size > name_at && take_cgroup(directory, record, size - name_at);
     default:
@@ -318,12 +325,38 @@ static void find_busiest(struct directory *directory, struct account *account,
     }
 }
 
+/* Every path below a renamed cgroup changes too. */
+static void follow_renames(struct directory *directory)
+{
+    struct group **named = NULL;
+    size_t count = 0, capacity = 0;
+
+    if (!directory->cpu_tree.has_renames && !directory->unit_tree.has_renames)
+        return;
+    directory->cpu_tree.has_renames = directory->unit_tree.has_renames = false;
+    INDEX_FOR_EACH (cell, &directory->groups)
+        if (((struct group *)cell->pointer)->account)
+            *APPEND(named, count, capacity) = cell->pointer;
+    for (size_t i = 0; i < count; i++) {
+        bool was_shared = named[i]->is_shared;
+        name_group(directory, named[i]);
+        named[i]->is_shared |= was_shared;
+    }
+    free(named);
+    INDEX_FOR_EACH (cell, &directory->processes) {
+        struct process *process = cell->pointer;
+        account_release(process->account);
+        process->account = NULL;
+    }
+}
+
 void directory_annotate(struct directory *directory)
 {
     struct account **throttled = NULL;
     size_t count = 0, capacity = 0;
     struct index by_name = {0};
 
+    follow_renames(directory);
     INDEX_FOR_EACH (cell, &directory->ledger->accounts) {
         struct account *account = cell->pointer;
         account_set_recent(account, 0);

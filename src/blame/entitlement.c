@@ -15,6 +15,14 @@ uint32_t identity_weight(const struct identity *identity)
     return identity->levels[identity->level_count - 1].weight;
 }
 
+bool identity_is_idle_class(const struct identity *identity)
+{
+    for (size_t i = 0; i < identity->level_count; i++)
+        if (identity->levels[i].is_idle)
+            return true;
+    return false;
+}
+
 static double limit_cpus(const struct cpu_settings *level)
 {
     return level->period_us ? (double)level->quota_us / level->period_us : 0;

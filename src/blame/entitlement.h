@@ -6,6 +6,8 @@
 
 /* Its own cgroup's weight, or 0 if it has none or that is not known. */
 uint32_t identity_weight(const struct identity *identity);
+/* Whether it or an ancestor has cpu.idle set. */
+bool identity_is_idle_class(const struct identity *identity);
 /* The tightest limit on its path, in CPUs: 0 if there is none, negative if that is not known. */
 double identity_limit_cpus(const struct identity *identity);
 /* The same for the limit set on this very cgroup. */

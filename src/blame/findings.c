@@ -284,6 +284,14 @@ bool findings_sure_of_idle(const struct findings *findings, const struct identit
            !interval_lost_too_much(interval) && !interval_unmeasured_count(interval);
 }
 
+bool findings_is_frozen(const struct findings *findings, const struct identity *identity)
+{
+    const struct index *frozen = findings->question->frozen;
+    const char *path = identity->labels[LABEL_CGROUP];
+
+    return frozen && path && index_find(frozen, hash_string(0, path));
+}
+
 size_t interval_unmeasured_count(const struct interval *interval)
 {
     size_t count = 0;

@@ -14,6 +14,7 @@ struct question {
     /* Workloads known to exist, if any. Those chosen that have no row did not run. Borrowed. */
     const struct identity *const *existing;
     size_t existing_count;
+    const struct index *frozen; /* the hashes of cgroup paths, or NULL. Borrowed */
 };
 
 struct finding {
@@ -66,6 +67,8 @@ struct portion *findings_delayed_by(const struct findings *findings, uint32_t pa
 
 /* Whether a chosen workload without a row can be trusted not to have waited unseen. */
 bool findings_sure_of_idle(const struct findings *findings, const struct identity *identity);
+
+bool findings_is_frozen(const struct findings *findings, const struct identity *identity);
 
 /* Rows left out for lack of room. */
 size_t interval_unmeasured_count(const struct interval *interval);

@@ -41,7 +41,8 @@ static void charge_unplaced(struct runqueue *rq, struct account *victim, uint64_
 static bool can_delay_realtime(culprit_key culprit)
 {
     return culprit == CULPRIT_IDLE || culprit_is_realtime(culprit) ||
-           culprit_account(culprit)->identity->kind == KIND_IRQ;
+           culprit_account(culprit)->identity->kind == KIND_IRQ ||
+           culprit_account(culprit)->identity->key == KEY_FORCED_IDLE;
 }
 
 static void charge_runs(struct runqueue *rq, struct account *victim, uint64_t from_ns,

@@ -17,6 +17,15 @@ void interval_free(struct interval *interval)
     free(interval);
 }
 
+size_t interval_bytes(const struct interval *interval)
+{
+    size_t bytes = interval->party_count * sizeof(struct party);
+
+    for (size_t i = 0; i < interval->row_count; i++)
+        bytes += sizeof(struct row) + interval->rows[i].culprit_count * sizeof(struct culprit);
+    return bytes;
+}
+
 const char *loss_name(enum loss loss)
 {
     static const char *const names[LOSS_COUNT] = {

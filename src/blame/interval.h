@@ -49,13 +49,16 @@ struct row {
     uint64_t interrupted_ns; /* the part of run_ns that interrupts took */
     uint64_t stolen_ns;      /* the part of run_ns that the hypervisor took */
     uint64_t pinned_ns; /* the part of its waits that idle CPUs, closed to it, could have run */
+    uint64_t unseen_ns; /* lost with records, on whichever of its CPUs lost most */
+    /* A guess at what interrupts or a hypervisor took of run_ns, where the kernel does not say. */
+    uint64_t unaccounted_ns;
 
     struct histogram waits;    /* waits that ended in this interval */
     bool waits_not_kept;       /* a recording had no room for them, or for some of them */
     uint64_t longest_wait_ns;  /* one still open counts */
     uint64_t longest_stall_ns; /* the longest time throttled on one CPU; one still open counts */
 
-    /* Complete, largest first, adding up to external_ns. */
+    /* Largest first, adding up to external_ns. */
     struct culprit *culprits;
     size_t culprit_count;
 };
@@ -78,6 +81,7 @@ enum knowledge {
     KNOWS_IRQ_TIME = 1 << 1,
     KNOWS_STEAL_TIME = 1 << 2,
     KNOWS_SINGLE_WAITS = 1 << 3,
+    KNOWS_WHOSE_LOSS = 1 << 4, /* else any row may have met all of LOSS_NS */
 };
 
 struct interval {
@@ -102,6 +106,9 @@ struct interval {
 
 /* Frees the interval, its arrays and each row's culprits, and releases the identities. */
 void interval_free(struct interval *interval);
+
+/* About how much memory it holds, without the identities, which it shares. */
+size_t interval_bytes(const struct interval *interval);
 
 /* The key that JSON and metrics give a kind of loss, such as "lost_records". */
 const char *loss_name(enum loss loss);

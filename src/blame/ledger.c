@@ -8,6 +8,7 @@
 
 enum {
     NEGLIGIBLE_DIVISOR = 20,
+    CULPRITS_ALWAYS_KEPT = 16,
 };
 
 struct account *ledger_find(const struct ledger *ledger, uint64_t key)
@@ -17,16 +18,30 @@ struct account *ledger_find(const struct ledger *ledger, uint64_t key)
     return cell ? cell->pointer : NULL;
 }
 
+static void take_identity(struct account *account, const struct identity *identity)
+{
+    struct ledger *ledger = account->ledger;
+
+    account->identity = identity;
+    if (identity->labels[LABEL_CGROUP])
+        *APPEND(ledger->appeared, ledger->appeared_count, ledger->appeared_capacity) =
+            identity_hold(identity);
+}
+
+void account_rename(struct account *account, const struct identity *identity)
+{
+    identity_release(account->identity);
+    take_identity(account, identity);
+}
+
 struct account *ledger_add(struct ledger *ledger, const struct identity *identity, bool is_victim)
 {
     struct account *account = allocate(1, sizeof(*account));
 
-    account->identity = identity;
+    account->ledger = ledger;
     account->is_victim = is_victim;
+    take_identity(account, identity);
     index_put(&ledger->accounts, identity->key)->pointer = account;
-    if (identity->labels[LABEL_CGROUP])
-        *APPEND(ledger->appeared, ledger->appeared_count, ledger->appeared_capacity) =
-            identity_hold(identity);
     return account;
 }
 
@@ -38,14 +53,18 @@ struct account *ledger_add_named(struct ledger *ledger, uint64_t key, enum party
     return ledger_add(ledger, identity_new(&draft), false);
 }
 
-void ledger_open(struct ledger *ledger)
+void ledger_open(struct ledger *ledger, size_t max_pairs)
 {
-    *ledger = (struct ledger){0};
+    *ledger = (struct ledger){.max_pairs = max_pairs};
     ledger->unknown = account_hold(ledger_add_named(ledger, KEY_UNKNOWN, KIND_UNKNOWN, "unknown"));
     ledger->interrupts =
         account_hold(ledger_add_named(ledger, KEY_INTERRUPTS, KIND_IRQ, "interrupts"));
     ledger->hypervisor =
         account_hold(ledger_add_named(ledger, KEY_HYPERVISOR, KIND_IRQ, "hypervisor"));
+    ledger->forced_idle =
+        account_hold(ledger_add_named(ledger, KEY_FORCED_IDLE, KIND_KERNEL, "forced idle"));
+    ledger->small_neighbors = account_hold(
+        ledger_add_named(ledger, KEY_SMALL_NEIGHBORS, KIND_WORKLOAD, SMALL_NEIGHBORS_NAME));
 }
 
 static void free_account(struct account *account)
@@ -74,6 +93,64 @@ void account_set_recent(struct account *account, uint32_t tgid)
         index_put(&account->processes, account->recent_tgid)->number += account->recent_ns;
     account->recent_tgid = tgid;
     account->recent_ns = 0;
+}
+
+struct folding {
+    uint64_t below_ns;
+    culprit_key largest;
+    uint64_t folded_ns[2]; /* by whether they ran as real-time tasks */
+};
+
+static bool is_named_neighbor(culprit_key culprit)
+{
+    const struct identity *identity = culprit_account(culprit)->identity;
+
+    return identity->kind <= KIND_HOST && identity->key != KEY_SMALL_NEIGHBORS;
+}
+
+static bool keep_culprit(void *context, struct index_cell *cell)
+{
+    struct folding *folding = context;
+
+    if (cell->number > folding->below_ns || cell->key == folding->largest ||
+        !is_named_neighbor(cell->key))
+        return true;
+    folding->folded_ns[culprit_is_realtime(cell->key)] += cell->number;
+    return false;
+}
+
+/* Fewer than two in three can be half as large again as the mean, so each folding makes room. */
+static void fold_culprits(struct account *victim)
+{
+    struct ledger *ledger = victim->ledger;
+    struct folding folding = {0};
+    uint64_t sum_ns = 0, largest_ns = 0, count = 0;
+
+    INDEX_FOR_EACH (cell, &victim->culprits) {
+        if (!is_named_neighbor(cell->key))
+            continue;
+        sum_ns += cell->number;
+        count++;
+        folding.largest = cell->number > largest_ns ? cell->key : folding.largest;
+        largest_ns = max_u64(largest_ns, cell->number);
+    }
+    if (count < CULPRITS_ALWAYS_KEPT)
+        return;
+    folding.below_ns = sum_ns / count * 3 / 2;
+    ledger->pair_count -= victim->culprits.count;
+    index_filter(&victim->culprits, keep_culprit, &folding);
+    for (int realtime = 0; realtime < 2; realtime++)
+        if (folding.folded_ns[realtime])
+            index_put(&victim->culprits, culprit_of(ledger->small_neighbors, realtime))->number +=
+                folding.folded_ns[realtime];
+    ledger->pair_count += victim->culprits.count;
+}
+
+struct index_cell *account_add_culprit(struct account *victim, culprit_key culprit)
+{
+    if (victim->ledger->pair_count++ >= victim->ledger->max_pairs)
+        fold_culprits(victim);
+    return index_put(&victim->culprits, culprit);
 }
 
 struct draft {
@@ -164,6 +241,7 @@ static bool reset_account(void *context, struct index_cell *cell)
                                 .culprits = account->culprits,
                                 .processes = account->processes,
                                 .limits = account->limits,
+                                .ledger = ledger,
                                 .identity = account->identity,
                                 .references = account->references};
     return true;
@@ -191,6 +269,6 @@ struct interval *ledger_close(struct ledger *ledger)
     memcpy(interval->losses, ledger->losses, sizeof(ledger->losses));
     memset(ledger->losses, 0, sizeof(ledger->losses));
     ledger->busy_ns = ledger->idle_ns = ledger->interrupted_ns = ledger->stolen_ns = 0;
-    ledger->drop_below = 0;
+    ledger->pair_count = ledger->drop_below = 0;
     return interval;
 }

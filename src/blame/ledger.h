@@ -25,14 +25,17 @@ struct account {
     uint64_t uncounted_ns;         /* run or waited outside any CPU group of its own */
     uint64_t idle_within_reach_ns; /* of the CPUs on which it waited */
 
+    struct ledger *ledger;
     const struct identity *identity; /* from the path alone */
     uint32_t references;
 };
 
 struct ledger {
     struct index accounts; /* by the identity's key */
-    struct account *unknown, *interrupts, *hypervisor;
-    uint64_t busy_ns, idle_ns, interrupted_ns, stolen_ns;
+    struct account *unknown, *interrupts, *hypervisor, *forced_idle, *small_neighbors;
+    size_t pair_count, max_pairs; /* of victim and culprit: see account_add_culprit() */
+    uint64_t busy_ns, interrupted_ns, stolen_ns;
+    uint64_t idle_ns; /* of the CPUs that are open to any workload */
     uint64_t losses[LOSS_COUNT];
     uint32_t drop_below; /* the highest in force during the interval */
 
@@ -43,7 +46,7 @@ struct ledger {
     size_t retired_count, retired_capacity;
 };
 
-void ledger_open(struct ledger *ledger);
+void ledger_open(struct ledger *ledger, size_t max_pairs);
 void ledger_free(struct ledger *ledger);
 
 /* NULL if there is none. An account that nobody holds lasts until the ledger is next closed. */
@@ -52,6 +55,9 @@ struct account *ledger_find(const struct ledger *ledger, uint64_t key);
 struct account *ledger_add(struct ledger *ledger, const struct identity *identity, bool is_victim);
 struct account *ledger_add_named(struct ledger *ledger, uint64_t key, enum party_kind kind,
                                  const char *name);
+
+/* Takes over the reference. The key stays the same. */
+void account_rename(struct account *account, const struct identity *identity);
 
 /* Moves the sums into an interval and starts again. The caller fills in the time and the host. */
 struct interval *ledger_close(struct ledger *ledger);
@@ -89,6 +95,12 @@ static inline bool culprit_is_realtime(culprit_key culprit)
     return culprit & 1;
 }
 
+/*
+ * N workloads on one CPU make N * N pairs. Past `max_pairs`, a victim that has more than a few
+ * culprits makes room by folding its smallest into `small_neighbors`.
+ */
+struct index_cell *account_add_culprit(struct account *victim, culprit_key culprit);
+
 /* `victim` waited this long on a CPU that `culprit` had. */
 static inline void account_charge(struct account *victim, culprit_key culprit, uint64_t ns)
 {
@@ -98,7 +110,7 @@ static inline void account_charge(struct account *victim, culprit_key culprit, u
         victim->row.internal_ns += ns;
     } else {
         struct index_cell *cell = index_find(&victim->culprits, culprit);
-        (cell ? cell : index_put(&victim->culprits, culprit))->number += ns;
+        (cell ? cell : account_add_culprit(victim, culprit))->number += ns;
     }
 }
 

@@ -9,27 +9,36 @@ enum {
     MIN_KIB_PER_CPU = 128,
     MAX_KIB_PER_CPU = 2048,
     KIB_IN_ALL = 24576,
+    /* A new CPU gets the lowest free number. */
+    SPARE_CPUS = 8,
 };
 
-uint32_t log_batches_per_cpu(unsigned buffer_kib, uint32_t cpu_count)
+struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *online,
+                               uint32_t possible)
 {
-    uint64_t share_kib = min_u64(MAX_KIB_PER_CPU, max_u64(MIN_KIB_PER_CPU, KIB_IN_ALL / cpu_count));
+    uint64_t share_kib =
+        min_u64(MAX_KIB_PER_CPU, max_u64(MIN_KIB_PER_CPU, KIB_IN_ALL / online->limit));
     uint64_t kib = buffer_kib ? buffer_kib : share_kib;
     uint32_t batches = MIN_BATCHES;
 
     while (2 * (uint64_t)batches * sizeof(union batch) <= kib * 1024)
         batches *= 2;
-    return batches;
+    return (struct log_shape){(uint32_t)min_u64(possible, online->limit + SPARE_CPUS),
+                              (uint32_t)online->limit, batches};
 }
 
-void log_reader_open(struct log_reader *reader, const struct object *object,
-                     uint32_t batches_per_cpu)
+static struct log_place place_of(const struct log_reader *reader, uint32_t cpu)
+{
+    return log_place_of(cpu, reader->shape.roomy_cpus, reader->shape.roomy_batches);
+}
+
+void log_reader_open(struct log_reader *reader, const struct object *object, struct log_shape shape)
 {
     reader->cpus = object_map(object, "cpus");
     reader->batches = object_map(object, "batches");
     reader->mapped_cpus = map_memory(reader->cpus);
     reader->mapped_batches = map_memory(reader->batches);
-    reader->batches_per_cpu = batches_per_cpu;
+    reader->shape = shape;
 }
 
 uint64_t log_reader_cursor(const struct log_reader *reader, uint32_t cpu)
@@ -44,7 +53,8 @@ uint64_t log_reader_cursor(const struct log_reader *reader, uint32_t cpu)
 static bool copy_batch(struct log_reader *reader, uint32_t cpu, uint64_t sequence, uint64_t from,
                        uint64_t end)
 {
-    uint32_t key = cpu * reader->batches_per_cpu + (sequence & (reader->batches_per_cpu - 1));
+    struct log_place place = place_of(reader, cpu);
+    uint32_t key = place.first + (sequence & (place.count - 1));
 
     /* A cursor that came by a system call was read with no barrier. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
@@ -64,7 +74,7 @@ static bool is_intact(const struct log_reader *reader, uint32_t cpu, uint64_t se
 {
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     uint64_t cursor = log_reader_cursor(reader, cpu);
-    uint64_t in_danger = (sequence + reader->batches_per_cpu) * BATCH_ENTRIES - HOOK_ENTRIES;
+    uint64_t in_danger = (sequence + place_of(reader, cpu).count) * BATCH_ENTRIES - HOOK_ENTRIES;
 
     return reader->copy.header.sequence == sequence && cursor <= in_danger;
 }
@@ -73,7 +83,7 @@ void log_reader_feed(struct log_reader *reader, struct reducer *reducer, uint32_
                      uint64_t cursor)
 {
     uint64_t last = cursor / BATCH_ENTRIES, read = reducer_cursor(reducer, cpu);
-    uint64_t oldest = last - min_u64(last, reader->batches_per_cpu - 1);
+    uint64_t oldest = last - min_u64(last, place_of(reader, cpu).count - 1);
     uint64_t sequence = max_u64(max_u64(read / BATCH_ENTRIES, oldest), 1);
 
     for (; read < cursor && sequence <= last; sequence++) {

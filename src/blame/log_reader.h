@@ -2,21 +2,28 @@
 #pragma once
 
 #include "blame/reducer.h"
+#include "loader/cpus.h"
 #include "loader/loader.h"
+
+/* How many CPUs have a log, and how large. */
+struct log_shape {
+    uint32_t cpu_count, roomy_cpus, roomy_batches; /* see log_place_of() */
+};
 
 struct log_reader {
     struct map *cpus, *batches;
     const struct cpu_state *mapped_cpus; /* NULL where the kernel cannot map them */
     const union batch *mapped_batches;
-    uint32_t batches_per_cpu;
+    struct log_shape shape;
     union batch copy;
 };
 
-/* A power of two. `buffer_kib` is each CPU's share; 0 chooses by the number of CPUs. */
-uint32_t log_batches_per_cpu(unsigned buffer_kib, uint32_t cpu_count);
+/* `buffer_kib` is each online CPU's share; 0 chooses by their number. A few more may follow. */
+struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *online,
+                               uint32_t possible);
 
 void log_reader_open(struct log_reader *reader, const struct object *object,
-                     uint32_t batches_per_cpu);
+                     struct log_shape shape);
 /* How far the CPU has written. */
 uint64_t log_reader_cursor(const struct log_reader *reader, uint32_t cpu);
 /* Gives the reducer all that it has not had and that is still there, up to the cursor. */

@@ -161,6 +161,7 @@ static bool keep_claim(void *context, struct index_cell *cell)
     if (claim->position || claim->want || claim->groups[WANT_NOTHING] ||
         (claim->since_ns > rq->opened_ns && claim->account->identity->kind == KIND_HOST))
         return true;
+    claim_note_loss(rq, claim);
     account_release(claim->account);
     free(claim);
     return false;

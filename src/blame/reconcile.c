@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define LATE_READING_NS (10 * NS_PER_MS)
+
 enum {
     PASS_MEET, /* which tells who is a parent */
     PASS_LEAVES,
@@ -29,11 +31,13 @@ void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
         waiters_remove(rq, rq->waiters[0]);
     }
     if (rq->watched_ns)
-        rq->ledger->losses[LOSS_NS] += resumed_ns - rq->run_began_ns;
+        runqueue_lose(rq, resumed_ns - rq->run_began_ns);
 
     rq->now_ns = rq->run_began_ns = rq->watched_ns = resumed_ns;
     rq->logged_ns = header->opened_ns;
-    rq->runner_waited_ns = rq->interrupted_ns = rq->interrupts_due_ns = rq->stolen_due_ns = 0;
+    rq->runner_waited_ns = 0;
+    rq->interruptions = (struct interruptions){.irq_ns = rq->interruptions.irq_ns,
+                                               .paused_ns = rq->interruptions.paused_ns};
     rq->runner_presence = rq->counts_runner = NULL;
     memset(rq->evidence, 0, sizeof(rq->evidence));
     history_restart(rq);
@@ -87,6 +91,9 @@ static void observe_queued(struct runqueue *rq, const struct survey_result *surv
     if (!presence || presence->is_surveyed || !belongs_to_pass(presence, pass))
         return;
     presence->is_surveyed = true;
+    /* We were held up, and these counters are from well after the cut. */
+    if (presence->want && task->read_ns > rq->now_ns + LATE_READING_NS)
+        return;
     /* Counters read at different moments cannot be subtracted. */
     enum evidence_kind kind = survey->is_whole ? THROUGH_TASK : THROUGH_LIST;
     struct sighting seen = task->seen;
@@ -161,10 +168,12 @@ static void close_interval(struct runqueue *rq)
         struct claim *claim = cell->pointer;
         if (claim->want == WANT_QUOTA)
             stall_book(claim, rq->now_ns);
-        if (claim->has_waited)
-            claim->account->idle_within_reach_ns += rq->idle_ns;
+        if (claim->has_waited) {
+            claim->account->idle_within_reach_ns += runqueue_spare_ns(rq);
+            claim->account->is_pinned |= rq->is_isolated;
+        }
     }
-    rq->interrupts_due_ns = rq->stolen_due_ns = 0;
+    rq->interruptions.due_ns = rq->interruptions.stolen_due_ns = 0;
 }
 
 void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uint64_t now_ns)
@@ -179,7 +188,7 @@ void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uin
     rq->is_online = survey->cpu.online;
     rq->ledger->losses[LOSS_NOTES] += survey->cpu.notes_lost - rq->notes_lost;
     rq->notes_lost = survey->cpu.notes_lost;
-    runqueue_take_interruptions(rq, survey->cpu.interrupted_ns, survey->cpu.stolen_ns);
+    runqueue_survey_interruptions(rq, survey);
 
     /* A move since the last switch may explain its wait, and the note of it is not logged yet. */
     if (survey->cpu.moved_ns >= rq->switched_ns)
@@ -201,6 +210,7 @@ void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uin
             offer_throttle_clock(rq, &survey->runner);
             runqueue_set_runner(rq, runner);
         }
+        rq->runner.flags |= runner.flags & TASK_FORCED_IDLE;
         runqueue_split_run(rq, survey->runner.tgid);
     }
     for (size_t i = 0; i < survey->queued_count; i++)

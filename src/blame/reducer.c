@@ -6,19 +6,19 @@
 #include <stdlib.h>
 
 enum {
-    /* Remembered runs: at least the first number for each CPU, and the second in all. */
-    MIN_HISTORY = 256,
-    HISTORY_BUDGET = 16384,
+    /* Each interval starts at the ring's beginning, so a quiet CPU never touches most of it. */
+    HISTORY_RUNS = 8192,
+    DEFAULT_MAX_PAIRS = 1 << 19,
 };
+
+/* A shorter interval may hold no interrupt at all. */
+#define SURE_OF_AN_INTERRUPT_NS (50 * NS_PER_MS)
 
 struct reducer *reducer_open(const struct reducer_shape *shape)
 {
     struct reducer *reducer = allocate(1, sizeof(*reducer));
-    size_t history = MIN_HISTORY;
 
-    while (history * shape->cpu_count < HISTORY_BUDGET)
-        history *= 2;
-    ledger_open(&reducer->ledger);
+    ledger_open(&reducer->ledger, shape->max_pairs ? shape->max_pairs : DEFAULT_MAX_PAIRS);
     directory_open(&reducer->directory, &reducer->ledger, shape->cpu_hierarchy,
                    shape->unit_hierarchy);
     reducer->cpu_count = shape->cpu_count;
@@ -27,8 +27,8 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
         reducer->runqueues[cpu] = (struct runqueue){
             .runner.flags = TASK_IDLE,
             .sample_weight = WEIGHT_ONE,
-            .history = allocate(history, sizeof(struct past_run)),
-            .history_mask = history - 1,
+            .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
+            .history_mask = HISTORY_RUNS - 1,
             .ledger = &reducer->ledger,
             .directory = &reducer->directory,
             .parks_tasks = shape->parks_tasks,
@@ -46,6 +46,12 @@ void reducer_close(struct reducer *reducer)
     directory_free(&reducer->directory);
     ledger_free(&reducer->ledger);
     free(reducer);
+}
+
+void reducer_set_aside(struct reducer *reducer, uint32_t cpu, bool is_isolated, bool is_tickless)
+{
+    reducer->runqueues[cpu].is_isolated = is_isolated;
+    reducer->runqueues[cpu].is_tickless = is_tickless;
 }
 
 uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu)
@@ -117,35 +123,58 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
         runqueue_sweep(rq);
 }
 
-bool reducer_agrees(const struct reducer *reducer, uint32_t cpu, const struct survey_result *survey)
-{
-    return reducer->runqueues[cpu].switched_ns == survey->cpu.switched_ns;
-}
-
 void reducer_take_survey(struct reducer *reducer, uint32_t cpu, struct survey_result *survey,
                          uint64_t now_ns)
 {
+    struct runqueue *rq = &reducer->runqueues[cpu];
+
     if (survey->has_runner)
-        runqueue_take_survey(&reducer->runqueues[cpu], survey, now_ns);
+        runqueue_take_survey(rq, survey, now_ns);
+    else if (survey->was_read) /* so it exists, and whoever is starved on it goes unseen */
+        runqueue_lose(rq, now_ns - min_u64(reducer->cut_ns, now_ns));
+}
+
+/* A kernel may be built to account for either, and not do so. */
+static void learn_accounting(struct reducer *reducer, uint64_t duration_ns)
+{
+    uint64_t irq_ns = 0;
+
+    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
+        irq_ns += reducer->runqueues[cpu].interruptions.irq_ns;
+        reducer->knowledge |=
+            reducer->runqueues[cpu].interruptions.stolen_ns ? KNOWS_STEAL_TIME : 0;
+    }
+    if (reducer->irq_ns && irq_ns > reducer->irq_ns)
+        reducer->knowledge |= KNOWS_IRQ_TIME;
+    else if (duration_ns >= SURE_OF_AN_INTERRUPT_NS)
+        reducer->knowledge &= ~KNOWS_IRQ_TIME;
+    reducer->irq_ns = irq_ns;
 }
 
 struct interval *reducer_cut(struct reducer *reducer)
 {
     struct ledger *ledger = &reducer->ledger;
     uint32_t online = 0;
+    uint64_t began_ns = reducer->cut_ns;
 
+    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
+        reducer->cut_ns = max_u64(reducer->cut_ns, reducer->runqueues[cpu].now_ns);
+    learn_accounting(reducer, reducer->cut_ns - began_ns);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
         online += rq->is_online;
         ledger->busy_ns += rq->busy_ns;
-        ledger->idle_ns += rq->is_online ? rq->idle_ns : 0;
-        rq->busy_ns = rq->idle_ns = 0;
+        ledger->idle_ns += runqueue_spare_ns(rq);
+        runqueue_pass_on_doubts(rq, reducer->knowledge);
+        rq->busy_ns = rq->idle_ns = rq->lost_ns = 0;
         /* The history points at accounts, which may now be freed. */
         history_restart(rq);
     }
     directory_annotate(&reducer->directory);
     struct interval *interval = ledger_close(ledger);
     interval->cpu_count = online;
+    interval->duration_ns = max_u64(reducer->cut_ns - began_ns, 1);
+    interval->knowledge = reducer->knowledge | KNOWS_WHOSE_LOSS;
 
     directory_tidy(&reducer->directory);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {

@@ -9,16 +9,23 @@ struct reducer {
     struct directory directory; /* the owner keeps its trees, and gives it the rings' records */
     struct runqueue *runqueues;
     uint32_t cpu_count;
+    uint64_t cut_ns;    /* where the last interval ended, on the runqueues' clock */
+    uint64_t irq_ns;    /* the kernel's total then, over all CPUs */
+    unsigned knowledge; /* what the kernel has been seen to account for */
 };
 
 struct reducer_shape {
-    uint32_t cpu_count; /* possible */
+    uint32_t cpu_count; /* that have a log */
+    size_t max_pairs;   /* of victim and culprit in an interval; 0 means 524,288 */
     uint32_t cpu_hierarchy, unit_hierarchy;
     bool parks_tasks; /* the kernel throttles by task, not by group */
 };
 
 struct reducer *reducer_open(const struct reducer_shape *shape);
 void reducer_close(struct reducer *reducer);
+
+/* Its idle time is no use to other CPUs' waiters. Nobody balances an isolated one's own. */
+void reducer_set_aside(struct reducer *reducer, uint32_t cpu, bool is_isolated, bool is_tickless);
 
 /* How far a CPU's log has been read, as sequence * BATCH_ENTRIES + entry; 0 at the start. */
 uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu);
@@ -31,14 +38,12 @@ uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu);
 void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch *batch,
                         uint32_t end);
 
-/* Whether the log, as read so far, ends in the run that the survey saw. */
-bool reducer_agrees(const struct reducer *reducer, uint32_t cpu,
-                    const struct survey_result *survey);
-/* Ends a CPU's part of the interval at `now_ns` on its clock. Sorts the survey's tasks. */
+/* Ends a CPU's part of the interval at `now_ns` on the runqueues' clock. Sorts the survey's tasks.
+ */
 void reducer_take_survey(struct reducer *reducer, uint32_t cpu, struct survey_result *survey,
                          uint64_t now_ns);
 
-/* After each CPU's survey. The caller fills in the time, the host and the knowledge. */
+/* After each CPU's survey. The caller fills in the date and the host, and adds to the knowledge. */
 struct interval *reducer_cut(struct reducer *reducer);
 /* Just after a cut: no wait or stall reported from now on reaches back before it. */
 void reducer_start_watching(struct reducer *reducer);

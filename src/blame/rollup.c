@@ -56,8 +56,8 @@ struct addition {
     const struct interval *interval;
     const struct identity **counted_as; /* for each party; NULL: everyone as themselves */
     bool grouping;
-    uint64_t smallest_pair_ns; /* lesser culprits become `others` */
-    const struct identity *others;
+    uint64_t smallest_pair_ns; /* lesser culprits become one of these two */
+    const struct identity *others, *small_neighbors;
     uint32_t *positions; /* each party's member */
 };
 
@@ -166,6 +166,8 @@ static void add_figures(struct row *sum, const struct row *more)
     sum->interrupted_ns += more->interrupted_ns;
     sum->stolen_ns += more->stolen_ns;
     sum->pinned_ns += more->pinned_ns;
+    sum->unseen_ns += more->unseen_ns;
+    sum->unaccounted_ns += more->unaccounted_ns;
     histogram_add(&sum->waits, &more->waits);
     sum->waits_not_kept |= more->waits_not_kept;
     sum->longest_wait_ns = max_u64(sum->longest_wait_ns, more->longest_wait_ns);
@@ -214,7 +216,9 @@ static void add_row(struct rollup *rollup, const struct addition *addition, cons
             victim->row.external_ns -= culprit->ns;
             victim->row.internal_ns += culprit->ns;
         } else if (culprit->ns < addition->smallest_pair_ns) {
-            add_pair(rollup, victim, pair_key(enrol(rollup, addition->others), ROLE_RAN),
+            bool is_neighbor = rollup->members[position].identity->kind <= KIND_HOST;
+            position = enrol(rollup, is_neighbor ? addition->small_neighbors : addition->others);
+            add_pair(rollup, victim, pair_key(position, is_neighbor ? role : ROLE_RAN),
                      culprit->ns);
         } else {
             add_pair(rollup, victim, pair_key(position, role), culprit->ns);
@@ -371,6 +375,8 @@ static void fold(struct rollup *rollup)
         .smallest_pair_ns = smallest_kept_pair_ns(sum, rollup->max_pairs / 2),
         .others = identity_new(&(struct identity){
             .key = KEY_OTHERS, .kind = KIND_UNKNOWN, .labels[LABEL_NAME] = "(others)"}),
+        .small_neighbors = identity_new(&(struct identity){
+            .key = KEY_SMALL_NEIGHBORS, .labels[LABEL_NAME] = SMALL_NEIGHBORS_NAME}),
     };
 
     for (size_t i = 0; i < sum->party_count; i++)
@@ -379,6 +385,7 @@ static void fold(struct rollup *rollup)
     add(rollup, addition);
     rollup->cpu_ns = cpu_ns;
     identity_release(addition.others);
+    identity_release(addition.small_neighbors);
     free(addition.counted_as);
     free(stakes_ns);
     interval_free(sum);

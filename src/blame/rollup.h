@@ -16,8 +16,9 @@ enum grouping {
 struct rollup;
 
 /*
- * Memory stays bounded under churn: past `max_parties` (0 means 8,192) those with the least time,
- * or past 64 times as many pairs of victim and culprit the smallest pairs, fold into "others".
+ * Memory stays bounded under churn: past `max_parties` (0 means 8,192) those with the least time
+ * fold into "others". Past 64 times as many pairs of victim and culprit, the smallest pairs fold
+ * into "many small neighbours", or into "others" if they are no neighbours.
  */
 struct rollup *rollup_new(size_t max_parties);
 void rollup_limit_pairs(struct rollup *rollup, size_t max_pairs);

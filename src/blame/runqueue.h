@@ -28,6 +28,7 @@ struct claim {
     uint64_t since_ns;   /* what it wanted before this is accounted for */
     uint64_t owed_ns;    /* waits that have ended within the open run */
     uint64_t wanting_ns; /* when it last began to want anything */
+    uint64_t run_ns;     /* here, in this interval */
     uint32_t position;   /* among the waiters, plus 1; 0 if it is not one */
     uint16_t groups[WANT_COUNT];
     uint8_t want;
@@ -68,6 +69,22 @@ struct stall_evidence {
     uint16_t slot; /* 0 if unused */
 };
 
+/* The time that a CPU gave to no task. */
+struct interruptions {
+    uint64_t due_ns, stolen_due_ns; /* not laid on a run yet */
+
+    /* The kernel's and the tracer's totals, as last seen. */
+    uint64_t all_ns, stolen_ns, irq_ns, paused_ns;
+    uint32_t own_softirq;
+    uint64_t own_credit_ns; /* of that, what has not shown in the kernel's total yet */
+
+    /* As of the last survey. Then, by interval, guesses for a kernel that does not account. */
+    struct interrupt_counts counts;
+    uint64_t switches, proc_softirq_ns, proc_stolen_ns;
+    uint64_t guessed_irq_ns, guessed_stolen_ns;
+    bool has_counts;
+};
+
 struct runqueue {
     uint64_t now_ns;
     uint64_t logged_ns;   /* the latest time in the log, which a cut may be ahead of */
@@ -88,11 +105,9 @@ struct runqueue {
 
     struct past_run *history; /* a ring, whose newest is at runs & history_mask */
     uint64_t runs, history_mask;
-    uint64_t idle_ns, busy_ns;
+    uint64_t idle_ns, busy_ns, lost_ns, switches;
 
-    /* Totals from the kernel, and what of them has not been laid on a run yet. */
-    uint64_t interrupted_ns, stolen_ns;
-    uint64_t interrupts_due_ns, stolen_due_ns;
+    struct interruptions interruptions;
     struct stall_evidence evidence[3];
 
     struct ledger *ledger;
@@ -108,7 +123,7 @@ struct runqueue {
     uint32_t drop_below;
     uint32_t notes_lost;
     uint8_t arrivals; /* of tasks by migration or a cgroup move; wraps */
-    bool is_online;
+    bool is_online, is_isolated, is_tickless;
     bool parks_tasks; /* the kernel throttles by task, not by group */
 };
 
@@ -122,7 +137,6 @@ enum evidence_kind {
 
 /* runs.c */
 void runqueue_take_entries(struct runqueue *rq, const struct entry *entries, size_t count);
-void runqueue_take_interruptions(struct runqueue *rq, uint64_t interrupted_ns, uint64_t stolen_ns);
 /* Ends the open run at rq->now_ns, unsampled, and starts another of the same task. */
 void runqueue_split_run(struct runqueue *rq, uint32_t tgid);
 /* The running task turns out to be, or becomes, this one. */
@@ -130,6 +144,14 @@ void runqueue_set_runner(struct runqueue *rq, struct sighting runner);
 
 /* This task got the CPU unseen, at that time. Who had it since the last switch is not known. */
 void runqueue_take_missed(struct runqueue *rq, struct sighting runner, uint64_t arrived_ns);
+
+/* interruptions.c */
+void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t stolen_ns,
+                                 uint32_t own_softirq);
+void runqueue_take_pauses(struct runqueue *rq, uint64_t paused_ns);
+void runqueue_survey_interruptions(struct runqueue *rq, const struct survey_result *survey);
+/* At a cut: tells each workload that used this CPU what could not be seen here. */
+void runqueue_pass_on_doubts(struct runqueue *rq, unsigned knowledge);
 
 /* presences.c */
 struct presence *presence_find(struct runqueue *rq, struct sighting seen);
@@ -171,6 +193,23 @@ void history_restart(struct runqueue *rq);
 void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
                      const struct sighting *listed);
 void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uint64_t now_ns);
+
+static inline void runqueue_lose(struct runqueue *rq, uint64_t ns)
+{
+    rq->lost_ns += ns;
+    rq->ledger->losses[LOSS_NS] += ns;
+}
+
+static inline void claim_note_loss(const struct runqueue *rq, const struct claim *claim)
+{
+    claim->account->row.unseen_ns = max_u64(claim->account->row.unseen_ns, rq->lost_ns);
+}
+
+/* The idle time that a workload with a wider affinity could have had. */
+static inline uint64_t runqueue_spare_ns(const struct runqueue *rq)
+{
+    return rq->is_online && !rq->is_isolated && !rq->is_tickless ? rq->idle_ns : 0;
+}
 
 static inline void runqueue_note_arrival(struct runqueue *rq, uint64_t time_ns)
 {

@@ -31,22 +31,6 @@ ALWAYS_INLINE void observe(struct runqueue *rq, struct presence *presence, struc
     presence_settle(rq, presence, rq->now_ns);
 }
 
-void runqueue_take_interruptions(struct runqueue *rq, uint64_t interrupted_ns, uint64_t stolen_ns)
-{
-    /* A survey may already have brought later totals. */
-    if (interrupted_ns <= rq->interrupted_ns || interrupted_ns > rq->now_ns)
-        return;
-    uint64_t more_ns = interrupted_ns - rq->interrupted_ns;
-    uint64_t more_stolen_ns = min_u64(more_ns, stolen_ns - min_u64(stolen_ns, rq->stolen_ns));
-
-    if (rq->interrupted_ns) {
-        rq->interrupts_due_ns += more_ns - more_stolen_ns;
-        rq->stolen_due_ns += more_stolen_ns;
-    }
-    rq->interrupted_ns = interrupted_ns;
-    rq->stolen_ns = stolen_ns;
-}
-
 struct run {
     culprit_key culprit;
     const struct claim *host; /* of the shared group that it ran in, which does not wait for it */
@@ -59,11 +43,11 @@ struct run {
 OUT_OF_LINE void lay_interruptions(struct runqueue *rq, struct run *run, struct account *runner)
 {
     struct ledger *ledger = rq->ledger;
-    uint64_t stolen_ns = min_u64(rq->stolen_due_ns, run->length_ns);
-    uint64_t interrupted_ns = min_u64(rq->interrupts_due_ns, run->length_ns - stolen_ns);
+    uint64_t stolen_ns = min_u64(rq->interruptions.stolen_due_ns, run->length_ns);
+    uint64_t interrupted_ns = min_u64(rq->interruptions.due_ns, run->length_ns - stolen_ns);
 
-    rq->stolen_due_ns -= stolen_ns;
-    rq->interrupts_due_ns -= interrupted_ns;
+    rq->interruptions.stolen_due_ns -= stolen_ns;
+    rq->interruptions.due_ns -= interrupted_ns;
     ledger->stolen_ns += stolen_ns;
     ledger->interrupted_ns += interrupted_ns;
     if (runner) {
@@ -154,6 +138,8 @@ OUT_OF_LINE struct account *name_uncounted(struct runqueue *rq, const struct pre
     } else {
         account = directory_process(rq->directory, tgid);
         account->uncounted_ns += run->length_ns + rq->runner_waited_ns;
+        if (account->is_victim)
+            claim_find(rq, account)->run_ns += run->length_ns;
         run->host = host;
     }
     if (run->host) {
@@ -175,13 +161,17 @@ ALWAYS_INLINE void end_run(struct runqueue *rq, const struct presence *presence,
     struct run run = {.length_ns = rq->now_ns - rq->run_began_ns, .weight = weight};
     struct account *account = NULL;
 
-    if (flags & TASK_IDLE) {
+    if (UNLIKELY(flags & TASK_FORCED_IDLE)) {
+        run.culprit = culprit_of(rq->ledger->forced_idle, false);
+    } else if (flags & TASK_IDLE) {
         rq->idle_ns += run.length_ns;
     } else {
-        if (UNLIKELY(!presence || flags & TASK_REALTIME || presence->group->is_shared))
+        if (UNLIKELY(!presence || flags & TASK_REALTIME || presence->group->is_shared)) {
             account = name_uncounted(rq, presence, tgid, &run);
-        else
+        } else {
             account = presence->claim->account;
+            presence->claim->run_ns += run.length_ns;
+        }
         run.culprit = culprit_of(account, flags & TASK_REALTIME);
         account->run_ns += run.length_ns;
         rq->busy_ns += run.length_ns;
@@ -189,7 +179,7 @@ ALWAYS_INLINE void end_run(struct runqueue *rq, const struct presence *presence,
             account_set_recent(account, tgid);
         account->recent_ns += rq->waiter_count ? run.length_ns : 0;
     }
-    if (UNLIKELY(rq->interrupts_due_ns | rq->stolen_due_ns))
+    if (UNLIKELY(rq->interruptions.due_ns | rq->interruptions.stolen_due_ns))
         lay_interruptions(rq, &run, account);
     finish_run(rq, &run);
 }
@@ -313,6 +303,7 @@ static inline void take_switch(struct runqueue *rq, const struct entry *entry)
             rq->now_ns - rq->run_began_ns < NEVER_SAMPLED_NS ? weight : WEIGHT_ONE);
     start_run(rq, runs, next);
     rq->switched_ns = entry->time_ns;
+    rq->switches++;
     if (entry->wait)
         note_wait(rq, next, entry);
 
@@ -381,7 +372,11 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry)
         runqueue_take_missed(rq, entry->arrived, entry->arrived_ns);
         break;
     case ENTRY_INTERRUPTED:
-        runqueue_take_interruptions(rq, entry->interrupted_ns, entry->stolen_ns);
+        runqueue_take_interruptions(rq, entry->interrupted_ns, entry->stolen_ns,
+                                    entry->own_softirq);
+        break;
+    case ENTRY_PAUSED:
+        runqueue_take_pauses(rq, entry->paused_ns);
         break;
     default:
         rq->ledger->losses[LOSS_MALFORMED]++;

@@ -1,11 +1,11 @@
 #include "blame/surveyor.h"
 
+#include "bpf/poke.h"
 #include "host/clock.h"
+#include "host/tracer.h"
 #include "loader/cpus.h"
 #include "util/memory.h"
-
-#include <string.h>
-#include <sys/prctl.h>
+#include "util/units.h"
 
 enum {
     MAX_QUEUED_TASKS = 8192,
@@ -13,15 +13,19 @@ enum {
     /* More than one, because a pick can send a walk over the same tasks again. */
     FRUITLESS_LAPS = 2,
     MAX_PROCESSES_SEARCHED = 1 << 20,
-    /* The two clocks drift apart by less than one part in this many. */
-    DRIFT_DIVISOR = 1000,
+    MAX_MOVE_STEPS = 1 << 12,
+    TRIES = 8,
 };
+
+/* Reading all the runners takes far less, unless we lose the CPU meanwhile. */
+#define ONE_MOMENT_NS (2 * NS_PER_MS)
+#define ONE_MOMENT_PER_CPU_NS (20 * NS_PER_US)
 
 static const uint32_t only_key = 0;
 
-static bool step_as(struct surveyor *surveyor, const char *name)
+static bool step(struct surveyor *surveyor)
 {
-    if (prctl(PR_SET_NAME, name) != 0)
+    if (!tracer_poke(POKE_SURVEY))
         return false;
     if (!surveyor->mapped)
         return map_lookup(surveyor->map, &only_key, &surveyor->state) == 0;
@@ -29,59 +33,33 @@ static bool step_as(struct surveyor *surveyor, const char *name)
     return true;
 }
 
-static bool step(struct surveyor *surveyor)
-{
-    return step_as(surveyor, surveyor->own_name);
-}
-
 static bool ask(struct surveyor *surveyor, struct survey_state question)
 {
-    question.token = surveyor->state.token;
-    question.surveyor = surveyor->state.surveyor;
     surveyor->state = question;
     return map_update(surveyor->map, &only_key, &surveyor->state) == 0;
-}
-
-/* Our own id may differ from the kernel's, in a PID namespace, so the tracer knows us by a name. */
-static bool meet(struct surveyor *surveyor)
-{
-    char name[COMM_SIZE] = "";
-    uint64_t bits = hash_bytes(clock_monotonic_ns(), &surveyor, sizeof(struct surveyor *));
-
-    for (size_t i = 0; i < sizeof(surveyor->state.token); i++, bits >>= 6)
-        name[i] = (char)('0' + (bits & 63));
-    memcpy(&surveyor->state.token, name, sizeof(surveyor->state.token));
-    bool met = ask(surveyor, (struct survey_state){.step = SURVEY_MEET}) &&
-               step_as(surveyor, name) && surveyor->state.surveyor;
-    return step(surveyor) && met;
 }
 
 static int find_runqueues(struct surveyor *surveyor, struct error *error)
 {
     struct cpu_list missing;
-    int count = 0;
 
     if (cpus_read("online", &missing, error))
         return -1;
-    for (int cpu = 0; cpu < missing.limit; cpu++)
-        count += missing.has[cpu];
-    bool is_lost = true;
-    for (int i = 0; count && i < MAX_PROCESSES_SEARCHED; i++) {
-        if ((is_lost && !ask(surveyor, (struct survey_state){.step = SURVEY_FIND_CPUS})) ||
-            !step(surveyor))
-            break;
-        /* The process exited underfoot. */
-        is_lost = !surveyor->state.has_cpu;
-        if (!is_lost && surveyor->state.cpu < CPU_LIST_MAX && missing.has[surveyor->state.cpu]) {
-            missing.has[surveyor->state.cpu] = false;
-            count--;
+    bool goes_on = ask(surveyor, (struct survey_state){.step = SURVEY_FIND_CPUS});
+    for (int i = 0; goes_on && missing.count && i < MAX_PROCESSES_SEARCHED; i++) {
+        const struct survey_state *state = &surveyor->state;
+
+        goes_on = step(surveyor);
+        if (goes_on && state->has_cpu && state->cpu < CPU_LIST_MAX && missing.has[state->cpu]) {
+            missing.has[state->cpu] = false;
+            missing.count--;
         }
     }
-    if (count)
+    if (missing.count)
         return fail(
             error, ERROR_FAILED,
             "cannot find the run queues of %d CPUs; if --btf was given, is it this kernel's?",
-            count);
+            missing.count);
     return 0;
 }
 
@@ -89,9 +67,11 @@ int surveyor_open(struct surveyor *surveyor, const struct object *object, struct
 {
     *surveyor = (struct surveyor){.map = object_map(object, "survey")};
     surveyor->mapped = map_memory(surveyor->map);
-    if (prctl(PR_GET_NAME, surveyor->own_name) != 0 || !meet(surveyor))
+    /* Any step that runs leaves another kind behind. */
+    if (!ask(surveyor, (struct survey_state){.step = SURVEY_RUNNER}) || !step(surveyor) ||
+        surveyor->state.step == SURVEY_RUNNER)
         return fail(error, ERROR_REFUSED,
-                    "the tracer does not answer; it needs prctl(PR_SET_NAME) and to read kernel "
+                    "the tracer does not answer; it needs setitimer(2) and to read kernel "
                     "memory, so check seccomp and lockdown");
     return find_runqueues(surveyor, error);
 }
@@ -99,18 +79,6 @@ int surveyor_open(struct surveyor *surveyor, const struct object *object, struct
 void surveyor_close(struct surveyor *surveyor)
 {
     index_free(&surveyor->met);
-}
-
-/* A runqueue's clock is never ahead of the present, so the freshest one gives the best offset. */
-static void refine_offset(struct surveyor *surveyor, const struct survey_result *result)
-{
-    int64_t offset_ns = (int64_t)(result->cpu.clock_ns - result->monotonic_ns);
-
-    surveyor->offset_ns -=
-        (int64_t)((result->monotonic_ns - surveyor->offset_at_ns) / DRIFT_DIVISOR);
-    if (!surveyor->offset_at_ns || offset_ns > surveyor->offset_ns)
-        surveyor->offset_ns = offset_ns;
-    surveyor->offset_at_ns = result->monotonic_ns;
 }
 
 /* Walks after the first go round the list, whose order as a ring the load balancer keeps. */
@@ -156,20 +124,49 @@ static void walk_queue(struct surveyor *surveyor, struct survey_result *result)
     }
 }
 
-void surveyor_visit(struct surveyor *surveyor, const struct log_reader *log, uint32_t cpu,
-                    struct survey_result *result)
+static void read_runner(struct surveyor *surveyor, uint32_t cpu, struct survey_result *result)
+{
+    const struct survey_state *state = &surveyor->state;
+    int tries = 0;
+
+    do
+        result->has_runner = begin_walk(surveyor, cpu, 0);
+    while (result->has_runner && state->found_cpu.is_torn && ++tries < TRIES);
+    if (!result->has_runner)
+        return;
+    result->was_read = true;
+    result->has_queue = state->step != SURVEY_FINISHED;
+    result->cpu = state->found_cpu;
+    result->runner = state->found_task;
+}
+
+/* An idle CPU's clock stands still, but ours is running, so the latest of them is the present. */
+uint64_t surveyor_read_runners(struct surveyor *surveyor, struct survey_result *results,
+                               uint32_t cpu_count, int64_t *wall_ns)
+{
+    for (int tries = 1;; tries++) {
+        uint64_t began_ns = clock_monotonic_ns(), latest_ns = 0;
+
+        *wall_ns = clock_wall_ns();
+        for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
+            read_runner(surveyor, cpu, &results[cpu]);
+            latest_ns = max_u64(latest_ns, results[cpu].cpu.clock_ns);
+        }
+        if (tries == TRIES ||
+            clock_monotonic_ns() - began_ns < ONE_MOMENT_NS + cpu_count * ONE_MOMENT_PER_CPU_NS)
+            return latest_ns;
+    }
+}
+
+void surveyor_read_queue(struct surveyor *surveyor, const struct log_reader *log, uint32_t cpu,
+                         struct survey_result *result)
 {
     const struct survey_state *state = &surveyor->state;
 
     result->queued_count = 0;
-    result->has_runner = begin_walk(surveyor, cpu, 0);
-    if (!result->has_runner)
+    result->is_whole = !result->has_queue;
+    if (!result->has_runner || !result->has_queue || !begin_walk(surveyor, cpu, 0))
         return;
-    result->monotonic_ns = state->monotonic_ns;
-    result->cpu = state->found_cpu;
-    result->runner = state->found_task;
-    refine_offset(surveyor, result);
-
     index_clear(&surveyor->met);
     walk_queue(surveyor, result);
     result->is_whole =
@@ -195,7 +192,10 @@ void surveyor_find_parked(struct surveyor *surveyor, struct survey_result *resul
     }
 }
 
-uint64_t surveyor_time_ns(const struct surveyor *surveyor, const struct survey_result *result)
+void surveyor_finish_move(struct surveyor *surveyor, const struct thread_walk *rest)
 {
-    return result->monotonic_ns + (uint64_t)surveyor->offset_ns;
+    bool goes_on = ask(surveyor, (struct survey_state){.step = SURVEY_MOVED, .move = *rest});
+
+    for (int i = 0; goes_on && i < MAX_MOVE_STEPS; i++)
+        goes_on = step(surveyor) && surveyor->state.move.node;
 }

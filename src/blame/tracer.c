@@ -1,30 +1,42 @@
 #include "blame/tracer.h"
 
-#include "blame/log_reader.h"
 #include "util/memory.h"
 #include "util/units.h"
 
-#include <string.h>
-
 extern const struct embedded embedded_blame_418, embedded_blame_510;
-
-enum {
-    DOORBELLS_PER_RING = 4,
-    CGROUP_PROGRAMS = 2,
-};
 
 /* The number of no hierarchy. */
 #define ABSENT_HIERARCHY UINT32_MAX
 
-/* In the order of attaching: whatever ends a wait comes before whatever starts one. */
-static const char *const programs[] = {
-    "on_mkdir",   "on_rmdir",       "on_rename", "on_switch",
-    "on_migrate", "on_cgroup_move", "on_wakeup", "on_new_task",
+enum stage {
+    STAGE_CGROUPS,
+    STAGE_CPUS,
+    STAGE_SOFTIRQS, /* only where the kernel would take a task's own for interrupts */
 };
-static const char *const hooks[COUNT_OF(programs)] = {
-    "cgroup_mkdir",       "cgroup_rmdir",       "task_rename",  "sched_switch",
-    "sched_migrate_task", "cgroup_attach_task", "sched_wakeup", "sched_wakeup_new",
+
+/* In the order of attaching: whatever ends something comes before whatever starts it. */
+static const struct program {
+    const char *name, *hook; /* no hook: as the one before */
+    enum stage stage;
+} programs[] = {
+    {"on_cgroup_rename", "cgroup_rename", STAGE_CGROUPS},
+    {"on_mkdir", "cgroup_mkdir", STAGE_CGROUPS},
+    {"on_rmdir", "cgroup_rmdir", STAGE_CGROUPS},
+    {"on_rename", "task_rename", STAGE_CPUS},
+    {"on_survey", "itimer_state", STAGE_CPUS},
+    {"on_moved_threads", NULL, STAGE_CPUS},
+    {"on_timer", "hrtimer_expire_entry", STAGE_CPUS},
+    {"on_device", "irq_handler_entry", STAGE_CPUS},
+    {"on_switch", "sched_switch", STAGE_CPUS},
+    {"on_migrate", "sched_migrate_task", STAGE_CPUS},
+    {"on_cgroup_move", "cgroup_attach_task", STAGE_CPUS},
+    {"on_wakeup", "sched_wakeup", STAGE_CPUS},
+    {"on_new_task", "sched_wakeup_new", STAGE_CPUS},
+    {"on_softirq_end", "softirq_exit", STAGE_SOFTIRQS},
+    {"on_softirq", "softirq_entry", STAGE_SOFTIRQS},
+    {"on_send", "netif_rx", STAGE_SOFTIRQS},
 };
+_Static_assert(COUNT_OF(programs) <= MAX_HOOKS, "each may name a hook");
 
 static uint32_t hierarchy_number(const struct hierarchy *hierarchy)
 {
@@ -39,12 +51,8 @@ static void learn_facts(struct blame_tracer *tracer, const struct kernel *kernel
                                       .types_origin = kernel->types_origin,
                                       .knowledge = KNOWS_CULPRITS,
                                       .throttle_clock = "task",
-                                      .hooks = hooks,
-                                      .hook_count = COUNT_OF(hooks)};
-    if (kernel_has_field(kernel, "rq", "prev_irq_time"))
-        facts->knowledge |= KNOWS_IRQ_TIME;
-    if (kernel_has_field(kernel, "rq", "prev_steal_time_rq"))
-        facts->knowledge |= KNOWS_STEAL_TIME;
+                                      .hooks = tracer->hooks};
+    tracer->may_account_softirqs = kernel_has_field(kernel, "rq", "prev_irq_time");
     if (kernel_has_field(kernel, "sched_info", "last_queued"))
         facts->knowledge |= KNOWS_SINGLE_WAITS;
     if (kernel_has_field(kernel, "cfs_rq", "throttled_clock_self"))
@@ -54,88 +62,96 @@ static void learn_facts(struct blame_tracer *tracer, const struct kernel *kernel
     tracer->shape.parks_tasks = kernel_has_field(kernel, "cfs_rq", "throttled_limbo_list");
 }
 
-static int shape_object(struct blame_tracer *tracer, const struct kernel *kernel,
-                        unsigned max_groups, struct error *error)
+static int shape_object(void *context, struct object *object, const struct kernel *kernel,
+                        struct error *error)
 {
+    const struct blame_tracer *tracer = context;
+    const struct log_shape *log = &tracer->log;
     const struct constant_value constants[] = {
-        {"batches_per_cpu", tracer->batches_per_cpu},
-        {"batches_per_doorbell", max_u64(tracer->batches_per_cpu / DOORBELLS_PER_RING, 1)},
-        {"max_listed", max_groups ? min_u64(max_groups, MAX_LISTED) : MAX_LISTED},
+        {"roomy_cpus", log->roomy_cpus},
+        {"roomy_batches", log->roomy_batches},
+        {"max_listed", tracer->max_groups ? min_u64(tracer->max_groups, MAX_LISTED) : MAX_LISTED},
         {"cpu_hierarchy", tracer->shape.cpu_hierarchy},
         {"unit_hierarchy", tracer->shape.unit_hierarchy},
-        {"move_has_path", tracepoint_arity("cgroup_attach_task") > 3},
+        {"cgroup_hooks_have_path", tracepoint_arity("cgroup_attach_task") > 3},
         {"has_exchange", kernel->has_exchange},
     };
-    struct object *object = tracer->object;
-    uint32_t cpus = tracer->shape.cpu_count;
+    struct log_place past_end = log_place_of(log->cpu_count, log->roomy_cpus, log->roomy_batches);
 
     if (object_set_constants(object, constants, COUNT_OF(constants), error) ||
-        object_resize_map(object, "cpus", cpus, error) ||
-        object_resize_map(object, "lists", cpus, error))
+        object_resize_map(object, "cpus", log->cpu_count, error) ||
+        object_resize_map(object, "lists", log->cpu_count, error))
         return -1;
-    return object_resize_map(object, "batches", cpus * tracer->batches_per_cpu, error);
+    return object_resize_map(object, "batches", past_end.first, error);
 }
 
 int blame_tracer_load(struct blame_tracer *tracer, const struct collector_options *options,
                       const struct cgroup_layout *layout, struct error *error)
 {
     struct kernel kernel;
-    int cpus = cpus_possible(error);
+    struct cpu_list online;
+    int possible = cpus_possible(error);
 
-    if (cpus < 0 || kernel_open(&kernel, &options->tracer, error))
+    if (possible < 0 || cpus_read("online", &online, error) ||
+        kernel_open(&kernel, &options->tracer, error))
         return -1;
-    tracer->shape = (struct reducer_shape){.cpu_count = (uint32_t)cpus,
+    tracer->log = log_shape_for(options->buffer_kib, &online, (uint32_t)possible);
+    tracer->max_groups = options->max_groups;
+    tracer->shape = (struct reducer_shape){.cpu_count = tracer->log.cpu_count,
+                                           .max_pairs = options->max_pairs,
                                            .cpu_hierarchy = hierarchy_number(&layout->cpu),
                                            .unit_hierarchy = hierarchy_number(&layout->units)};
-    tracer->batches_per_cpu = log_batches_per_cpu(options->buffer_kib, (uint32_t)cpus);
+    tracer->object =
+        tracer_load(&kernel, &embedded_blame_418, &embedded_blame_510, shape_object, tracer, error);
     learn_facts(tracer, &kernel);
-    tracer->object = tracer_open(&kernel, &embedded_blame_418, &embedded_blame_510, error);
-    bool failed = !tracer->object || shape_object(tracer, &kernel, options->max_groups, error) ||
-                  object_load(tracer->object, kernel.types, error);
     kernel_close(&kernel);
-    return failed ? -1 : 0;
+    return tracer->object ? 0 : -1;
 }
 
-static int attach(struct blame_tracer *tracer, size_t first, size_t end, struct error *error)
+static int attach(struct blame_tracer *tracer, enum stage stage, struct error *error)
 {
-    for (size_t i = first; i < end; i++)
-        if (object_attach(tracer->object, programs[i], error))
+    for (const struct program *program = programs; program < programs + COUNT_OF(programs);
+         program++) {
+        if (program->stage != stage)
+            continue;
+        if (object_attach(tracer->object, program->name, error))
             return -1;
+        if (program->hook)
+            tracer->hooks[tracer->facts.hook_count++] = program->hook;
+    }
     return 0;
 }
 
 int blame_tracer_watch_cgroups(struct blame_tracer *tracer, struct error *error)
 {
-    return attach(tracer, 0, CGROUP_PROGRAMS, error);
+    return attach(tracer, STAGE_CGROUPS, error);
 }
 
 int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error)
 {
-    return attach(tracer, CGROUP_PROGRAMS, COUNT_OF(programs), error);
+    if (attach(tracer, STAGE_CPUS, error))
+        return -1;
+    /* A kernel without networking lacks the last. */
+    return tracer->may_account_softirqs && attach(tracer, STAGE_SOFTIRQS, error) &&
+                   error->kind != ERROR_UNSUPPORTED
+               ? -1
+               : 0;
 }
 
-static int set_only_value(struct blame_tracer *tracer, const char *map, const void *value,
-                          struct error *error)
+bool blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings)
 {
-    const uint32_t only_key = 0;
-    int status = map_update(object_map(tracer->object, map), &only_key, value);
-
-    if (status)
-        return fail(error, ERROR_FAILED, "cannot write BPF map %s: %s", map, strerror(-status));
-    return 0;
+    return map_update(object_map(tracer->object, "settings"), &(uint32_t){0}, settings) == 0;
 }
 
-int blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings,
-                           struct error *error)
+bool blame_tracer_start_epoch(struct blame_tracer *tracer)
 {
-    return set_only_value(tracer, "settings", settings, error);
-}
+    const struct map *marks = object_map(tracer->object, "described");
+    const struct process_marks cleared = {0};
 
-int blame_tracer_start_epoch(struct blame_tracer *tracer, struct error *error)
-{
-    static struct process_marks cleared;
-
-    return set_only_value(tracer, "described", &cleared, error);
+    for (uint32_t page = 0; page < MARK_PAGES; page++)
+        if (map_update(marks, &page, &cleared))
+            return false;
+    return true;
 }
 
 uint64_t blame_tracer_take_skipped(struct blame_tracer *tracer)
@@ -145,7 +161,7 @@ uint64_t blame_tracer_take_skipped(struct blame_tracer *tracer)
     for (size_t i = 0; i < COUNT_OF(programs); i++) {
         struct program_statistics statistics;
         struct error ignored;
-        if (object_program_statistics(tracer->object, programs[i], &statistics, &ignored) == 0)
+        if (object_program_statistics(tracer->object, programs[i].name, &statistics, &ignored) == 0)
             skipped += statistics.recursion_misses;
     }
     tracer->skipped_runs = max_u64(skipped, before);

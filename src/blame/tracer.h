@@ -2,14 +2,19 @@
 #pragma once
 
 #include "blame/collector.h"
-#include "blame/reducer.h"
+#include "blame/log_reader.h"
 #include "workloads/cgroups.h"
+
+#define MAX_HOOKS 16
 
 struct blame_tracer {
     struct object *object;
     struct collector_facts facts;
     struct reducer_shape shape;
-    uint32_t batches_per_cpu;
+    struct log_shape log;
+    unsigned max_groups;
+    bool may_account_softirqs;
+    const char *hooks[MAX_HOOKS];
     uint64_t skipped_runs;
 };
 
@@ -19,9 +24,9 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct collector_option
 int blame_tracer_watch_cgroups(struct blame_tracer *tracer, struct error *error);
 int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error);
 
-int blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings,
-                           struct error *error);
+/* These two fail when the kernel is short of memory, and can be tried again. */
+bool blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings);
 /* Has every process described again when it next runs. */
-int blame_tracer_start_epoch(struct blame_tracer *tracer, struct error *error);
+bool blame_tracer_start_epoch(struct blame_tracer *tracer);
 /* How many hook runs the kernel has skipped since the last call. */
 uint64_t blame_tracer_take_skipped(struct blame_tracer *tracer);

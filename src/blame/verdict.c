@@ -3,7 +3,7 @@
 /* The time that others took from a workload, by who they were. */
 struct takers {
     uint64_t neighbors_ns, realtime_ns; /* the second is part of the first */
-    uint64_t kernel_ns, irq_ns, stolen_ns;
+    uint64_t kernel_ns, irq_ns, stolen_ns, forced_idle_ns;
     uint64_t unknown_ns;
 };
 
@@ -18,6 +18,8 @@ static struct takers takers_of(const struct interval *interval, const struct row
 
         if (who->key == KEY_HYPERVISOR) {
             takers.stolen_ns += culprit->ns;
+        } else if (who->key == KEY_FORCED_IDLE) {
+            takers.forced_idle_ns += culprit->ns;
         } else if (who->kind == KIND_IRQ) {
             takers.irq_ns += culprit->ns;
         } else if (who->kind == KIND_KERNEL) {
@@ -44,24 +46,35 @@ uint64_t row_longest_ns(const struct row *row)
     return max_u64(row->longest_wait_ns, row->longest_stall_ns);
 }
 
+/* All of it may have been one workload's wait, and 10 ms a second makes a victim. */
+static bool hides_a_victim(const struct interval *interval, uint64_t lost_ns)
+{
+    return lost_ns > interval->duration_ns / 100;
+}
+
 bool interval_lost_too_much(const struct interval *interval)
 {
-    /* All of it may have been one workload's wait, and 10 ms a second makes a victim. */
-    return interval->losses[LOSS_NS] > interval->duration_ns / 100;
+    return hides_a_victim(interval, interval->losses[LOSS_NS]);
 }
 
-/* With a tenth of all CPU time unseen, what was seen is no fair basis for an accusation either. */
-static bool lost_too_much_to_accuse(const struct interval *interval)
+static uint64_t unseen_ns(const struct interval *interval, const struct row *row)
 {
-    return interval_lost_too_much(interval) &&
-           interval->losses[LOSS_NS] / max_u64(interval->cpu_count, 1) > interval->duration_ns / 10;
+    return interval->knowledge & KNOWS_WHOSE_LOSS
+               ? min_u64(row->unseen_ns, interval->losses[LOSS_NS])
+               : interval->losses[LOSS_NS];
 }
 
-static bool lost_steadily(const struct interval *interval, const struct row *row,
-                          const struct thresholds *thresholds)
+/* With a tenth unseen, of the host and of a CPU of its own, the rest is no basis for accusing. */
+static bool lost_too_much_to_accuse(const struct interval *interval, const struct row *row)
 {
-    uint64_t harm_ns = row_harm_ns(row);
+    uint64_t mean_ns = interval->losses[LOSS_NS] / max_u64(interval->cpu_count, 1);
 
+    return min_u64(mean_ns, unseen_ns(interval, row)) > interval->duration_ns / 10;
+}
+
+static bool is_steady_loss(const struct interval *interval, const struct row *row, uint64_t harm_ns,
+                           const struct thresholds *thresholds)
+{
     return harm_ns && (double)harm_ns >= thresholds->share * (double)row_demand_ns(row) &&
            harm_ns >= scale_u64(thresholds->lost_ns_per_s, interval->duration_ns, NS_PER_S);
 }
@@ -100,6 +113,9 @@ static enum reason pinned_or_none(const struct row *row)
 
 static enum reason host_reason(const struct takers *takers)
 {
+    if (takers->forced_idle_ns >
+        max_u64(takers->stolen_ns, max_u64(takers->irq_ns, takers->kernel_ns)))
+        return REASON_FORCED_IDLE;
     if (takers->stolen_ns >= max_u64(takers->irq_ns, takers->kernel_ns))
         return REASON_STOLEN;
     return takers->irq_ns >= takers->kernel_ns ? REASON_IRQ : REASON_KERNEL;
@@ -110,7 +126,7 @@ static struct verdict largest_term(const struct interval *interval, const struct
                                    uint64_t throttled_ns)
 {
     struct takers takers = takers_of(interval, row);
-    uint64_t host_ns = takers.kernel_ns + takers.irq_ns + takers.stolen_ns;
+    uint64_t host_ns = takers.kernel_ns + takers.irq_ns + takers.stolen_ns + takers.forced_idle_ns;
     uint64_t outside_ns = max_u64(row->external_ns, host_ns);
 
     if (throttled_ns >= max_u64(outside_ns, row->internal_ns))
@@ -152,25 +168,30 @@ static enum reason blindness(const struct interval *interval, const struct row *
     if (!(interval->knowledge & KNOWS_CULPRITS))
         return REASON_NO_TRACER;
     /* Lost records leave tasks uncounted too. */
-    return interval_lost_too_much(interval) && (!own || own == REASON_UNCOUNTED) ? REASON_LOSS
-                                                                                 : own;
+    return hides_a_victim(interval, unseen_ns(interval, row)) && (!own || own == REASON_UNCOUNTED)
+               ? REASON_LOSS
+               : own;
 }
 
 struct verdict verdict_of(const struct interval *interval, const struct row *row,
                           const struct thresholds *thresholds)
 {
-    bool steady = lost_steadily(interval, row, thresholds), queued = queued_long(row, thresholds);
+    bool steady = is_steady_loss(interval, row, row_harm_ns(row), thresholds),
+         queued = queued_long(row, thresholds);
     bool stalled = stalled_long(row, thresholds), victim = steady || queued || stalled;
     enum reason blind = blindness(interval, row);
     struct verdict verdict;
 
+    if (!victim && !blind &&
+        is_steady_loss(interval, row, row_harm_ns(row) + row->unaccounted_ns, thresholds))
+        blind = REASON_UNACCOUNTED;
     if (interval->parties[row->party].identity->kind == KIND_UNKNOWN)
         verdict = because(VERDICT_UNKNOWN, REASON_UNATTRIBUTED);
     else if (!victim && blind)
         verdict = because(VERDICT_UNKNOWN, blind);
     else if (!victim)
         verdict = because(VERDICT_HEALTHY, row_demand_ns(row) ? REASON_NONE : REASON_IDLE);
-    else if (lost_too_much_to_accuse(interval))
+    else if (lost_too_much_to_accuse(interval, row))
         verdict = because(VERDICT_UNKNOWN, REASON_LOSS);
     else if (!steady && !queued)
         verdict = because(VERDICT_THROTTLED, REASON_NONE);
@@ -211,6 +232,8 @@ const char *reason_name(enum reason reason)
         [REASON_CAPACITY] = "capacity",
         [REASON_NO_TRACER] = "no_tracer",
         [REASON_UNCOUNTED] = "uncounted",
+        [REASON_FORCED_IDLE] = "forced_idle",
+        [REASON_UNACCOUNTED] = "unaccounted",
     };
 
     return names[reason];

@@ -37,6 +37,8 @@ enum reason {
     REASON_CAPACITY,     /* unknown */
     REASON_NO_TRACER,    /* unknown */
     REASON_UNCOUNTED,    /* unknown: the kernel's counter missed some of its tasks */
+    REASON_FORCED_IDLE,  /* host: core scheduling kept its CPU idle */
+    REASON_UNACCOUNTED,  /* unknown: interrupts or a hypervisor may have made it a victim */
     REASON_COUNT,
 };
 
@@ -52,7 +54,7 @@ struct verdict {
 struct verdict verdict_of(const struct interval *interval, const struct row *row,
                           const struct thresholds *thresholds);
 
-/* Whether so much time went unseen that nobody can be called healthy. */
+/* Whether so much time went unseen that someone may be a victim unknown to us. */
 bool interval_lost_too_much(const struct interval *interval);
 
 /* What a workload lost: its waits, and what interrupts and the hypervisor took while it ran. */

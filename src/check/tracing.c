@@ -147,10 +147,10 @@ static void describe_gaps(struct checklist *list, const struct collector_facts *
         const char *effect, *needs;
     } gaps[] = {
         {!(facts->knowledge & KNOWS_IRQ_TIME), "interrupts count as time of the task they hit",
-         "CONFIG_IRQ_TIME_ACCOUNTING"},
+         "CONFIG_IRQ_TIME_ACCOUNTING (on x86, with a stable TSC)"},
         {!(facts->knowledge & KNOWS_STEAL_TIME),
          "time that a hypervisor steals counts as time of the task it hit",
-         "CONFIG_PARAVIRT_TIME_ACCOUNTING"},
+         "CONFIG_PARAVIRT_TIME_ACCOUNTING (under a hypervisor that tells)"},
         {!(facts->knowledge & KNOWS_SINGLE_WAITS), "there are totals, but no single waits",
          "CONFIG_SCHEDSTATS"},
         {!strcmp(facts->throttle_clock, "pelt"), "the moment a throttle ends is approximate", NULL},
@@ -172,6 +172,11 @@ static void describe_gaps(struct checklist *list, const struct collector_facts *
     free(cure);
 }
 
+static enum object_choice object_of(const struct trial *trial)
+{
+    return trial->collector ? collector_facts(trial->collector)->object : trial->kernel.object;
+}
+
 static void describe_passed(struct checklist *list, const struct trial *trial,
                             const struct tracer_options *options)
 {
@@ -181,7 +186,7 @@ static void describe_passed(struct checklist *list, const struct trial *trial,
         describe_types(list, trial, options->btf_path);
     if (trial->reached > STAGE_OBJECT)
         checklist_add(list, "object", OUTCOME_OK, "%s, chosen by %s",
-                      trial->kernel.object == OBJECT_5_10 ? "5.10" : "4.18",
+                      object_of(trial) == OBJECT_5_10 ? "5.10" : "4.18",
                       options->object == OBJECT_PROBED ? "probing features" : "--object");
     if (trial->reached > STAGE_HOOKS) {
         describe_hooks(list, collector_facts(trial->collector));
@@ -192,7 +197,8 @@ static void describe_passed(struct checklist *list, const struct trial *trial,
 static void describe_failure(struct checklist *list, const struct trial *trial)
 {
     checklist_fail(list, subjects[trial->reached], &trial->error);
-    if (trial->error.kind == ERROR_VERIFIER && trial->kernel.object == OBJECT_5_10)
+    if (trial->error.kind == ERROR_VERIFIER && !trial->kernel.is_probed &&
+        trial->kernel.object == OBJECT_5_10)
         checklist_cure(list, "try --object 4.18");
 }
 

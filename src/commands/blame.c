@@ -6,6 +6,7 @@
 #include "host/clock.h"
 #include "host/signals.h"
 #include "host/terminal.h"
+#include "host/thread.h"
 #include "host/watch.h"
 #include "output/answer.h"
 #include "output/interval_json.h"
@@ -124,6 +125,7 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
+    thread_claim_priority();
     confine_start(POLICY_BLAME, MAY(FALLBACK) | asked_for_host(&settings->collector,
                                                                &settings->question.selector));
 

@@ -6,6 +6,7 @@
 #include "confine/confine.h"
 #include "host/clock.h"
 #include "host/signals.h"
+#include "host/thread.h"
 #include "monitor/http.h"
 #include "monitor/monitor.h"
 #include "monitor/sink.h"
@@ -16,11 +17,13 @@
 #include <signal.h>
 #include <unistd.h>
 
+/* A recorder holds many seconds at once, so each may name fewer than a single answer does. */
+#define PAIRS_PER_SECOND 65536
+
 struct session {
     struct collector *collector;
     struct monitor *monitor;
     bool ends_with_stdout;
-    double sample;
 };
 
 /* Returns 1 if it is time to stop, 0 at the deadline, -1 on failure. */
@@ -41,16 +44,6 @@ static int collect_until(const struct session *session, uint64_t deadline_ns, st
     return 1;
 }
 
-static int follow_sample(struct session *session, struct error *error)
-{
-    double wanted = monitor_sample(session->monitor);
-
-    if (wanted == session->sample)
-        return 0;
-    session->sample = wanted;
-    return collector_set_sample(session->collector, wanted, error);
-}
-
 static int collect(struct session *session, uint64_t duration_ns, struct error *error)
 {
     struct rhythm rhythm = {.interval_ns = NS_PER_S, .duration_ns = duration_ns};
@@ -58,6 +51,7 @@ static int collect(struct session *session, uint64_t duration_ns, struct error *
     rhythm_start(&rhythm, clock_monotonic_ns());
     for (;;) {
         int stop = collect_until(session, rhythm.deadline_ns, error);
+        collector_set_sample(session->collector, monitor_sample(session->monitor));
         struct interval *interval =
             stop < 0 ? NULL : collector_cut(session->collector, CUT_PATIENCE_NS, error);
 
@@ -66,8 +60,6 @@ static int collect(struct session *session, uint64_t duration_ns, struct error *
         monitor_add(session->monitor, interval);
         if (stop || !rhythm_advance(&rhythm, clock_monotonic_ns()))
             return 0;
-        if (follow_sample(session, error) < 0)
-            return -1;
     }
 }
 
@@ -108,6 +100,7 @@ static int record(int argc, char **argv)
 
     if (status != OPTIONS_PARSED)
         return status;
+    thread_claim_priority();
     confine_start(POLICY_RECORD,
                   asked_for_host(&settings->collector, NULL) | asked_for_outputs(settings));
     if (signals_open(&error) < 0) {
@@ -119,12 +112,13 @@ static int record(int argc, char **argv)
         signals_catch(SIGHUP);
 
     /* The outputs open first: a slow disk would otherwise leave the tracer's log unread. */
-    struct session session = {.ends_with_stdout = only_prints(settings),
-                              .sample = settings->collector.sample};
+    struct session session = {.ends_with_stdout = only_prints(settings)};
     session.monitor = monitor_open(settings, &error);
     if (!session.monitor)
         return print_error(&error);
-    session.collector = collector_open(&settings->collector, &error);
+    struct collector_options options = settings->collector;
+    options.max_pairs = PAIRS_PER_SECOND;
+    session.collector = collector_open(&options, &error);
     confine_end(UNTIL_ATTACHED);
     if (session.collector && isatty(STDERR_FILENO))
         notify("measuring; a workload can have incidents once it has been seen for %u s",

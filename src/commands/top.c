@@ -6,6 +6,7 @@
 #include "host/screen.h"
 #include "host/signals.h"
 #include "host/terminal.h"
+#include "host/thread.h"
 #include "host/watch.h"
 #include "output/message.h"
 #include "top/keys.h"
@@ -90,6 +91,7 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
+    thread_claim_priority();
     confine_start(POLICY_TOP, MAY(FALLBACK) | asked_for_host(&settings->collector,
                                                              &settings->question.selector));
     if (screen_check(&error) < 0 || signals_open(&error) < 0)

@@ -5,6 +5,7 @@
 #include "host/clock.h"
 #include "host/signals.h"
 #include "host/terminal.h"
+#include "host/thread.h"
 #include "output/message.h"
 #include "recording/files.h"
 #include "util/units.h"
@@ -195,10 +196,12 @@ static void confine(const struct settings *settings)
 {
     unsigned files = settings->html_path || settings->record_path ? MAY(CREATE) : 0;
 
-    if (settings->replay_path)
+    if (settings->replay_path) {
         confine_start(POLICY_WHY_REPLAY, files | asked_for_input(settings->replay_path));
-    else
-        confine_start(POLICY_WHY, files | asked_for_host(&settings->host, &settings->selector));
+        return;
+    }
+    thread_claim_priority();
+    confine_start(POLICY_WHY, files | asked_for_host(&settings->host, &settings->selector));
 }
 
 static int run_session(const struct settings *settings)

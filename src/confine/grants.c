@@ -17,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 /* clang-format off */
 #define CAPABILITIES(...) .capabilities = (const struct capability_rule[]){__VA_ARGS__, {0}}
@@ -89,14 +90,14 @@ const struct grant grants[GRANT_COUNT] = {
             KEEP(CAP_BPF, "maps and programs"),
             KEEP(CAP_PERFMON, "tracepoints, and reading kernel memory"),
             KEEP(CAP_SYS_ADMIN, "both, where a kernel does not accept those two"),
-            KEEP(CAP_SYS_RESOURCE, "raising its own limit on locked memory"),
+            KEEP(CAP_SYS_RESOURCE, "raising its own limits on locked memory and open files"),
             KEEP(CAP_IPC_LOCK, "perf rings, if that limit stays"),
             KEEP(CAP_SYS_PTRACE, "a --btf file below /proc/PID/root")),
         CALLS(
             WITH(bpf, 0, BPF_MAP_CREATE) WITH(bpf, 0, BPF_PROG_LOAD)
             WITH(bpf, 0, BPF_RAW_TRACEPOINT_OPEN)
             WITH(ioctl, 1, PERF_EVENT_IOC_SET_BPF) WITH(ioctl, 1, PERF_EVENT_IOC_ENABLE)
-            ANY(epoll_create1)
+            WITH(prctl, 0, PR_SET_NAME) WITH(prctl, 0, PR_GET_NAME) ANY(epoll_create1)
             ONLY(prlimit64, "its own", IS(0, 0))
             WITH(seccomp, 0, SECCOMP_SET_MODE_FILTER)),
         PATHS(READS("/sys/kernel/btf/vmlinux"), READS("BTF"), READS("/proc/loadavg"),
@@ -128,9 +129,10 @@ const struct grant grants[GRANT_COUNT] = {
             WITH(bpf, 0, BPF_MAP_DELETE_ELEM) WITH(bpf, 0, BPF_MAP_GET_NEXT_KEY)
             WITH(bpf, 0, BPF_OBJ_GET_INFO_BY_FD)
             ONLY(bpf, "the invalid command -1", IS(0, -1))
-            WITH(prctl, 0, PR_SET_NAME) WITH(prctl, 0, PR_GET_NAME)
+            WITH(setitimer, 0, ITIMER_VIRTUAL)
             ONLY(perf_event_open, "on a CPU", IS(1, -1), IS(3, -1))
             ANY(epoll_ctl) ONLY(prlimit64, "reading", IS_NULL(2))),
+        PATHS(READS("/proc/stat")),
     },
     [GRANT_FALLBACK] = {
         "fallback", "measure from /proc instead", false,
@@ -253,6 +255,7 @@ const struct grant grants[GRANT_COUNT] = {
             LEGACY(ANY(fork) ANY(mkdir) ANY(rmdir) ANY(pause))
             ONLY(clone, "fork", IS(0, SIGCHLD)) ANY(gettid) ANY(set_tid_address) ANY(setsid)
             ANY(wait4) WITH(kill, 1, SIGKILL) WITH(prctl, 0, PR_SET_PDEATHSIG)
+            WITH(prctl, 0, PR_SET_NAME)
             ANY(mkdirat) WITH(unlinkat, 2, AT_REMOVEDIR)
             ONLY(openat, "existing files", LACKS(2, O_CREAT | O_TRUNC))
             LEGACY(ONLY(open, "existing files", LACKS(1, O_CREAT | O_TRUNC)))

@@ -20,6 +20,11 @@ uint64_t clock_monotonic_ns(void)
     return (uint64_t)read_clock_ns(CLOCK_MONOTONIC);
 }
 
+uint64_t clock_thread_ns(void)
+{
+    return (uint64_t)read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
 static uint64_t read_namespace_offset_ns(void)
 {
     char text[256];

@@ -6,6 +6,7 @@
 #include "host/fallback.h"
 
 #include "host/clock.h"
+#include "host/cpu_times.h"
 #include "host/thread_times.h"
 #include "util/index.h"
 #include "util/memory.h"
@@ -22,19 +23,14 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#define PROC_STAT_LIMIT (16 << 20)
 /* A process may be named like a path, and must not share its key. */
 #define PROCESS_KEY_SEED 0x636f6d6d
-
-struct host_times {
-    uint32_t cpu_count;
-    uint64_t busy_ns, stolen_ns;
-};
 
 /* Every counter at one moment. */
 struct reading {
     uint64_t at_ns;
-    struct host_times host;
+    uint32_t cpu_count;
+    struct cpu_times host;
     struct index run_ns, waited_ns, runnable; /* by thread id */
     struct index throttled_ns;                /* by the hash of a cgroup's path; absent if none */
 };
@@ -78,40 +74,6 @@ static uint64_t number_at(const struct index *index, uint64_t key)
 static uint64_t growth(uint64_t before, uint64_t after)
 {
     return after >= before ? after - before : after;
-}
-
-static struct host_times read_host_times(const char *proc)
-{
-    enum {
-        USER,
-        NICE,
-        SYSTEM,
-        IDLE,
-        IOWAIT,
-        IRQ,
-        SOFTIRQ,
-        STEAL,
-        COLUMNS
-    };
-    char *path = format_string("%s/stat", proc);
-    char *text = file_read_all(AT_FDCWD, path, PROC_STAT_LIMIT, NULL);
-    char *rest = text && text_after(text, "cpu ") ? text + strlen("cpu ") : NULL;
-    uint64_t tick_ns = NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK);
-    struct host_times times = {0};
-
-    for (int column = USER; rest && column < COLUMNS; column++) {
-        uint64_t ns = strtoull(rest, &rest, 10) * tick_ns;
-
-        if (column == STEAL)
-            times.stolen_ns = ns;
-        else if (column != IDLE && column != IOWAIT)
-            times.busy_ns += ns;
-    }
-    for (; rest && (rest = strstr(rest, "\ncpu")); rest++)
-        times.cpu_count++;
-    free(text);
-    free(path);
-    return times;
 }
 
 static void note_throttling(void *context, uint32_t id, uint32_t parent_id, const char *path)
@@ -312,13 +274,15 @@ static int run_pass(struct fallback *fallback, struct pass *pass, struct error *
 static struct pass begin_pass(const struct fallback *fallback)
 {
     const struct cgroup_layout *layout = names_layout(fallback->names);
-
-    return (struct pass){
+    struct pass pass = {
         .names = fallback->names,
         .layout = layout,
         .last = &fallback->last,
-        .now = {.at_ns = clock_monotonic_ns(), .host = read_host_times(layout->proc)},
+        .now = {.at_ns = clock_monotonic_ns()},
     };
+
+    pass.now.cpu_count = cpu_times_read(layout->proc, &pass.now.host, NULL, 0);
+    return pass;
 }
 
 struct fallback *fallback_open(const struct collector_options *options, struct error *error)
@@ -347,8 +311,9 @@ static struct interval *new_interval(const struct reading *last, const struct re
     interval->end_wall_ns = clock_wall_ns();
     interval->duration_ns = now->at_ns - last->at_ns;
     interval->sample = 1;
-    interval->knowledge = KNOWS_STEAL_TIME;
-    interval->cpu_count = now->host.cpu_count;
+    /* The column is 0 where the hypervisor does not tell. */
+    interval->knowledge = now->host.stolen_ns ? KNOWS_STEAL_TIME : 0;
+    interval->cpu_count = now->cpu_count;
     interval->busy_ns = now->host.busy_ns - min_u64(last->host.busy_ns, now->host.busy_ns);
     interval->stolen_ns = now->host.stolen_ns - min_u64(last->host.stolen_ns, now->host.stolen_ns);
     return interval;

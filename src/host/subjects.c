@@ -12,6 +12,7 @@
 /* Only a failure waits for the second. */
 #define SHORT_PATIENCE_NS (100 * NS_PER_MS)
 #define LONG_PATIENCE_NS (2 * NS_PER_S)
+#define MOST_CHECKED_FOR_FREEZING 256
 
 struct subjects {
     struct question *question;
@@ -19,6 +20,7 @@ struct subjects {
     struct names *names; /* NULL if the question is about everyone */
     struct workload_list existing;
     struct index homes; /* the keys of those that the selector has */
+    struct index frozen;
     bool checked;
 };
 
@@ -150,6 +152,8 @@ void subjects_close(struct subjects *subjects)
     if (!subjects)
         return;
     subjects->question->existing_count = 0;
+    subjects->question->frozen = NULL;
+    index_free(&subjects->frozen);
     workloads_free(&subjects->existing);
     if (subjects->names)
         names_close(subjects->names);
@@ -172,6 +176,30 @@ static int check(const struct subjects *subjects, const struct interval *interva
     int status = selector_check(&subjects->question->selector, known, count, error);
     free(known);
     return status;
+}
+
+static void note_frozen(struct subjects *subjects, const struct identity *const *candidates,
+                        size_t count)
+{
+    for (size_t i = 0, read = 0; i < count && read < MOST_CHECKED_FOR_FREEZING; i++) {
+        const char *path = candidates[i]->labels[LABEL_CGROUP];
+
+        if (!path || !selector_matches(&subjects->question->selector, candidates[i]))
+            continue;
+        read++;
+        if (cgroup_is_frozen(&subjects->layout, path))
+            index_put(&subjects->frozen, hash_string(0, path));
+    }
+}
+
+void subjects_find_frozen(struct subjects *subjects)
+{
+    struct question *question = subjects->question;
+
+    index_clear(&subjects->frozen);
+    note_frozen(subjects, question->existing, question->existing_count);
+    note_frozen(subjects, question->selector.homes, question->selector.home_count);
+    question->frozen = &subjects->frozen;
 }
 
 int subjects_update(struct subjects *subjects, const struct interval *interval, struct error *error)

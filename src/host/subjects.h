@@ -19,3 +19,5 @@ void subjects_close(struct subjects *subjects);
  */
 int subjects_update(struct subjects *subjects, const struct interval *interval,
                     struct error *error);
+/* Just before an answer: tells the question which of those that it chose are frozen now. */
+void subjects_find_frozen(struct subjects *subjects);

@@ -1,15 +1,20 @@
 #include "host/tracer.h"
 
+#include "bpf/poke.h"
 #include "bpf/selfcheck.h"
 #include "host/clock.h"
 #include "host/reduced_btf.h"
 #include "loader/btf.h"
 #include "loader/system.h"
+#include "output/message.h"
+#include "util/index.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -175,7 +180,7 @@ static int choose_object(struct kernel *kernel, enum object_choice wanted, struc
 
 int kernel_open(struct kernel *kernel, const struct tracer_options *options, struct error *error)
 {
-    *kernel = (struct kernel){0};
+    *kernel = (struct kernel){.is_probed = options->object == OBJECT_PROBED};
     if (loader_check_allowed(error) || open_types(kernel, options->btf_path, error) ||
         check_live(kernel, options->btf_path, error) ||
         choose_object(kernel, options->object, error)) {
@@ -207,4 +212,37 @@ struct object *tracer_open(const struct kernel *kernel, const struct embedded *f
     const struct embedded *build = kernel->object == OBJECT_5_10 ? for_5_10 : for_4_18;
 
     return object_open(build->bytes, build->size, error);
+}
+
+static uint64_t poke_token(void)
+{
+    return hash_bytes(POKE_SURVEY, (const void *)getauxval(AT_RANDOM), 16) >>
+           (POKE_ARGUMENT_BITS + 1);
+}
+
+bool tracer_poke(uint32_t argument)
+{
+    const struct itimerval never = {.it_interval.tv_sec =
+                                        (time_t)(poke_token() << POKE_ARGUMENT_BITS | argument)};
+
+    return setitimer(ITIMER_VIRTUAL, &never, NULL) == 0;
+}
+
+struct object *tracer_load(struct kernel *kernel, const struct embedded *for_4_18,
+                           const struct embedded *for_5_10, tracer_preparer *prepare, void *context,
+                           struct error *error)
+{
+    for (;; kernel->object = OBJECT_4_18) {
+        struct object *object = tracer_open(kernel, for_4_18, for_5_10, error);
+
+        if (object && object_set_constant(object, "poke_token", poke_token(), error) == 0 &&
+            prepare(context, object, kernel, error) == 0 &&
+            object_load(object, kernel->types, error) == 0)
+            return object;
+        object_close(object);
+        if (error->kind != ERROR_VERIFIER || !kernel->is_probed || kernel->object == OBJECT_4_18)
+            return NULL;
+        print_message("the kernel's verifier refused the 5.10 object, so the 4.18 one is used; "
+                      "--object 5.10 shows why");
+    }
 }

@@ -146,5 +146,8 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
 
 struct interval *watch_take(struct watch *watch, struct error *error)
 {
-    return add_piece(watch, CUT_PATIENCE_NS, error) < 0 ? NULL : rollup_take(watch->sum);
+    if (add_piece(watch, CUT_PATIENCE_NS, error) < 0)
+        return NULL;
+    subjects_find_frozen(watch->subjects);
+    return rollup_take(watch->sum);
 }

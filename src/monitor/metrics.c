@@ -90,6 +90,8 @@ static void add_blame(struct metrics *metrics, struct series *victim,
 
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct culprit *culprit = &row->culprits[i];
+        if (interval->parties[culprit->party].identity->key == KEY_SMALL_NEIGHBORS)
+            continue;
         const struct labels *labels =
             label_cache_get(&metrics->labels, interval->parties[culprit->party].identity);
         uint64_t key = hash_bytes(victim->key + culprit->realtime, &labels->key, sizeof(key));

@@ -18,6 +18,7 @@
 
 /* Room for the time that a reload may spend on a slow disk. */
 #define QUEUED_INTERVALS 32
+#define LATE_INTERVAL_NS (4 * NS_PER_S)
 #define CHOICE_CHECKS 3
 #define ADMISSION_PAUSE_NS (600 * NS_PER_S)
 
@@ -89,6 +90,10 @@ static void admit_blindness(struct monitor *monitor, const struct interval *inte
     if (interval_lost_too_much(interval))
         notify("%s of CPU time went unseen, so incidents may be missed; raise --buffer",
                format_duration(interval->losses[LOSS_NS]).text);
+    else if (interval->duration_ns > LATE_INTERVAL_NS)
+        notify("could not run for %s, so incidents and metrics are late; unless it was stopped or "
+               "the machine paused, give the recorder a higher CPU weight or request",
+               format_duration(interval->duration_ns - NS_PER_S).text);
     else if (host->unmeasured_workloads)
         notify("no room to follow %u workload%s, which can have no incidents; see --max-groups",
                host->unmeasured_workloads, plural(host->unmeasured_workloads));
@@ -291,7 +296,7 @@ struct monitor *monitor_open(struct record_settings *settings, struct error *err
 
 void monitor_add(struct monitor *monitor, struct interval *interval)
 {
-    if (queue_add(&monitor->intervals, interval))
+    if (queue_add(&monitor->intervals, interval, interval_bytes(interval)))
         return;
     monitor->dropped_intervals++;
     interval_free(interval);

@@ -79,6 +79,13 @@ static void release_batch(void *item)
     free(batch);
 }
 
+static size_t batch_bytes(const void *item)
+{
+    const struct recording_batch *batch = item;
+
+    return batch->interval ? interval_bytes(batch->interval) : 0;
+}
+
 /* Past stdio, whose lock a stuck write would still hold when the program exits. */
 static int print_incident(void *json, void *incident, struct error *error)
 {
@@ -128,7 +135,7 @@ static void release_page(void *page)
 
 static const struct sink_type types[OUTPUT_COUNT] = {
     [OUTPUT_RECORDING] = {"recording", QUEUED_INTERVALS, record_batch, recorded_bytes,
-                          finish_recording, release_batch},
+                          finish_recording, release_batch, batch_bytes},
     [OUTPUT_STDOUT] = {"stdout", QUEUED_INCIDENTS, print_incident, .release = release_incident},
     [OUTPUT_JOURNAL] = {"journal", QUEUED_INCIDENTS, log_incident, .release = release_incident},
     [OUTPUT_WEBHOOK] = {"webhook", QUEUED_INCIDENTS, post_incident, .release = release_incident},

@@ -29,13 +29,14 @@ void queue_close(struct queue *queue)
     free(queue->items);
 }
 
-bool queue_add(struct queue *queue, void *item)
+bool queue_add(struct queue *queue, void *item, size_t bytes)
 {
-    size_t added = atomic_load(&queue->added);
+    size_t added = atomic_load(&queue->added), held = added - atomic_load(&queue->taken);
 
-    if (added - atomic_load(&queue->taken) == queue->capacity)
+    if (held == queue->capacity || (held && queue->bytes + bytes > QUEUE_BYTES))
         return false;
-    queue->items[added % queue->capacity] = item;
+    queue->items[added % queue->capacity] = (struct queued){item, bytes};
+    queue->bytes += bytes;
     atomic_store(&queue->added, added + 1);
     queue_wake(queue);
     return true;
@@ -47,9 +48,10 @@ void *queue_take(struct queue *queue)
 
     if (taken == atomic_load(&queue->added))
         return NULL;
-    void *item = queue->items[taken % queue->capacity];
+    struct queued next = queue->items[taken % queue->capacity];
+    queue->bytes -= next.bytes;
     atomic_store(&queue->taken, taken + 1);
-    return item;
+    return next.item;
 }
 
 void queue_wake(struct queue *queue)

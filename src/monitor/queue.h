@@ -7,9 +7,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* What its items may hold together, unless there is only one. */
+#define QUEUE_BYTES (16 << 20)
+
 struct queue {
-    void **items;
+    struct queued {
+        void *item;
+        size_t bytes;
+    } * items;
     size_t capacity;
+    atomic_size_t bytes;
     atomic_size_t added;
     atomic_size_t taken;
     int ready_fd; /* readable when there may be something to take */
@@ -20,7 +27,7 @@ int queue_open(struct queue *queue, size_t capacity, struct error *error);
 void queue_close(struct queue *queue);
 
 /* False if it is full; the item is then still the caller's. */
-bool queue_add(struct queue *queue, void *item);
+bool queue_add(struct queue *queue, void *item, size_t bytes);
 /* NULL if it is empty. */
 void *queue_take(struct queue *queue);
 

@@ -124,7 +124,7 @@ void sink_send(struct sink *sink, void *item)
 {
     if (sink->delivered + sink->failed == sink->sent)
         sink->dropping = false;
-    if (queue_add(&sink->queue, item)) {
+    if (queue_add(&sink->queue, item, sink->type->bytes ? sink->type->bytes(item) : 0)) {
         sink->sent++;
         return;
     }

@@ -18,6 +18,7 @@ struct sink_type {
     int (*finish)(void *state, struct error *error); /* frees the state; NULL if free() does */
     /* Frees an item, delivered or not, on either thread. */
     void (*release)(void *item);
+    size_t (*bytes)(const void *item); /* NULL if items are small */
 };
 
 struct sink_counts {

@@ -5,8 +5,10 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+/* For all CPUs together, and then the most for one. */
+#define STACK_RINGS_BYTES (64U << 20)
+#define PROCESS_RINGS_BYTES (16U << 20)
 #define CHAIN_RING_BYTES (512U << 10)
 #define COPY_RING_BYTES (2U << 20)
 #define PROCESS_RING_BYTES (256U << 10)
@@ -31,15 +33,15 @@ struct feed *feed_open(struct object *object, struct stacks *stacks, bool has_co
                        struct error *error)
 {
     struct feed *feed = allocate(1, sizeof(*feed));
-    unsigned page = (unsigned)sysconf(_SC_PAGESIZE);
-    unsigned bytes = has_copies ? COPY_RING_BYTES : CHAIN_RING_BYTES;
+    unsigned bytes =
+        rings_share_bytes(STACK_RINGS_BYTES, has_copies ? COPY_RING_BYTES : CHAIN_RING_BYTES);
+    unsigned process_bytes = rings_share_bytes(PROCESS_RINGS_BYTES, PROCESS_RING_BYTES);
 
     feed->stacks = stacks;
     feed->shortcuts = object_map(object, "shortcuts");
-    feed->records = rings_open(object_map(object, "records"), bytes / page, bytes / 4, error);
+    feed->records = rings_open(object_map(object, "records"), bytes, bytes / 4, error);
     if (feed->records)
-        feed->process_events =
-            rings_open_process_events(PROCESS_RING_BYTES / page, PROCESS_RING_BYTES / 4, error);
+        feed->process_events = rings_open_process_events(process_bytes, process_bytes / 4, error);
     if (feed->process_events)
         return feed;
     feed_close(feed);

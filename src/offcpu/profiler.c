@@ -117,12 +117,12 @@ static bool is_needed(const struct profile_options *options, const char *program
     return true;
 }
 
-static int load(struct profiler *profiler, const struct kernel *kernel, struct error *error)
+static int shape_object(void *context, struct object *object, const struct kernel *kernel,
+                        struct error *error)
 {
-    struct object *object = tracer_open(kernel, &embedded_offcpu_418, &embedded_offcpu_510, error);
+    const struct profiler *profiler = context;
 
-    profiler->object = object;
-    if (!object || set_constants(object, &profiler->options, error) < 0 ||
+    if (set_constants(object, &profiler->options, error) < 0 ||
         size_maps(object, &profiler->options, error) < 0 ||
         targets_prepare(profiler->targets, kernel, object, error) < 0)
         return -1;
@@ -131,7 +131,7 @@ static int load(struct profiler *profiler, const struct kernel *kernel, struct e
             object_skip_program(object, programs[i], error) < 0)
             return -1;
     }
-    return object_load(object, kernel->types, error);
+    return 0;
 }
 
 static int attach(struct profiler *profiler, struct error *error)
@@ -177,11 +177,10 @@ static int prepare(struct profiler *profiler, const struct tracer_options *trace
 
     if (kernel_open(&kernel, tracer, error) < 0)
         return -1;
-
-    int status = load(profiler, &kernel, error);
-
+    profiler->object = tracer_load(&kernel, &embedded_offcpu_418, &embedded_offcpu_510,
+                                   shape_object, profiler, error);
     kernel_close(&kernel);
-    if (status < 0)
+    if (!profiler->object)
         return -1;
     profiler->feed = feed_open(profiler->object, &profiler->stacks,
                                profiler->options.unwind == UNWIND_DWARF, error);

@@ -68,9 +68,14 @@ static void print_no_victim(const struct answer *answer)
         page_paragraph(answer->page, 0, STYLE_BOLD,
                        "/proc and cgroupfs show no victim, but they miss short-lived threads and "
                        "waits that have not ended.");
-    else if (interval_lost_too_much(findings->interval))
+    else if (interval_lost_too_much(findings->interval) && !healthy)
         page_paragraph(answer->page, 0, STYLE_BOLD,
                        "Too many records were lost to say whether anyone is short of CPU.");
+    else if (interval_lost_too_much(findings->interval))
+        page_paragraph(answer->page, 0, STYLE_BOLD,
+                       "Too many records were lost to clear everyone: %zu workload%s healthy, %zu "
+                       "unknown.",
+                       healthy, plural(healthy), unknown);
     else if (unknown || findings->hidden_count)
         page_paragraph(answer->page, 0, STYLE_BOLD,
                        "No victim was seen: %zu workload%s healthy, %zu unknown.", healthy,
@@ -129,29 +134,39 @@ static void print_workloads(const struct answer *answer, size_t first, size_t en
     table_print(table, answer->page, 2);
 }
 
-static void print_idle(const struct answer *answer)
+static void print_idle(const struct answer *answer, bool frozen)
 {
     const struct findings *findings = answer->findings;
-    size_t named = listed_count(findings->idle_count,
-                                answer->options->everyone ? SIZE_MAX : NAMED_IN_A_SENTENCE);
+    size_t count = 0;
+
+    for (size_t i = 0; i < findings->idle_count; i++)
+        count += findings_is_frozen(findings, findings->idle[i]) == frozen;
+    if (!count)
+        return;
+
+    size_t named = listed_count(count, answer->options->everyone ? SIZE_MAX : NAMED_IN_A_SENTENCE);
     bool sure = true, alone = !findings->chosen_count && !findings->runner_count;
     struct capture text;
     FILE *out = capture_begin(&text);
 
-    for (size_t i = 0; i < findings->idle_count; i++)
+    for (size_t i = 0, said = 0; i < findings->idle_count; i++) {
+        if (findings_is_frozen(findings, findings->idle[i]) != frozen)
+            continue;
         sure = sure && findings_sure_of_idle(findings, findings->idle[i]);
-    for (size_t i = 0; i < named; i++)
-        fprintf(out, "%s%s",
-                !i                              ? ""
-                : i + 1 == findings->idle_count ? " and "
-                                                : ", ",
-                name_of(findings->idle[i]).text);
-    if (named < findings->idle_count)
-        fprintf(out, " and %zu more", findings->idle_count - named);
-    if (!sure)
+        if (said++ < named)
+            fprintf(out, "%s%s",
+                    said == 1       ? ""
+                    : said == count ? " and "
+                                    : ", ",
+                    name_of(findings->idle[i]).text);
+    }
+    if (named < count)
+        fprintf(out, " and %zu more", count - named);
+    if (frozen)
+        fprintf(out, " %s frozen, and did not run.", count == 1 ? "is" : "are");
+    else if (!sure)
         fprintf(out, " %s not seen to run. Whether %s waited all along cannot be told from here.",
-                findings->idle_count == 1 ? "was" : "were",
-                findings->idle_count == 1 ? "it" : "they");
+                count == 1 ? "was" : "were", count == 1 ? "it" : "they");
     else if (alone)
         fprintf(out, " did not run, and did not wait for a CPU: idle, or blocked on something.");
     else
@@ -189,12 +204,16 @@ static void print_ending(const struct answer *answer, const struct finding *subj
                    !(answer->options->recorded &&
                      (!subject->verdict.victim || subject->verdict.kind == VERDICT_UNKNOWN));
     char *health = health_sentence(answer->findings->measured);
-    char *next = advises && !answer->options->recorded
+    bool frozen = subject && findings_is_frozen(answer->findings, subject->identity);
+    char *next = advises && !frozen && !answer->options->recorded
                      ? verdict_next_command(answer->findings, subject)
                      : NULL;
 
     putc('\n', page->out);
-    if (advises)
+    if (frozen)
+        page_paragraph(page, 0, STYLE_PLAIN,
+                       "Thaw it: unpause the container, or use systemctl thaw on the unit.");
+    else if (advises)
         page_paragraph(page, 0, STYLE_PLAIN, "%s", verdict_advice(subject));
     if (next && strlen(health) + strlen(" Next: ") + strlen(next) <= min_u64(page->width, 80)) {
         page_paragraph(page, 0, STYLE_PLAIN, "%s Next: %s", health, next);
@@ -260,8 +279,8 @@ static void print_whole(const struct answer *answer)
                                                                    : findings->victim_count);
     if (findings->runner_count)
         print_runners(answer);
-    if (findings->idle_count)
-        print_idle(answer);
+    print_idle(answer, true);
+    print_idle(answer, false);
     if (!findings->chosen_count && (findings->runner_count || findings->idle_count)) {
         struct finding subject = stand_in(findings);
 

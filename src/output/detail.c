@@ -30,7 +30,7 @@ char *interval_heading(const struct interval *interval)
             format_time(interval->end_wall_ns).text, format_duration(interval->duration_ns).text,
             interval->cpu_count, plural(interval->cpu_count),
             format_share(min_u64(interval->busy_ns, capacity_ns), capacity_ns).text);
-    if (interval->knowledge & KNOWS_STEAL_TIME)
+    if (interval->knowledge & KNOWS_STEAL_TIME || interval->stolen_ns)
         fprintf(out, ", %s stolen", format_share(interval->stolen_ns, capacity_ns).text);
     if (interval->sample > 0 && interval->sample < 1)
         fprintf(out, ", sampled at %g", interval->sample);
@@ -64,7 +64,9 @@ static void add_own_weight(struct table *table, const struct identity *identity)
 {
     double limit_cpus = identity_limit_cpus(identity);
 
-    if (identity_weight(identity))
+    if (identity_is_idle_class(identity))
+        table_cell(table, "(cpu.idle, limit %s)", format_limit(limit_cpus).text);
+    else if (identity_weight(identity))
         table_cell(table, "(weight %u, limit %s)", identity_weight(identity),
                    format_limit(limit_cpus).text);
     table_end_row(table);
@@ -158,6 +160,8 @@ static void add_culprit(struct table *table, const struct findings *findings, co
     table_text(table, fair_share_of(findings, party).text);
     if (culprit->realtime)
         table_text(table, "RT");
+    else if (identity_is_idle_class(party->identity))
+        table_text(table, "idle");
     else if (weight)
         table_cell(table, "%u", weight);
     else

@@ -41,6 +41,8 @@ static void write_entitlement(struct json *json, const struct findings *findings
     double fair_cpus = fair_share_cpus(&findings->weights, party->identity);
 
     json_uint_or_null(json, "weight", weight, weight);
+    if (identity_is_idle_class(party->identity))
+        json_bool(json, "cpu_idle", true);
     write_positive(json, "limit_cpus", identity_limit_cpus(party->identity));
     write_positive(json, "fair_share_cpus", fair_cpus);
     if (fair_cpus < 0)
@@ -117,7 +119,8 @@ static void write_terms(struct json *json, const struct row *row, unsigned knowl
                 : demand_ns                    ? (double)row->external_ns / (double)demand_ns
                                                : 0);
     json_uint_or_null(json, "interrupted_ns", row->interrupted_ns, knowledge & KNOWS_IRQ_TIME);
-    json_uint_or_null(json, "stolen_ns", row->stolen_ns, knowledge & KNOWS_STEAL_TIME);
+    json_uint_or_null(json, "stolen_ns", row->stolen_ns,
+                      knowledge & KNOWS_STEAL_TIME || row->stolen_ns);
     json_uint_or_null(json, "pinned_ns", row->pinned_ns, traced);
 }
 
@@ -150,6 +153,8 @@ static void write_workload(struct json *json, const struct findings *findings,
         json_string(json, "reason", reason_name(finding->verdict.reason));
     if (finding->verdict.lower_bound)
         json_bool(json, "lower_bound", true);
+    if (findings_is_frozen(findings, finding->identity))
+        json_bool(json, "frozen", true);
     write_terms(json, row, findings->interval->knowledge);
     write_tail(json, row, findings->interval->knowledge);
     write_entitlement(json, findings, &findings->interval->parties[row->party]);
@@ -189,6 +194,8 @@ static void write_idle(struct json *json, const struct findings *findings)
         json_begin_object(json, NULL);
         identity_json_members(json, findings->idle[i]);
         json_bool(json, "may_have_waited", !findings_sure_of_idle(findings, findings->idle[i]));
+        if (findings_is_frozen(findings, findings->idle[i]))
+            json_bool(json, "frozen", true);
         json_end_object(json);
     }
     json_end_array(json);
@@ -217,7 +224,7 @@ void interval_json_members(struct json *json, const struct findings *findings)
     json_uint_or_null(json, "interrupted_ns", interval->interrupted_ns,
                       interval->knowledge & KNOWS_IRQ_TIME);
     json_uint_or_null(json, "stolen_ns", interval->stolen_ns,
-                      interval->knowledge & KNOWS_STEAL_TIME);
+                      interval->knowledge & KNOWS_STEAL_TIME || interval->stolen_ns);
     json_begin_array(json, "workloads");
     for (size_t i = 0; i < findings->chosen_count; i++)
         write_workload(json, findings, &findings->chosen[i]);

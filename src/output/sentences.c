@@ -36,7 +36,7 @@ static bool fits_verdict(const struct findings *findings, const struct finding *
     enum party_kind kind = identity_at(findings, culprit->party)->kind;
 
     if (finding->verdict.kind == VERDICT_HOST)
-        return kind == KIND_KERNEL;
+        return kind == KIND_KERNEL && identity_at(findings, culprit->party)->key != KEY_FORCED_IDLE;
     return (kind == KIND_WORKLOAD || kind == KIND_HOST) &&
            (culprit->realtime || finding->verdict.reason != REASON_REALTIME);
 }
@@ -107,6 +107,20 @@ static void say_taken(FILE *out, const struct findings *findings, const struct f
     say_spent(out, finding, ns,
               stolen ? "held up by the hypervisor, which ran something outside this machine."
                      : "held up by interrupts.");
+}
+
+static void say_forced_idle(FILE *out, const struct findings *findings,
+                            const struct finding *finding)
+{
+    const struct row *row = finding->row;
+    uint64_t ns = 0;
+
+    for (size_t i = 0; i < row->culprit_count; i++)
+        if (identity_at(findings, row->culprits[i].party)->key == KEY_FORCED_IDLE)
+            ns += row->culprits[i].ns;
+    say_spent(out, finding, ns,
+              "in forced idle: core scheduling would not run it beside the task on the core's "
+              "other hardware thread.");
 }
 
 static char *limit_owner(const struct findings *findings, const struct row *row)
@@ -194,6 +208,9 @@ static const char *why_unknown(enum reason reason)
     case REASON_UNCOUNTED:
         return "some of its tasks ran or waited unknown to the kernel's counter, as under "
                "sched_ext";
+    case REASON_UNACCOUNTED:
+        return "interrupts or the hypervisor kept its CPUs busy, and this kernel counts that "
+               "time as its own";
     default:
         return "most of its time could not be tied to anyone";
     }
@@ -209,6 +226,12 @@ static void say_unknown(FILE *out, const struct finding *finding)
     fprintf(out, ": %s.", why_unknown(finding->verdict.reason));
 }
 
+static bool yields_to_everyone(const struct finding *finding)
+{
+    return finding->verdict.kind == VERDICT_NEIGHBORS &&
+           finding->verdict.reason != REASON_REALTIME && identity_is_idle_class(finding->identity);
+}
+
 char *verdict_sentence(const struct findings *findings, const struct finding *finding)
 {
     const struct row *row = finding->row;
@@ -216,6 +239,8 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
     struct capture text;
     FILE *out = capture_begin(&text);
 
+    if (findings_is_frozen(findings, finding->identity))
+        fprintf(out, "%s is frozen. Before that: ", name_of(finding->identity).text);
     switch (finding->verdict.kind) {
     case VERDICT_HEALTHY:
         say_healthy(out, findings, finding);
@@ -234,6 +259,8 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
     case VERDICT_HOST:
         if (reason == REASON_KERNEL)
             say_behind(out, findings, finding, "waiting behind kernel threads");
+        else if (reason == REASON_FORCED_IDLE)
+            say_forced_idle(out, findings, finding);
         else
             say_taken(out, findings, finding);
         break;
@@ -242,7 +269,9 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
     }
     if (reason == REASON_PINNED)
         fputs(" It waited on pinned CPUs while others were idle.", out);
-    if (wants_more_than_its_share(finding))
+    if (yields_to_everyone(finding))
+        fputs(" With cpu.idle set, it gets only what others leave.", out);
+    else if (wants_more_than_its_share(finding))
         fputs(" It got more than its own fair share even so.", out);
     if (finding->verdict.spike)
         fprintf(out, " It lost little in all, but one wait lasted %s%s.",
@@ -262,6 +291,8 @@ static const char *advice_when_unknown(enum reason reason)
         return "Raise --max-groups if you set it, or follow its threads.";
     case REASON_NO_TRACER:
         return "These figures are from /proc and cgroupfs alone.";
+    case REASON_UNACCOUNTED:
+        return "Look for the source in /proc/interrupts, and at \"st\" in vmstat.";
     default:
         return "Following its threads one by one can tell more.";
     }
@@ -273,6 +304,10 @@ const char *verdict_advice(const struct finding *finding)
 
     if (reason == REASON_PINNED)
         return "Widen its cpuset or CPU affinity before you move anyone.";
+    if (reason == REASON_FORCED_IDLE)
+        return "Give it whole cores, with both of their hardware threads, in its cpuset.";
+    if (yields_to_everyone(finding))
+        return "If it should not yield, set cpu.idle to 0 on its cgroup and those above it.";
     if (wants_more_than_its_share(finding))
         return "If it needs that much, raise its weight (its CPU request) or add CPUs.";
     switch (finding->verdict.kind) {
@@ -360,6 +395,8 @@ static const char *reason_words(enum reason reason)
         [REASON_CAPACITY] = "left out",
         [REASON_NO_TRACER] = "no tracer",
         [REASON_UNCOUNTED] = "uncounted tasks",
+        [REASON_FORCED_IDLE] = "core scheduling",
+        [REASON_UNACCOUNTED] = "interrupts or steal",
     };
 
     return words[reason] ? words[reason] : "";

@@ -134,6 +134,8 @@ static void copy_row(struct entry *entries, const struct row *row, struct culpri
     ns[AMOUNT_INTERRUPTED] = row->interrupted_ns;
     ns[AMOUNT_STOLEN] = row->stolen_ns;
     ns[AMOUNT_PINNED] = row->pinned_ns;
+    ns[AMOUNT_UNSEEN] = row->unseen_ns;
+    ns[AMOUNT_UNACCOUNTED] = row->unaccounted_ns;
     entry->longest_wait_ns = row->longest_wait_ns;
     entry->longest_stall_ns = row->longest_stall_ns;
     entry->culprits = culprits;

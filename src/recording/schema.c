@@ -9,11 +9,14 @@
 
 /* Recordings hold these values, so they can grow but never move. */
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
-_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_SINGLE_WAITS == 8 && LOSS_UNPLACED_NS == 6, "bits");
+_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_WHOSE_LOSS == 16 && LOSS_UNPLACED_NS == 6, "bits");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
+_Static_assert(KEY_SMALL_NEIGHBORS == KEY_STAND_INS + NUMBER_SMALL_NEIGHBORS, "one party");
 
 /* The parties that are nobody in particular, by their role in the file. Role 0 is everyone else. */
-static const uint64_t role_keys[] = {0, KEY_UNKNOWN, KEY_INTERRUPTS, KEY_HYPERVISOR, KEY_OTHERS};
+static const uint64_t role_keys[] = {
+    0,          KEY_UNKNOWN,     KEY_INTERRUPTS,     KEY_HYPERVISOR,
+    KEY_OTHERS, KEY_FORCED_IDLE, KEY_SMALL_NEIGHBORS};
 
 void put_record(struct encoder *file, enum record_type type, struct window times,
                 struct encoder *payload)
@@ -69,6 +72,8 @@ void identity_encode(struct encoder *out, const struct identity *identity)
         encode_number(out, identity->levels[i].period_us);
         encode_number(out, identity->levels[i].quota_us);
     }
+    for (size_t i = 0; i < identity->level_count; i++)
+        encode_number(out, identity->levels[i].is_idle);
 }
 
 static void decode_labels(struct decoder *in, struct identity *draft)
@@ -97,6 +102,8 @@ const struct identity *identity_decode(struct decoder *in)
         levels[i].period_us = (uint32_t)decode_number(in);
         levels[i].quota_us = decode_number(in);
     }
+    for (size_t i = 0; i < draft.level_count && decoder_left(in); i++)
+        levels[i].is_idle = decode_number(in) & 1;
     draft.levels = levels;
     if (!in->failed && draft.labels[LABEL_NAME]) {
         const char *path = draft.labels[LABEL_CGROUP];
@@ -118,7 +125,7 @@ const struct identity *stand_in_identity(uint32_t number)
         const char *name;
     } stand_ins[FIRST_NAMED_NUMBER] = {
         {KIND_UNKNOWN, "(name lost to damage)"},
-        [NUMBER_SMALL_NEIGHBORS] = {KIND_WORKLOAD, "(many small neighbours)"},
+        [NUMBER_SMALL_NEIGHBORS] = {KIND_WORKLOAD, SMALL_NEIGHBORS_NAME},
         [NUMBER_SMALL_KERNEL] = {KIND_KERNEL, "(small kernel work)"},
         [NUMBER_UNLISTED] = {KIND_UNKNOWN, "(not listed)"},
     };

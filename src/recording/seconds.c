@@ -44,9 +44,11 @@ static const struct grade grades[] = {
 
 static bool is_troubled(const struct entry *entry, uint64_t duration_ns)
 {
-    uint64_t harm_ns = entry_harm_ns(entry);
+    /* Spread over calm seconds, a doubt would vanish from the one that it belongs to. */
+    uint64_t harm_ns = entry_harm_ns(entry) + entry->amounts_ns[AMOUNT_UNACCOUNTED];
 
-    return (harm_ns &&
+    return entry->amounts_ns[AMOUNT_UNSEEN] > duration_ns / 100 ||
+           (harm_ns &&
             harm_ns >= tolerable_ns(entry->amounts_ns[AMOUNT_RUN], duration_ns) / 10 * 9) ||
            max_u64(entry->longest_wait_ns, entry->longest_stall_ns) >= LONG_WAIT_NS;
 }

@@ -24,6 +24,8 @@ enum field {
     FIELD_USED,
     FIELD_BUSIEST,
     FIELD_WAITS,
+    FIELD_UNSEEN,
+    FIELD_UNACCOUNTED,
     FIELD_COUNT,
 };
 
@@ -275,6 +277,8 @@ void sheet_put(struct sheet_writer *sheet, const struct entry *entry, const stru
         [FIELD_USED] = used_differs ? in_units(ns[AMOUNT_USED], shift) : 0,
         [FIELD_BUSIEST] = busiest ? in_units(entry->busiest_ns, shift) + 1 : 0,
         [FIELD_WAITS] = detail->waits && entry->waits,
+        [FIELD_UNSEEN] = in_units_up(ns[AMOUNT_UNSEEN], shift),
+        [FIELD_UNACCOUNTED] = in_units(ns[AMOUNT_UNACCOUNTED], shift),
     };
 
     encode_number(sheet->out,
@@ -355,6 +359,8 @@ bool sheet_next(struct sheet_reader *sheet, struct decoder *in)
     ns[AMOUNT_INTERRUPTED] = values[FIELD_INTERRUPTED] << shift;
     ns[AMOUNT_STOLEN] = values[FIELD_STOLEN] << shift;
     ns[AMOUNT_PINNED] = values[FIELD_PINNED] << shift;
+    ns[AMOUNT_UNSEEN] = values[FIELD_UNSEEN] << shift;
+    ns[AMOUNT_UNACCOUNTED] = values[FIELD_UNACCOUNTED] << shift;
     ns[AMOUNT_USED] = values[mask & BIT(FIELD_USED) ? FIELD_USED : FIELD_RUN] << shift;
     entry->longest_wait_ns = values[FIELD_LONGEST_WAIT] << peak_shift(shift);
     entry->longest_stall_ns = values[FIELD_LONGEST_STALL] << peak_shift(shift);

@@ -30,6 +30,8 @@ enum amount {
     AMOUNT_INTERRUPTED,
     AMOUNT_STOLEN,
     AMOUNT_PINNED,
+    AMOUNT_UNSEEN,
+    AMOUNT_UNACCOUNTED,
     AMOUNT_USED, /* what it ran as a party, with or without a row */
     AMOUNT_COUNT,
 };

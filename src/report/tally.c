@@ -145,6 +145,8 @@ static void add_entry(struct visitor *visitor, const struct entry *entry)
     row->interrupted_ns += ns[AMOUNT_INTERRUPTED];
     row->stolen_ns += ns[AMOUNT_STOLEN];
     row->pinned_ns += ns[AMOUNT_PINNED];
+    row->unseen_ns += ns[AMOUNT_UNSEEN];
+    row->unaccounted_ns += ns[AMOUNT_UNACCOUNTED];
     row->longest_wait_ns = max_u64(row->longest_wait_ns, entry->longest_wait_ns);
     row->longest_stall_ns = max_u64(row->longest_stall_ns, entry->longest_stall_ns);
     row->waits_not_kept |= !entry->waits;
@@ -254,7 +256,8 @@ struct tally_sum tally_take(struct tally *tally, const char *host)
     if (sum.interval)
         memcpy(sum.interval->host, host, strnlen(host, sizeof(sum.interval->host) - 1));
     for (size_t i = 0; sum.interval && i < sum.interval->party_count; i++)
-        sum.exact &= sum.interval->parties[i].identity->key != KEY_OTHERS;
+        sum.exact &= sum.interval->parties[i].identity->key != KEY_OTHERS &&
+                     sum.interval->parties[i].identity->key != KEY_SMALL_NEIGHBORS;
     stretches_tidy(&tally->recorded);
     sum.recorded = tally->recorded;
     tally->recorded = (struct stretches){0};

@@ -5,15 +5,14 @@
 #include "util/units.h"
 #include "why/catalog.h"
 #include "why/probes.h"
+#include "why/tickless.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
-#define ALL_RINGS_KIB 65536
-#define LARGEST_RING_KIB 4096
-#define SMALLEST_RING_KIB 256
+#define ALL_RINGS_BYTES (64U << 20)
+#define LARGEST_RING_BYTES (4U << 20)
 
 struct held {
     uint64_t time_ns;
@@ -36,6 +35,7 @@ struct why_capture {
     struct rings *rings;
     struct catalog *catalog;
     struct backlog backlog, spare;
+    struct cpu_list tickless;
     unsigned abilities;
     uint64_t next_second_ns;
 };
@@ -95,12 +95,27 @@ static void pass_on(struct why_capture *capture, uint64_t until_ns)
     capture->spare = all;
 }
 
+static void drain(struct why_capture *capture)
+{
+    /* The rings' own count of losses comes late, and names no CPU. Records carry a better one. */
+    rings_drain(capture->rings, take_from_ring, &capture->backlog);
+    map_drain(object_map(capture->object, "spilled"), take_from_ring, &capture->backlog);
+}
+
+static bool lacks_a_ring(const struct why_capture *capture)
+{
+    return map_next_key(object_map(capture->object, "spilled"), NULL, &(uint64_t){0}) == 0;
+}
+
 int why_capture_read(struct why_capture *capture, uint64_t delay_ns, struct error *error)
 {
     uint64_t until_ns = clock_kernel_ns() - delay_ns;
 
-    /* The rings' own count of losses comes late, and names no CPU. Records carry a better one. */
-    rings_drain(capture->rings, take_from_ring, &capture->backlog);
+    tickless_look(&capture->tickless);
+    /* First, since a hook that interrupts our emptying of the map cannot add to it. */
+    if (lacks_a_ring(capture) && rings_follow_hotplug(capture->rings, error) < 0)
+        return -1;
+    drain(capture);
     if (until_ns < capture->next_second_ns) {
         pass_on(capture, until_ns);
         return 0;
@@ -124,13 +139,14 @@ void why_capture_stop(struct why_capture *capture)
     struct why_counts *counts = allocate(cpu_count, sizeof(*counts));
     uint64_t state[WHY_CPU_STATE_SIZE / sizeof(uint64_t)];
 
+    tickless_look(&capture->tickless);
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
         if (map_lookup(cpus, &cpu, state) == 0)
             memcpy(&counts[cpu], state, sizeof(*counts));
 
     uint64_t end_ns = clock_kernel_ns();
     object_detach_all(capture->object);
-    rings_drain(capture->rings, take_from_ring, &capture->backlog);
+    drain(capture);
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++) {
         const struct why_head last = {end_ns, WHY_STOP,           0,
                                       cpu,    counts[cpu].locked, counts[cpu].local};
@@ -144,16 +160,12 @@ void why_capture_stop(struct why_capture *capture)
 
 static int open_rings(struct why_capture *capture, struct error *error)
 {
-    uint64_t cpu_count = map_entries(object_map(capture->object, "cpus"));
-    uint64_t kib = capture->options.host->buffer_kib, page_bytes = sysconf(_SC_PAGESIZE);
-    unsigned pages = 1;
+    uint64_t bytes = min_u64((uint64_t)capture->options.host->buffer_kib << 10, UINT32_MAX);
 
-    if (!kib)
-        kib = max_u64(min_u64(ALL_RINGS_KIB / cpu_count, LARGEST_RING_KIB), SMALLEST_RING_KIB);
-    while (page_bytes * pages * 2 <= min_u64(kib * 1024, UINT32_MAX))
-        pages *= 2;
-    capture->rings = rings_open(object_map(capture->object, "records"), pages,
-                                (unsigned)(page_bytes * pages / 4), error);
+    if (!bytes)
+        bytes = rings_share_bytes(ALL_RINGS_BYTES, LARGEST_RING_BYTES);
+    capture->rings =
+        rings_open(object_map(capture->object, "records"), bytes, (unsigned)(bytes / 4), error);
     return capture->rings ? 0 : -1;
 }
 
@@ -182,7 +194,8 @@ int why_capture_start(struct why_capture *capture, struct error *error)
     struct utsname system = {0};
     struct why_start start = {system.nodename, system.release, .abilities = capture->abilities};
 
-    if (probes_attach(capture->object, options->direct_evidence, &start.abilities, error) < 0)
+    if (probes_attach(capture->object, options->direct_evidence, &start.abilities, error) < 0 ||
+        tickless_start(&capture->tickless, capture->object, error) < 0)
         return -1;
 
     uname(&system);

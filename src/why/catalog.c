@@ -30,7 +30,7 @@ struct catalog {
     struct names *names;
     why_listener *listener;
     void *context;
-    uint64_t spent_ns;
+    uint64_t spent_ns, refreshed_ns;
     struct shelf shelves[WHY_HIERARCHY_COUNT];
 };
 
@@ -151,13 +151,24 @@ void catalog_cover(struct catalog *catalog, const union why_record *record)
         cover(&catalog->shelves[WHY_CPU_HIERARCHY], record->boundary.looks[i].group, head->time_ns);
 }
 
+/* Cgroup v1 can rename one, and its old path may then be another's. */
+static bool was_renamed(struct shelf *shelf, uint32_t inode, const struct known *known)
+{
+    if (shelf->hierarchy->is_v2 || cgroup_id(shelf->hierarchy, known->path) == inode)
+        return false;
+    if (shelf->scanned_ns < shelf->catalog->refreshed_ns)
+        scan(shelf);
+    return tree_is_live(&shelf->tree, inode);
+}
+
 static bool refresh_known(void *context, struct index_cell *cell)
 {
-    const struct shelf *shelf = context;
+    struct shelf *shelf = context;
     struct names *names = shelf->catalog->names;
     struct known *known = cell->pointer;
 
-    if (!known || !tree_has(&shelf->tree, (uint32_t)cell->key)) {
+    if (!known || !tree_has(&shelf->tree, (uint32_t)cell->key) ||
+        was_renamed(shelf, (uint32_t)cell->key, known)) {
         if (known && known->bare)
             names_forget(names, known->bare->key);
         free_known(known);
@@ -177,6 +188,7 @@ static bool refresh_known(void *context, struct index_cell *cell)
 void catalog_refresh(struct catalog *catalog)
 {
     catalog->spent_ns = 0;
+    catalog->refreshed_ns = clock_kernel_ns();
     for (int i = 0; i < WHY_HIERARCHY_COUNT; i++) {
         tree_prune(&catalog->shelves[i].tree);
         index_filter(&catalog->shelves[i].known, refresh_known, &catalog->shelves[i]);

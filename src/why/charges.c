@@ -55,6 +55,8 @@ static uint32_t occupant_party(struct charges *charges, const struct occupant *o
 
     if (occupant->kind == OCCUPANT_IDLE)
         return NO_PARTY;
+    if (occupant->kind == OCCUPANT_INTERRUPT && occupant->interrupt.kind == WHY_PAUSE)
+        return find_party(charges, KEY_HYPERVISOR, KIND_IRQ, NULL, "hypervisor");
     if (occupant->kind == OCCUPANT_INTERRUPT)
         return find_party(charges, KEY_INTERRUPTS, KIND_IRQ, NULL, "interrupts");
     if (occupant->kind == OCCUPANT_UNKNOWN)

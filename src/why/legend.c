@@ -136,6 +136,7 @@ struct figure interrupt_name(const struct why_interrupt *interrupt)
         [WHY_TIMER] = "timer interrupt",
         [WHY_CROSS_CALL] = "call from another CPU",
         [WHY_IRQ_WORK] = "irq_work interrupt",
+        [WHY_PAUSE] = "hypervisor",
     };
     uint32_t kind = interrupt->kind, number = interrupt->number;
     struct figure name;

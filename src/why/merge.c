@@ -57,8 +57,18 @@ static struct row *find_row(const struct interval *interval, const char *cgroup)
     return NULL;
 }
 
+/* Following threads cannot tell a forced idle from a CPU that is slow to wake. */
+static uint32_t forced_idle_party(const struct interval *interval, const struct row *row)
+{
+    for (size_t i = 0; i < row->culprit_count; i++)
+        if (interval->parties[row->culprits[i].party].identity->key == KEY_FORCED_IDLE)
+            return row->culprits[i].party;
+    return NO_PARTY;
+}
+
 static void replace_waits(struct merge *merge, struct row *row, const struct row *seen)
 {
+    uint32_t forced_idle = forced_idle_party(merge->interval, row);
     struct culprit *culprits =
         reallocate(row->culprits, seen->culprit_count + 1, sizeof(*culprits));
 
@@ -77,12 +87,20 @@ static void replace_waits(struct merge *merge, struct row *row, const struct row
         .idle_wake_ns = seen->idle_wake_ns,
         .interrupted_ns = row->interrupted_ns,
         .stolen_ns = row->stolen_ns,
+        .unseen_ns = row->unseen_ns,
+        .unaccounted_ns = row->unaccounted_ns,
         .waits = seen->waits,
         .longest_wait_ns = seen->longest_wait_ns,
         .longest_stall_ns = seen->longest_stall_ns,
         .culprits = culprits,
         .culprit_count = seen->culprit_count,
     };
+    if (forced_idle == NO_PARTY)
+        return;
+    culprits[row->culprit_count++] = (struct culprit){forced_idle, .ns = row->idle_wake_ns};
+    row->external_ns += row->idle_wake_ns;
+    row->idle_wake_ns = 0;
+    row_rank_culprits(row);
 }
 
 static void merge_service(struct merge *merge, const char *cgroup)

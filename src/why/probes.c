@@ -56,9 +56,16 @@ static uint64_t preempt_count_distance(const struct btf *types)
                                               : 0;
 }
 
-static int prepare(struct object *object, const struct kernel *kernel, bool direct_evidence,
+struct wishes {
+    struct targets *targets;
+    bool direct_evidence;
+};
+
+static int prepare(void *context, struct object *object, const struct kernel *kernel,
                    struct error *error)
 {
+    const struct wishes *wishes = context;
+    bool direct_evidence = wishes->direct_evidence;
     bool skip_direct = !direct_evidence && kernel->object == OBJECT_5_10;
     int cpu_count = cpus_possible(error);
 
@@ -66,7 +73,8 @@ static int prepare(struct object *object, const struct kernel *kernel, bool dire
         if (object_skip_program(object, eligibility_programs[i], error) < 0)
             return -1;
     if (cpu_count < 0 || object_resize_map(object, "cpus", cpu_count, error) < 0 ||
-        object_set_constant(object, "direct_evidence", direct_evidence, error) < 0)
+        object_set_constant(object, "direct_evidence", direct_evidence, error) < 0 ||
+        targets_prepare(wishes->targets, kernel, object, error) < 0)
         return -1;
     return object_set_constant(object, "runqueue_to_preempt_count",
                                preempt_count_distance(kernel->types), error);
@@ -81,11 +89,9 @@ struct object *probes_load(const struct tracer_options *options, struct targets 
         return NULL;
     *abilities = find_abilities(&kernel);
 
-    struct object *object = tracer_open(&kernel, &embedded_why_418, &embedded_why_510, error);
-    if (object && (prepare(object, &kernel, direct_evidence, error) < 0 ||
-                   targets_prepare(targets, &kernel, object, error) < 0 ||
-                   object_load(object, kernel.types, error) < 0 ||
-                   targets_attach(targets, object, error) < 0)) {
+    struct object *object = tracer_load(&kernel, &embedded_why_418, &embedded_why_510, prepare,
+                                        &(struct wishes){targets, direct_evidence}, error);
+    if (object && targets_attach(targets, object, error) < 0) {
         object_close(object);
         object = NULL;
     }

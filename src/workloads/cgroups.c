@@ -15,6 +15,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* What cpu.shares reads under cpu.idle. cpu.weight reads 0 or 1. */
+#define IDLE_SHARES 3
+
 struct pending {
     uint32_t id;
     char *path;
@@ -120,6 +123,32 @@ bool cgroup_read(const struct hierarchy *hierarchy, const char *path, const char
            file_read_small(AT_FDCWD, full, text, room);
 }
 
+uint32_t cgroup_id(const struct hierarchy *hierarchy, const char *path)
+{
+    char *full = format_string("%s%s", hierarchy->mount, path);
+    struct stat status;
+    uint32_t id = stat(full, &status) ? 0 : (uint32_t)status.st_ino;
+
+    free(full);
+    return id;
+}
+
+bool cgroup_is_frozen(const struct cgroup_layout *layout, const char *path)
+{
+    char text[128];
+
+    for (size_t i = 0; i < COUNT_OF(layout->freezers); i++) {
+        const struct hierarchy *freezer = &layout->freezers[i];
+
+        if (freezer->present &&
+            cgroup_read(freezer, path, freezer->is_v2 ? "cgroup.events" : "freezer.state", text,
+                        sizeof(text)) &&
+            strstr(text, freezer->is_v2 ? "frozen 1" : "FROZEN"))
+            return true;
+    }
+    return false;
+}
+
 /* "max" and "-1", which mean no limit, give 0. */
 static uint64_t parse_setting(const char *text)
 {
@@ -134,12 +163,15 @@ bool cgroup_read_settings(const struct hierarchy *hierarchy, const char *path,
     *settings = (struct cpu_settings){0};
     if (!cgroup_read(hierarchy, path, hierarchy->is_v2 ? "cpu.weight" : "cpu.shares", text,
                      sizeof(text)))
-        return cgroup_read(hierarchy, path, "cgroup.procs", text, 1);
+        return cgroup_id(hierarchy, path);
     settings->weight = (uint32_t)parse_setting(text);
+    if (settings->weight <= IDLE_SHARES &&
+        cgroup_read(hierarchy, path, "cpu.idle", text, sizeof(text)))
+        settings->is_idle = parse_setting(text);
     /* A kernel without bandwidth control has no such file, but a cgroup that is going has none. */
     if (!cgroup_read(hierarchy, path, hierarchy->is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text,
                      sizeof(text)))
-        return cgroup_read(hierarchy, path, "cgroup.procs", text, 1);
+        return cgroup_id(hierarchy, path);
     settings->quota_us = parse_setting(text);
     if (!settings->quota_us)
         return true;

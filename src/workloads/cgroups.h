@@ -18,9 +18,10 @@ struct hierarchy {
 };
 
 struct cgroup_layout {
-    struct hierarchy cpu;   /* the one with the cpu controller; v2 if no v1 mount has it */
-    struct hierarchy units; /* the one that says who a process is: name=systemd, else v2 */
-    char proc[PATH_MAX];    /* the host's /proc under --root if it is there, else "/proc" */
+    struct hierarchy cpu;         /* the one with the cpu controller; v2 if no v1 mount has it */
+    struct hierarchy units;       /* the one that says who a process is: name=systemd, else v2 */
+    struct hierarchy freezers[2]; /* v1's and v2, since a hybrid host uses both */
+    char proc[PATH_MAX];          /* the host's /proc under --root if it is there, else "/proc" */
 };
 
 /* `root` is the host's filesystem, or NULL for "/". Fails if neither hierarchy is mounted. */
@@ -50,6 +51,10 @@ bool cgroup_read(const struct hierarchy *hierarchy, const char *path, const char
 /* Zeroes where the cgroup has no cpu controller. False if the cgroup is gone. */
 bool cgroup_read_settings(const struct hierarchy *hierarchy, const char *path,
                           struct cpu_settings *settings);
+/* As in cgroup_visitor; 0 if no cgroup has this path. */
+uint32_t cgroup_id(const struct hierarchy *hierarchy, const char *path);
+/* By itself or by an ancestor. Runtimes give a container the same path in each hierarchy. */
+bool cgroup_is_frozen(const struct cgroup_layout *layout, const char *path);
 /* How long the cgroup's own limit has held it back, summed over CPUs; 0 if that is not known. */
 uint64_t cgroup_throttled_ns(const struct hierarchy *hierarchy, const char *path);
 

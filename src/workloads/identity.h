@@ -34,6 +34,7 @@ struct cpu_settings {
     uint32_t weight; /* as its file gives it: cpu.weight, or cpu.shares on cgroup v1 */
     uint32_t period_us;
     uint64_t quota_us;
+    uint64_t is_idle; /* cpu.idle; wide, so that there is no padding to compare */
 };
 
 struct identity {
@@ -53,7 +54,11 @@ enum {
     KEY_UNKNOWN = 1,
     KEY_INTERRUPTS,
     KEY_HYPERVISOR,
+    KEY_FORCED_IDLE,
+    KEY_SMALL_NEIGHBORS = 9, /* those that there was no room to name */
 };
+
+#define SMALL_NEIGHBORS_NAME "(many small neighbours)"
 
 /* Copies the draft, with its strings and levels. References may be held by any thread. */
 const struct identity *identity_new(const struct identity *draft);

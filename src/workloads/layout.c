@@ -20,7 +20,7 @@
 #define INITIAL_CGROUP_NAMESPACE_INODE 0xEFFFFFFBU
 
 struct search {
-    struct hierarchy cpu, systemd, unified;
+    struct hierarchy cpu, freezer, systemd, unified;
     bool saw_subtree;
 };
 
@@ -61,6 +61,8 @@ static void consider_line(struct search *search, char *line, const char *prefix)
         consider_mount(search, &search->unified, path);
     if (mount.has_cpu)
         consider_mount(search, &search->cpu, path);
+    if (mount.has_freezer)
+        consider_mount(search, &search->freezer, path);
     if (mount.is_systemd)
         consider_mount(search, &search->systemd, path);
     free(path);
@@ -158,6 +160,8 @@ static int choose(struct cgroup_layout *layout, const struct search *search, str
     /* On a v2 host, a name=systemd hierarchy is only what some old container left behind. */
     bool by_name = search->systemd.present && (cpu_is_v1 || !search->unified.present);
     layout->units = by_name ? search->systemd : search->unified;
+    layout->freezers[0] = search->freezer;
+    layout->freezers[1] = search->unified;
 
     if (search->saw_subtree && !layout->cpu.present)
         return fail(error, ERROR_FAILED,

@@ -59,6 +59,7 @@ bool cgroup_mount_parse(char *line, struct cgroup_mount *mount)
         .point = point,
         .is_v2 = text_after(tail, " - cgroup2 "),
         .has_cpu = is_v1 && has_word(options, strlen(options), "cpu"),
+        .has_freezer = is_v1 && has_word(options, strlen(options), "freezer"),
         .is_systemd = is_v1 && has_word(options, strlen(options), "name=systemd"),
     };
     return is_v1 || mount->is_v2;

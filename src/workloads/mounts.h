@@ -6,7 +6,7 @@
 struct cgroup_mount {
     const char *point;
     bool is_v2;
-    bool has_cpu, is_systemd; /* on v1 */
+    bool has_cpu, has_freezer, is_systemd; /* on v1 */
 };
 
 /* Reads a line of mountinfo, in place. False unless it is a cgroup filesystem's. */

@@ -59,6 +59,7 @@ void tree_add(struct tree *tree, uint32_t id, uint32_t parent_id, const char *na
     if (!id)
         return;
     struct node *node = put_node(tree, id);
+    tree->has_renames |= node->name && strcmp(node->name, name) != 0;
     free(node->name);
     node->name = copy_string(name);
     node->parent_id = parent_id;

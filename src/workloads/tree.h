@@ -8,6 +8,7 @@ struct tree {
     struct index nodes;
     size_t removed_count;
     unsigned scans;
+    bool has_renames; /* some known cgroup got another name; the owner clears this */
 };
 
 void tree_free(struct tree *tree);

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import struct
 import subprocess
 import sys
@@ -16,13 +17,14 @@ from pathlib import Path, PurePosixPath
 
 from . import stale_breakpoint
 from .cgroups import Cgroups
-from .kernels import kernels
+from .kernels import DEBIAN, kernels
 from .mirror import sysroot
-from .paths import ROOT, SHELL_LIBRARY, build_for
+from .paths import FULL, ROOT, SHELL_LIBRARY, build_for
 from .programs import Result
 
 OUTBOX_MIB = 256
 BOOT_SECONDS = 120
+POLL_SECONDS = 0.2
 # An emulated CPU stalls whenever the host is busy, which must not disqualify the guest's clock.
 COMMAND_LINE = ("quiet panic=-1 oops=panic no_timer_check tsc=reliable "
                 "mitigations=off cryptomgr.notests nowatchdog i8042.nokbd i8042.noaux")
@@ -30,6 +32,7 @@ COMMAND_LINE = ("quiet panic=-1 oops=panic no_timer_check tsc=reliable "
 BOARDS = {"x86_64": (["-cpu", "Nehalem"], "ttyS0"),
           "aarch64": (["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0")}
 KERNEL_COMPLAINT = re.compile(r"BUG:|Oops|Kernel panic")
+HOST_REQUEST = re.compile(r"ask_host: (\w+ [\d.]+);")
 
 
 class Guest(Result):
@@ -101,18 +104,43 @@ def favoured(command):
                *command]
 
 
-def _emulate(command, timeout):
+def _obey(qemu, monitor, request):
+    """What a script's `ask_host` can ask for."""
+    what, seconds = request.split()
+    if what == "stun":  # the guest's clocks go on, as in a snapshot or a live migration
+        qemu.send_signal(signal.SIGSTOP)
+        time.sleep(float(seconds))
+        qemu.send_signal(signal.SIGCONT)
+    elif what == "pause":
+        monitor.ask("stop")
+        time.sleep(float(seconds))
+        monitor.ask("cont")
+    elif what == "wake":
+        deadline = time.monotonic() + BOOT_SECONDS
+        while "suspended" not in monitor.ask("info status") and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        time.sleep(float(seconds))
+        monitor.ask("system_wakeup")
+
+
+def _emulate(command, timeout, console):
     """False if the emulator got stuck by its own fault. After a timeout, see the console."""
-    deadline = time.monotonic() + timeout
+    looked = began = time.monotonic()
+    obeyed = 0
+    console.write_bytes(b"")
     with (favoured(command) as wrapped,
           stale_breakpoint.monitored(wrapped, stdin=subprocess.DEVNULL) as (qemu, monitor)):
-        while time.monotonic() < deadline:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                if qemu.wait(stale_breakpoint.LOOK_EVERY_SECONDS):
-                    raise subprocess.CalledProcessError(qemu.returncode, command)
-                break
-            if stale_breakpoint.spins(monitor):
-                return False
+        while qemu.poll() is None and time.monotonic() < began + timeout:
+            time.sleep(POLL_SECONDS)
+            for request in HOST_REQUEST.findall(console.read_text(errors="replace"))[obeyed:]:
+                _obey(qemu, monitor, request)
+                obeyed += 1
+            if time.monotonic() > looked + stale_breakpoint.LOOK_EVERY_SECONDS:
+                if stale_breakpoint.spins(monitor):
+                    return False
+                looked = time.monotonic()
+        if qemu.returncode:
+            raise subprocess.CalledProcessError(qemu.returncode, command)
     return True
 
 
@@ -148,7 +176,7 @@ def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, time
             "-device", "ivshmem-plain,memdev=out,addr=0x10"]
         for _ in range(stale_breakpoint.BOOT_ATTEMPTS):
             outbox.unlink(missing_ok=True)
-            was_sound = _emulate(command, timeout + BOOT_SECONDS)
+            was_sound = _emulate(command, timeout + BOOT_SECONDS, console)
             log, returned = console.read_text(errors="replace"), _unpack(outbox)
             if was_sound and not stale_breakpoint.killed(log):
                 break
@@ -158,15 +186,23 @@ def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, time
     return Guest(kernel, returned, log)
 
 
-def on_each_kernel(checks, machine="x86_64"):
+def on_each_kernel(checks, machine="x86_64", leaving_out=()):
     """Class decorator: makes a TestCase of these checks for each kernel, as `self.kernel`.
 
     Boot once in setUpClass, and let each test judge a part of what came back.
     """
     for kernel in kernels(machine):
+        if kernel.name in leaving_out:
+            continue
         name = checks.__name__ + "_" + re.sub(r"\W", "_", kernel.name)
         case = type(name, (checks, unittest.TestCase),
                     {"kernel": kernel, "__module__": checks.__module__})
         setattr(sys.modules[checks.__module__], name, case)
     # Without a kernel, the class itself must not be run.
     return None if issubclass(checks, unittest.TestCase) else checks
+
+
+def on_one_kernel(series):
+    """The same for a long test: of Debian's kernels it takes only this one, unless FULL=1."""
+    others = () if FULL else set(DEBIAN) - {series}
+    return lambda checks: on_each_kernel(checks, leaving_out=others)

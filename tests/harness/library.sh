@@ -127,3 +127,34 @@ capture() {
     "$@" >"$_name.stdout" 2>"$_name.stderr" || _status=$?
     echo $_status >"$_name.status"
 }
+
+# ask_host stun|pause|wake SECONDS: in a guest only. It returns at once; guest.py says what each does.
+ask_host() {
+    echo "ask_host: $1 $2;" >/dev/console
+}
+
+# start_watching NAME OPTION...: in a guest, starts schedblame, and returns once it has attached.
+# `stop_watching NAME` ends it, and keeps what it left as `capture` does.
+start_watching() {
+    _name=$1
+    shift
+    # shellcheck disable=SC2086 # an option and its value, or nothing
+    schedblame "$@" $BTF >"$_name.stdout" 2>"$_name.stderr" &
+    echo $! >"$_name.pid"
+    await_tracer $!
+}
+
+stop_watching() {
+    read -r _pid <"$1.pid"
+    kill "$_pid"
+    _status=0
+    wait "$_pid" || _status=$?
+    echo $_status >"$1.status"
+}
+
+# In a guest only.
+stop_loads() {
+    # shellcheck disable=SC2046 # a list of ids
+    kill -KILL $(pidof load) 2>/dev/null
+    while pidof load >/dev/null; do sleep 0.05; done
+}

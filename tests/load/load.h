@@ -19,8 +19,8 @@ struct plan {
     uint64_t interrupt_ns, mergeable_bytes;
     uint64_t seed; /* 0: no jitter */
     uint64_t count;
-    int threads, nice, fifo_priority;
-    bool pinned, new_session, idle_leader, ping_pong, fork_storm;
+    int threads, idle_threads, nice, fifo_priority;
+    bool pinned, new_session, idle_leader, ping_pong, fork_storm, loopback, renames, has_cookie;
     cpu_set_t cpus;
     const char *name, *churn, *spread, *move_to, *gate;
     const char *cgroups[MAX_CGROUPS];

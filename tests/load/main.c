@@ -15,6 +15,13 @@
 #include <time.h>
 #include <unistd.h>
 
+/* The kernel's header for these clashes with musl's. */
+enum {
+    SCHED_CORE = 62,
+    SCHED_CORE_CREATE = 1,
+    SCHED_CORE_PROCESS = 1,
+};
+
 static struct worker workers[MAX_THREADS];
 
 void die(const char *what)
@@ -47,6 +54,8 @@ static void place(const struct plan *plan)
         prctl(PR_SET_NAME, plan->name);
     if (plan->new_session && setsid() < 0)
         die("--setsid");
+    if (plan->has_cookie && prctl(SCHED_CORE, SCHED_CORE_CREATE, 0, SCHED_CORE_PROCESS, 0))
+        die("--core-cookie");
     /* Before, so that its group is never on another CPU; after, as a cpuset may have undone it. */
     pin(plan);
     for (int i = 0; i < plan->cgroup_count; i++)
@@ -127,6 +136,13 @@ static void *run_worker(void *argument)
     work(worker);
     take_account(worker);
     return NULL;
+}
+
+static void *sleep_for_ever(void *nothing)
+{
+    while (!stopping)
+        pause();
+    return nothing;
 }
 
 static void connect_pair(struct worker *server, struct worker *returner)
@@ -234,6 +250,9 @@ int main(int argc, char **argv)
     place(&plan);
     if (plan.spread)
         return spread(&plan);
+    for (int i = 0; i < plan.idle_threads; i++)
+        if (pthread_create(&(pthread_t){0}, NULL, sleep_for_ever, NULL))
+            die("pthread_create");
     await_start(&plan);
     burden_kernel(&plan);
 

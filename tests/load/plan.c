@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static const char usage[] =
     "usage: load [OPTION...]   plants CPU load, then prints its own account as JSON\n"
@@ -13,7 +14,10 @@ static const char usage[] =
     "  --cpus LIST       such as 0 or 0,1\n"
     "  --threads N  --name COMM  --nice N  --setsid\n"
     "  --idle-leader     the process's first thread sleeps while the others work\n"
-    "  --fifo PRIORITY   real-time; must run less than half the time\n"
+    "  --idle-threads N  so many sleepers come before the workers in the list of threads\n"
+    "  --rename          each thread takes another name at each loop\n"
+    "  --core-cookie     under core scheduling, it shares a core with nobody\n"
+    "  --fifo PRIORITY   real-time; outside guests it must run under half the time\n"
     "  --deadline-us N   SCHED_DEADLINE with this runtime, under half of --period-us\n"
     "By default each thread spins. Instead:\n"
     "  --run-us N --sleep-us N    use N us of CPU, sleep, repeat\n"
@@ -22,6 +26,7 @@ static const char usage[] =
     "  --hop-us N        spin, moving to the next of --cpus this often\n"
     "  --move-us N --move-to DIR  spin, moving between --cgroup and DIR this often\n"
     "  --ping-pong       pairs of threads pass a byte through pipes\n"
+    "  --loopback        each thread sends itself UDP packets\n"
     "  --fork-storm      fork children that use --run-us and exit, --sleep-us apart\n"
     "  --churn DIR       make and remove DIR/churn-N; with --run-us a child runs in each\n"
     "  --spread DIR      a process in each of DIR/0 to DIR/(count-1) does the work\n"
@@ -63,6 +68,9 @@ static bool parse_flag(struct plan *plan, const char *option)
                  : !strcmp(option, "--idle-leader") ? &plan->idle_leader
                  : !strcmp(option, "--ping-pong")   ? &plan->ping_pong
                  : !strcmp(option, "--fork-storm")  ? &plan->fork_storm
+                 : !strcmp(option, "--loopback")    ? &plan->loopback
+                 : !strcmp(option, "--rename")      ? &plan->renames
+                 : !strcmp(option, "--core-cookie") ? &plan->has_cookie
                                                     : NULL;
     if (flag)
         *flag = true;
@@ -91,6 +99,7 @@ static void parse_value(struct plan *plan, const char *option, char *value)
         {"--seed", .scaled = &plan->seed, 1},
         {"--count", .scaled = &plan->count, 1},
         {"--threads", .integer = &plan->threads},
+        {"--idle-threads", .integer = &plan->idle_threads},
         {"--nice", .integer = &plan->nice},
         {"--fifo", .integer = &plan->fifo_priority},
         {"--name", .text = &plan->name},
@@ -128,6 +137,12 @@ static bool leaves_half_the_time(const struct plan *plan)
     return busy_ns && 2 * busy_ns * plan->threads < cycle_ns;
 }
 
+/* The harness puts these in every guest. */
+static bool is_in_guest(void)
+{
+    return access("/library.sh", F_OK) == 0 && access("/bin/outbox", X_OK) == 0;
+}
+
 void plan_parse(struct plan *plan, int argc, char **argv)
 {
     *plan = (struct plan){.duration_ns = 1000000000, .threads = 1};
@@ -145,7 +160,8 @@ void plan_parse(struct plan *plan, int argc, char **argv)
         refuse("--threads is out of range", "");
     if (plan->duration_ns + plan->delay_ns > 600000000000)
         refuse("a load lasts 600 seconds at most", "");
-    if ((plan->fifo_priority || plan->deadline_runtime_ns) && !leaves_half_the_time(plan))
+    if ((plan->fifo_priority || plan->deadline_runtime_ns) && !leaves_half_the_time(plan) &&
+        !is_in_guest())
         refuse("a real-time load must run less than half the time", "");
     if ((plan->hop_ns && !plan->pinned) || (plan->move_ns && !(plan->move_to && *plan->cgroups)))
         refuse("--hop-us needs --cpus, and --move-us needs --cgroup and --move-to", "");

@@ -1,7 +1,10 @@
 #include "load.h"
 
 #include <limits.h>
+#include <netinet/in.h>
 #include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -139,13 +142,34 @@ static bool exchange(struct worker *worker)
     return worker->serves || write(worker->send_fd, &ball, 1) == 1;
 }
 
+static void talk_to_itself(struct worker *worker)
+{
+    struct sockaddr_in own = {AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr *address = (struct sockaddr *)&own;
+    socklen_t size = sizeof(own);
+    char ball = 0;
+
+    if (!worker->loops) {
+        worker->send_fd = socket(AF_INET, SOCK_DGRAM, 0);
+        if (bind(worker->send_fd, address, size) || getsockname(worker->send_fd, address, &size) ||
+            connect(worker->send_fd, address, size))
+            die("--loopback");
+    }
+    if (write(worker->send_fd, &ball, 1) == 1 && read(worker->send_fd, &ball, 1) != 1 && !stopping)
+        die("--loopback");
+}
+
 static bool step(struct worker *worker)
 {
     const struct plan *plan = worker->plan;
 
+    if (plan->renames)
+        prctl(PR_SET_NAME, worker->loops % 2 ? "odd" : "even");
     if (plan->ping_pong) {
         if (!exchange(worker))
             return false;
+    } else if (plan->loopback) {
+        talk_to_itself(worker);
     } else if (plan->hop_ns) {
         spin_for(worker, varied(worker, plan->hop_ns));
         hop(worker);

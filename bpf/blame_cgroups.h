@@ -1,0 +1,126 @@
+/* Cgroups that are made, renamed and removed, and tasks that move between them. */
+#pragma once
+
+#include "bpf/blame_chores.h"
+#include "bpf/blame_processes.h"
+#include "bpf/spill.h"
+
+/* The 4.18 verifier has room for no more in one program. */
+#define THREADS_PER_STEP 24
+
+MAP(spilled, MAP_HASH, uint64_t, union spilled_record, 512, 0);
+
+/* The lock on the tracepoints' path argument is what turns interrupts off. RHEL 8.0 has neither. */
+INLINE void send_cgroup_news(void *context, union spilled_record *record, uint64_t size)
+{
+    if (CONSTANT(cgroup_hooks_have_path))
+        output_or_spill(context, &records, &spilled, record, size);
+    else
+        spill(&spilled, record);
+}
+
+INLINE void note_moved_thread(struct task_struct *thread, uint64_t moved_ns)
+{
+    if (!PEEK(thread->on_rq) || task_is_delayed(UNTRUSTED, thread))
+        return;
+    struct cpu_state *state = array_at(&cpus, task_cpu(UNTRUSTED, thread));
+    if (!state)
+        return;
+    if (!moved_ns)
+        moved_ns = PEEK(((struct rq *)state->rq)->clock);
+    /* One note brings in all of the group's counters, so those who wait beside it need none. */
+    if ((uint64_t)thread != state->running_task &&
+        (moved_ns == state->moved_ns || task_is_realtime(UNTRUSTED, thread)))
+        return;
+    state->moved_ns = moved_ns;
+    leave_note(state, thread, moved_ns);
+}
+
+/* Returns whether threads are left. A `moved_ns` of 0 means now. */
+INLINE bool note_moved_threads(struct thread_walk *walk, uint64_t moved_ns)
+{
+    struct list_head *node = (struct list_head *)walk->node;
+
+#pragma unroll
+    for (int i = 0; i < THREADS_PER_STEP; i++) {
+        note_moved_thread(CONTAINER_OF(node, struct task_struct, thread_node), moved_ns);
+        node = PEEK(node->next);
+        if (!walk->end || (uint64_t)node == walk->end)
+            return false;
+    }
+    walk->node = (uint64_t)node;
+    return node;
+}
+
+/* The move is over, and no runqueue is locked. A whole process is reported by its leader alone. */
+RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
+{
+    struct cgroup *cgroup = (struct cgroup *)arguments[0];
+    struct cgroup_root *root = PEEK(cgroup->root);
+    /* A path was put before the task in 4.19 and RHEL 8.1. */
+    uint64_t subject = arguments[1], is_process = arguments[2];
+    OPAQUE(subject);
+    OPAQUE(is_process);
+    if (CONSTANT(cgroup_hooks_have_path)) {
+        subject = is_process;
+        is_process = arguments[3];
+    }
+    struct task_struct *task = (struct task_struct *)subject;
+    uint32_t hierarchy = PEEK(root->hierarchy_id);
+
+    if (hierarchy == CONSTANT(unit_hierarchy))
+        forget_process(PEEK(task->tgid));
+    if (hierarchy != CONSTANT(cpu_hierarchy))
+        return 0;
+
+    union spilled_record record = {.cgroup.kind = RECORD_MOVE};
+    struct thread_walk *walk = &record.move.rest;
+    walk->node = (uint64_t)&task->thread_node;
+    walk->end = is_process ? (uint64_t)&PEEK(task->signal)->thread_head : 0;
+    if (!note_moved_threads(walk, 0))
+        return 0;
+    /* Userspace has the survey go on from here. */
+    struct cfs_rq *queue = PEEK(((struct task_struct *)current_task())->se.cfs_rq);
+    struct rq *rq = PEEK(queue->rq);
+    walk->moved_ns = PEEK(rq->clock);
+    send_cgroup_news(arguments, &record, sizeof(record.move));
+    return 0;
+}
+
+INLINE int report_cgroup(uint64_t *arguments, enum record_kind kind)
+{
+    struct cgroup *cgroup = (struct cgroup *)arguments[0];
+    struct cgroup_root *root = PEEK(cgroup->root);
+    union spilled_record whole = {.cgroup = {.kind = kind, .hierarchy = PEEK(root->hierarchy_id)}};
+    struct cgroup_record *record = &whole.cgroup;
+
+    if (record->hierarchy != CONSTANT(cpu_hierarchy) &&
+        record->hierarchy != CONSTANT(unit_hierarchy))
+        return 0;
+    struct cgroup_subsys_state *parent = PEEK(cgroup->self.parent);
+    struct kernfs_node *node = PEEK(cgroup->kn);
+    record->id = cgroup_inode(cgroup);
+    record->parent_id = cgroup_inode(PEEK(parent->cgroup));
+    long size = read_kernel_string(record->name, sizeof(record->name), PEEK(node->name));
+    send_cgroup_news(arguments, &whole,
+                     offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) +
+                         1);
+    return 0;
+}
+
+/* Names travel as the cgroup is made, so that one which lives a moment has a name all the same. */
+RAW_TRACEPOINT(cgroup_mkdir) int on_mkdir(uint64_t *arguments)
+{
+    return report_cgroup(arguments, RECORD_CGROUP_MADE);
+}
+
+RAW_TRACEPOINT(cgroup_rmdir) int on_rmdir(uint64_t *arguments)
+{
+    return report_cgroup(arguments, RECORD_CGROUP_REMOVED);
+}
+
+/* Only cgroup v1 allows it. */
+RAW_TRACEPOINT(cgroup_rename) int on_cgroup_rename(uint64_t *arguments)
+{
+    return report_cgroup(arguments, RECORD_CGROUP_RENAMED);
+}

@@ -1,0 +1,119 @@
+/* Time that a CPU gave to no task. These hooks only count: a switch or a survey reports it. */
+#pragma once
+
+#include "bpf/blame_log.h"
+
+#define INTERRUPT_CHECK_NS 200000
+#define INTERRUPT_REPORT_NS 50000
+#define NET_RX_SOFTIRQ 3
+
+enum softirq {
+    SOFTIRQ_NONE,
+    SOFTIRQ_OWN,
+    SOFTIRQ_FOREIGN,
+};
+
+/* Where the kernel accounts for interrupts and stolen time, its task clock leaves them out. */
+INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
+{
+    struct cpu_state *state = log->state;
+
+    if (likely(now_ns - state->interrupts_checked_ns < INTERRUPT_CHECK_NS))
+        return;
+    state->interrupts_checked_ns = now_ns;
+    uint64_t interrupted_ns = now_ns - READ(rq->clock_task);
+    if (interrupted_ns - state->interrupted_ns >= INTERRUPT_REPORT_NS) {
+        state->interrupted_ns = interrupted_ns;
+        log_change(log, ENTRY_INTERRUPTED, state->counts.own_softirq_ns >> WAIT_UNIT_SHIFT, now_ns,
+                   interrupted_ns, rq_stolen_ns(rq));
+    }
+    if (unlikely(state->counts.paused_ns != state->logged_pauses_ns)) {
+        state->logged_pauses_ns = state->counts.paused_ns;
+        log_change(log, ENTRY_PAUSED, 0, now_ns, state->logged_pauses_ns, 0);
+    }
+}
+
+/* For the idle task. While it idles, only this CPU of its core can begin a forced idle. */
+INLINE uint64_t forced_idle_flag(enum trust how, struct cpu_state *state, struct rq *rq)
+{
+    uint32_t count;
+
+    return rq_forced_idles(how, rq, &count) && count != state->forced_idles ? FLAG(TASK_FORCED_IDLE)
+                                                                            : 0;
+}
+
+INLINE void begin_idling(struct cpu_state *state, struct rq *rq)
+{
+    uint32_t count;
+
+    if (rq_forced_idles(TRUSTED, rq, &count))
+        state->forced_idles = count - (READ(rq->nr_running) != 0);
+}
+
+RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+    uint64_t now_ns = monotonic_ns();
+
+    if (!state)
+        return 0;
+    state->counts.timers++;
+    state->counts.paused_ns += timer_pause_ns(arguments, now_ns - state->timer_ns);
+    state->timer_ns = now_ns;
+    return 0;
+}
+
+RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context __attribute__((unused)))
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (state)
+        state->counts.devices++;
+    return 0;
+}
+
+/*
+ * Loopback and veth queue a packet here, and its sender then runs the softirq that delivers it.
+ * The kernel counts that as interrupt time, but it is the sender's own work.
+ */
+RAW_TRACEPOINT(netif_rx) int on_send(void *context __attribute__((unused)))
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (!state || state->softirq == SOFTIRQ_FOREIGN)
+        return 0;
+    state->sender = current_task();
+    if (state->softirq == SOFTIRQ_NONE)
+        state->sent_ns = monotonic_ns();
+    return 0;
+}
+
+RAW_TRACEPOINT(softirq_entry) int on_softirq(uint64_t *arguments)
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (!state)
+        return 0;
+    state->softirq = SOFTIRQ_FOREIGN;
+    if ((uint32_t)arguments[0] != NET_RX_SOFTIRQ)
+        return 0;
+    if (state->sender == current_task())
+        state->softirq = SOFTIRQ_OWN;
+    state->sender = 0;
+    return 0;
+}
+
+RAW_TRACEPOINT(softirq_exit) int on_softirq_end(void *context __attribute__((unused)))
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (!state)
+        return 0;
+    if (state->softirq == SOFTIRQ_OWN) {
+        uint64_t now_ns = monotonic_ns();
+        state->counts.own_softirq_ns += now_ns - state->sent_ns;
+        state->sent_ns = now_ns; /* for a reply that it queued */
+    }
+    state->softirq = SOFTIRQ_NONE;
+    return 0;
+}

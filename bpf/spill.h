@@ -1,0 +1,27 @@
+/*
+ * A record that cannot go on this CPU's perf ring waits in a hash map, which the reader empties.
+ * A ring dies when its CPU goes offline, and is replaced only some time after the CPU is back.
+ */
+#pragma once
+
+#include "bpf/runtime.h"
+
+#define ENOSPC 28
+
+/* A whole value of the map must be readable at `record`. */
+INLINE void spill(void *map, const void *record)
+{
+    /* In order of time, and unique even on a coarse clock. */
+    uint64_t key = monotonic_ns() << 16 | (uint16_t)random_u32();
+
+    map_update(map, &key, record, 0);
+}
+
+/* Only with interrupts off. A full ring is the reader's to count. */
+INLINE void output_or_spill(void *context, void *rings, void *map, void *record, uint64_t size)
+{
+    long status = ring_output(context, rings, THIS_CPU_RING, record, size);
+
+    if (unlikely(status && (int)status != -ENOSPC))
+        spill(map, record);
+}

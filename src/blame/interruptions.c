@@ -1,0 +1,113 @@
+/* What interrupts and the hypervisor took of a CPU, and a guess where the kernel does not say. */
+#include "blame/runqueue.h"
+
+#include "bpf/pause.h"
+
+/* The kernel's total shows a softirq at the next update of its clock, which may be a check later.
+ */
+#define MOST_OWN_CREDIT_NS NS_PER_MS
+
+#define SHORTEST_TICK_NS NS_PER_MS
+/* On the high side for an interrupt, and for the softirq work that one from a device brings. */
+#define GUESSED_IRQ_NS (10 * NS_PER_US)
+#define MOST_SOFTIRQ_PER_DEVICE_NS (50 * NS_PER_US)
+#define NEGLIGIBLE_GUESS_DIVISOR 50
+
+static uint64_t growth(uint64_t before, uint64_t after)
+{
+    return after - min_u64(before, after);
+}
+
+void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t stolen_ns,
+                                 uint32_t own_softirq)
+{
+    struct interruptions *seen = &rq->interruptions;
+
+    /* A survey may already have brought later totals. */
+    if (all_ns <= seen->all_ns || all_ns > rq->now_ns)
+        return;
+    uint64_t more_stolen_ns = min_u64(all_ns - seen->all_ns, growth(seen->stolen_ns, stolen_ns));
+    uint64_t more_ns = all_ns - seen->all_ns - more_stolen_ns;
+    int32_t more_own = (int32_t)(own_softirq - seen->own_softirq);
+    uint64_t own_ns =
+        seen->own_credit_ns + ((uint64_t)(more_own > 0 ? more_own : 0) << WAIT_UNIT_SHIFT);
+
+    if (seen->all_ns) {
+        seen->due_ns += growth(own_ns, more_ns);
+        seen->own_credit_ns = min_u64(growth(more_ns, own_ns), MOST_OWN_CREDIT_NS);
+        seen->stolen_due_ns += more_stolen_ns;
+    }
+    seen->all_ns = all_ns;
+    seen->stolen_ns = stolen_ns;
+    seen->own_softirq = own_softirq;
+}
+
+/* It lies within the open run, and the kernel may have counted it as stolen too. */
+static void take_pause(struct runqueue *rq, uint64_t ns)
+{
+    rq->interruptions.stolen_due_ns =
+        max_u64(rq->interruptions.stolen_due_ns, min_u64(ns, rq->now_ns - rq->run_began_ns));
+}
+
+void runqueue_take_pauses(struct runqueue *rq, uint64_t paused_ns)
+{
+    take_pause(rq, growth(rq->interruptions.paused_ns, paused_ns));
+    rq->interruptions.paused_ns = max_u64(rq->interruptions.paused_ns, paused_ns);
+}
+
+/* Ticks, and interrupts that wake a task, are part of any host's ordinary day. */
+static void guess(struct runqueue *rq, const struct survey_result *survey)
+{
+    struct interruptions *seen = &rq->interruptions;
+    uint32_t timers = survey->cpu.counts.timers - seen->counts.timers;
+    uint32_t devices = survey->cpu.counts.devices - seen->counts.devices;
+    uint64_t ordinary =
+        rq->switches - seen->switches + (rq->now_ns - rq->opened_ns) / SHORTEST_TICK_NS;
+    uint64_t softirq_ns = min_u64(growth(seen->proc_softirq_ns, survey->softirq_ns),
+                                  devices * MOST_SOFTIRQ_PER_DEVICE_NS);
+
+    seen->guessed_irq_ns =
+        max_u64(growth(ordinary, (uint64_t)timers + devices) * GUESSED_IRQ_NS, softirq_ns);
+    seen->guessed_stolen_ns = growth(seen->proc_stolen_ns, survey->stolen_ns);
+}
+
+void runqueue_survey_interruptions(struct runqueue *rq, const struct survey_result *survey)
+{
+    struct interruptions *seen = &rq->interruptions;
+    const struct surveyed_cpu *cpu = &survey->cpu;
+    uint64_t silent_ns = rq->now_ns - cpu->clock_ns;
+
+    runqueue_take_interruptions(rq, cpu->interrupted_ns, cpu->stolen_ns,
+                                (uint32_t)(cpu->counts.own_softirq_ns >> WAIT_UNIT_SHIFT));
+    runqueue_take_pauses(rq, cpu->counts.paused_ns);
+    /* A busy CPU's tick moves its clock, so this one has not come back from a pause yet. */
+    if (silent_ns >= LEAST_PAUSE_NS && !rq->is_tickless && !(survey->runner.seen.flags & TASK_IDLE))
+        take_pause(rq, silent_ns);
+    if (seen->has_counts)
+        guess(rq, survey);
+    seen->has_counts = true;
+    seen->counts = cpu->counts;
+    seen->irq_ns = cpu->irq_ns;
+    seen->switches = rq->switches;
+    seen->proc_softirq_ns = survey->softirq_ns;
+    seen->proc_stolen_ns = survey->stolen_ns;
+}
+
+void runqueue_pass_on_doubts(struct runqueue *rq, unsigned knowledge)
+{
+    struct interruptions *seen = &rq->interruptions;
+    uint64_t span_ns = rq->now_ns - rq->opened_ns;
+    uint64_t guessed_ns = (knowledge & KNOWS_IRQ_TIME ? 0 : seen->guessed_irq_ns) +
+                          (knowledge & KNOWS_STEAL_TIME ? 0 : seen->guessed_stolen_ns);
+
+    INDEX_FOR_EACH (cell, &rq->claims) {
+        struct claim *claim = cell->pointer;
+
+        claim_note_loss(rq, claim);
+        if (guessed_ns > span_ns / NEGLIGIBLE_GUESS_DIVISOR)
+            claim->account->row.unaccounted_ns +=
+                scale_u64(claim->run_ns, min_u64(guessed_ns, span_ns), span_ns);
+        claim->run_ns = 0;
+    }
+    seen->guessed_irq_ns = seen->guessed_stolen_ns = 0;
+}
