@@ -38,7 +38,8 @@ spec:
           resources:
             # No CPU limit: a throttled recorder loses records just when the node is busy.
             requests:
-              cpu: 100m
+              # The request is its weight: what it gets while other pods fill the node.
+              cpu: 250m
               memory: 64Mi
             limits:
               memory: 512Mi

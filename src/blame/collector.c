@@ -150,6 +150,9 @@ static int64_t survey_cpus(struct collector *collector)
     uint64_t now_ns =
         surveyor_read_runners(&collector->surveyor, surveys, reducer->cpu_count, &wall_ns);
 
+    /* Not even our own CPU could be read. */
+    if (now_ns <= reducer->cut_ns)
+        now_ns = reducer->cut_ns + (clock_monotonic_ns() - collector->cut_ns);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         surveyor_read_queue(&collector->surveyor, &collector->log, cpu, &surveys[cpu]);
     if (!collector->cut_ns && collector->tracer.shape.parks_tasks)

@@ -128,10 +128,14 @@ void reducer_take_survey(struct reducer *reducer, uint32_t cpu, struct survey_re
 {
     struct runqueue *rq = &reducer->runqueues[cpu];
 
-    if (survey->has_runner)
+    if (survey->has_runner) {
         runqueue_take_survey(rq, survey, now_ns);
-    else if (survey->was_read) /* so it exists, and whoever is starved on it goes unseen */
-        runqueue_lose(rq, now_ns - min_u64(reducer->cut_ns, now_ns));
+    } else if (survey->was_read) {
+        /* So it exists, and whoever is starved on it goes unseen. */
+        rq->now_ns = max_u64(rq->now_ns, now_ns);
+        runqueue_lose(rq, rq->now_ns - min_u64(reducer->cut_ns, rq->now_ns));
+        runqueue_take_missed(rq, rq->runner, rq->now_ns);
+    }
 }
 
 /* A kernel may be built to account for either, and not do so. */

@@ -19,6 +19,7 @@
 
 /* A recorder holds many seconds at once, so each may name fewer than a single answer does. */
 #define PAIRS_PER_SECOND 65536
+#define MOST_CUTS_PUT_OFF 8
 
 struct session {
     struct collector *collector;
@@ -49,12 +50,19 @@ static int collect(struct session *session, uint64_t duration_ns, struct error *
     struct rhythm rhythm = {.interval_ns = NS_PER_S, .duration_ns = duration_ns};
 
     rhythm_start(&rhythm, clock_monotonic_ns());
-    for (;;) {
+    for (int put_off = 0;;) {
         int stop = collect_until(session, rhythm.deadline_ns, error);
-        collector_set_sample(session->collector, monitor_sample(session->monitor));
-        struct interval *interval =
-            stop < 0 ? NULL : collector_cut(session->collector, CUT_PATIENCE_NS, error);
 
+        if (stop < 0)
+            return -1;
+        /* Short of CPU, another cut would only take it from the thread that reports the last. */
+        if (!stop && monitor_is_behind(session->monitor) && put_off++ < MOST_CUTS_PUT_OFF &&
+            rhythm_advance(&rhythm, clock_monotonic_ns()))
+            continue;
+        put_off = 0;
+        collector_set_sample(session->collector, monitor_sample(session->monitor));
+
+        struct interval *interval = collector_cut(session->collector, CUT_PATIENCE_NS, error);
         if (!interval)
             return -1;
         monitor_add(session->monitor, interval);

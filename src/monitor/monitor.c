@@ -26,6 +26,7 @@ struct monitor {
     struct queue intervals;
     pthread_t thread;
     _Atomic uint64_t dropped_intervals;
+    atomic_int unfinished_intervals;
     _Atomic double sample;
     atomic_bool reload_wanted;
     atomic_bool stopping;
@@ -214,8 +215,10 @@ static bool take_queued(struct monitor *monitor)
     queue_await(&monitor->intervals);
     bool last = monitor->stopping;
 
-    for (struct interval *interval; (interval = queue_take(&monitor->intervals));)
+    for (struct interval *interval; (interval = queue_take(&monitor->intervals));) {
         take_interval(monitor, interval);
+        monitor->unfinished_intervals--;
+    }
     if (atomic_exchange(&monitor->reload_wanted, false))
         reload(monitor);
     if (!last)
@@ -296,10 +299,17 @@ struct monitor *monitor_open(struct record_settings *settings, struct error *err
 
 void monitor_add(struct monitor *monitor, struct interval *interval)
 {
-    if (queue_add(&monitor->intervals, interval, interval_bytes(interval)))
+    if (queue_add(&monitor->intervals, interval, interval_bytes(interval))) {
+        monitor->unfinished_intervals++;
         return;
+    }
     monitor->dropped_intervals++;
     interval_free(interval);
+}
+
+bool monitor_is_behind(const struct monitor *monitor)
+{
+    return monitor->unfinished_intervals > 0;
 }
 
 void monitor_reload(struct monitor *monitor)

@@ -16,6 +16,7 @@ struct monitor *monitor_open(struct record_settings *settings, struct error *err
 
 /* Takes the interval. */
 void monitor_add(struct monitor *monitor, struct interval *interval);
+bool monitor_is_behind(const struct monitor *monitor);
 /* Asks for the configuration file to be read again. The outcome goes to stderr and to metrics. */
 void monitor_reload(struct monitor *monitor);
 /* The keep probability that the settings now ask for. */

@@ -343,7 +343,7 @@ def kernel_workers(s):
 
 @scenario
 def interrupts(s):
-    """`host` where the kernel accounts for their time; elsewhere nobody may be accused."""
+    """`host` where the kernel accounts for their time; elsewhere neither cleared nor accused."""
     s.guest_only = True
     s.load("victim", cpus=0, interrupt_us=s.vary(100))
     s.load("innocent", cpus=1)
@@ -451,6 +451,13 @@ def moved_to_and_fro_while_waiting(s):
 def moved_behind_a_sleeping_leader(s):
     """The kernel reports the move of a whole process by its first thread alone."""
     move_out_a_waiter(s, 1, idle_leader=True, threads=3)
+    s.load("hog", cpus=0, weight=1000)
+
+
+@scenario
+def moved_behind_a_hundred_sleepers(s):
+    """More threads than one hook can look at."""
+    move_out_a_waiter(s, 1, idle_leader=True, idle_threads=100)
     s.load("hog", cpus=0, weight=1000)
 
 

@@ -87,7 +87,7 @@ class Judge:
             truth = self.truth[party]
             near = self.verdicts(party, truth, margin=1.15)
             if label.reason == "irq" and not self.evidence.accounts_interrupts:
-                label = replace(label, verdict="healthy", reason=None, check=lambda row: (
+                label = replace(label, verdict="unknown", reason="unaccounted", check=lambda row: (
                     row["interrupted_ns"] is not None and "interrupt time is not null"))
             if label.verdict == "unknown":
                 near = ["unknown" if verdict == "healthy" else verdict for verdict in near]

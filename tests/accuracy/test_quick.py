@@ -13,10 +13,11 @@ QUICK = {
     "host": ["small_hog_beside_a_big_one", "sleeper_behind_a_hog", "own_threads",
              "quota_on_the_grandparent", "sibling_spends_the_quota", "real_time_task",
              "process_in_the_root_group", "short_life_and_reused_id", "migrating_between_two_hogs",
-             "moving_between_cgroups", "moved_behind_a_sleeping_leader",
+             "moving_between_cgroups", "moved_behind_a_hundred_sleepers",
              "starved_while_others_come_and_go", "taking_turns"],
     "5.10": ["sibling_spends_the_quota", "service_without_a_cpu_group", "kernel_thread"],
-    "6.1": ["quota_on_the_parent", "migrating_away_from_a_hog", "virtual_cpus_of_one_machine"],
+    "6.1": ["quota_on_the_parent", "migrating_away_from_a_hog", "virtual_cpus_of_one_machine",
+            "interrupts"],
     "6.12": ["own_quota_beside_a_hog", "sleeper_behind_a_hog", "cpu_hotplug"],
 }
 
@@ -30,12 +31,9 @@ class LabelledSet:
         outcomes = trial(place, self.kernel, [build(SCENARIOS[name], seed=1) for name in names])
         for name, outcome in outcomes.items():
             with self.subTest(name):
-                if isinstance(outcome, Spoiled):
-                    self.skipTest(f"the machine was too busy to plant it: {outcome}")
+                self.assertNotIsInstance(outcome, Spoiled, "it could not be planted and scored")
                 self.assertEqual([f"{source} {fault}" for source in objects_of(self.kernel)
                                   for fault in outcome[source].faults], [])
-        spoiled = [name for name, outcome in outcomes.items() if isinstance(outcome, Spoiled)]
-        self.assertLess(len(spoiled), len(outcomes), "not one scenario could be planted")
 
 
 @unittest.skipUnless(selected("host"), "ONLY_KERNELS leaves this machine out")

@@ -5,7 +5,7 @@ from . import runs
 from .evidence import Evidence, Spoiled
 from .score import judge
 
-ATTEMPTS = 3
+ATTEMPTS = 5
 
 
 def evaluate(place, scene, objects, judge=judge):

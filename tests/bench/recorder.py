@@ -16,6 +16,7 @@ from harness.monitoring import Page, Receiver, get, said, served_port, until  # 
 
 SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 30
 SCRAPE_SECONDS = 15
+SPINNERS = 1400
 
 
 def drain(journal):
@@ -103,6 +104,11 @@ def main():
                   seconds=min(600, SECONDS + 20)) as load:
             live("live: 84 workloads")
             load.stop(15)
+    with Cgroups() as cgroups:
+        for number in range(SPINNERS):
+            cgroups.create(str(number))
+        with Load(spread=cgroups.top, count=SPINNERS, seconds=min(600, SECONDS + 20)):
+            live(f"live: {SPINNERS} spinning workloads")
     fed(84, 83)
     fed(1024, 30)
     churn()

@@ -21,8 +21,8 @@ ERRORS = {
     "ENOSPC": "write writev pwrite64 mkdir mkdirat renameat fsync fdatasync fchmod ftruncate",
     "EAGAIN": "clone fork",
     "ENOMEM": "bpf mmap mremap mprotect stat lstat fstat newfstatat statfs fstatfs access poll "
-              "ppoll epoll_ctl prctl flock bind listen setsockopt sendto sched_setaffinity "
-              "seccomp capset",
+              "ppoll epoll_ctl prctl setitimer flock bind listen setsockopt sendto "
+              "sched_setaffinity seccomp capset",
 }
 ERROR_OF = {call: error for error, calls in ERRORS.items() for call in calls.split()}
 

@@ -499,3 +499,54 @@ TEST(malformed_records_are_survived)
     encoder_free(&original);
     made_host_free(&host);
 }
+
+TEST(a_doubt_stays_with_its_own_second_and_workload)
+{
+    struct made_host host = {"node", THREE_O_CLOCK, .workloads = 100};
+    struct recorder *recorder = start((struct recording_budget){0});
+
+    for (unsigned second = 0; second < 600; second++) {
+        struct interval *interval = made_host_second(&host, second);
+
+        interval->knowledge |= KNOWS_WHOSE_LOSS;
+        if (second == 595) {
+            interval->losses[LOSS_NS] = interval->rows[10].unseen_ns = 20 * NS_PER_MS;
+            interval->rows[11].unaccounted_ns = interval->rows[11].run_ns + 20 * NS_PER_MS;
+        }
+        CHECK_EQUAL(recorder_add_interval(recorder, interval, &error), 0);
+        interval_free(interval);
+    }
+    CHECK_EQUAL(recorder_close(recorder, &error), 0);
+    list_files();
+    for (unsigned second = 594; second <= 595; second++) {
+        struct account account = read_back(&host, second, second + 1);
+        unsigned reasons[REASON_COUNT] = {0};
+
+        for (size_t i = 0; i < account.interval->row_count; i++)
+            reasons[verdict_of(account.interval, &account.interval->rows[i], &DEFAULT_THRESHOLDS)
+                        .reason]++;
+        CHECK_EQUAL(reasons[REASON_LOSS], second == 595);
+        CHECK_EQUAL(reasons[REASON_UNACCOUNTED], second == 595);
+        account_free(&account);
+    }
+    made_host_free(&host);
+}
+
+TEST(the_idle_class_is_kept_and_an_identity_without_it_still_reads)
+{
+    const struct cpu_settings levels[] = {{.is_idle = true}, {.weight = 100}};
+    struct encoder out = {0};
+
+    identity_encode(&out, &(struct identity){.labels[LABEL_NAME] = "batch",
+                                             .levels = levels,
+                                             .level_count = COUNT_OF(levels)});
+    for (size_t left_off = 0; left_off <= COUNT_OF(levels); left_off += COUNT_OF(levels)) {
+        struct decoder in = decoder_of(out.bytes, out.size - left_off);
+        const struct identity *identity = identity_decode(&in);
+
+        CHECK_EQUAL(identity_is_idle_class(identity), !left_off);
+        CHECK_EQUAL(identity_weight(identity), 100);
+        identity_release(identity);
+    }
+    encoder_free(&out);
+}

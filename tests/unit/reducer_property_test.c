@@ -189,7 +189,7 @@ TEST(fifty_thousand_cgroups_leave_nothing_behind)
         cut();
     CHECK_EQUAL(reducer->directory.cpu_tree.nodes.count, 2);
     CHECK_EQUAL(reducer->directory.groups.count, 1);
-    CHECK_EQUAL(reducer->ledger.accounts.count, 4);
+    CHECK_EQUAL(reducer->ledger.accounts.count, 6);
     CHECK_EQUAL(reducer->ledger.retired_count, 50000);
     finish();
 }

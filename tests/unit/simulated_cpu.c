@@ -271,6 +271,8 @@ void simulated_survey(struct simulated_cpu *cpu, struct reducer *reducer)
         .cpu = {.clock_ns = cpu->now_ns,
                 .switched_ns = cpu->switched_ns,
                 .moved_ns = cpu->moved_ns,
+                .irq_ns = cpu->irq_ns,
+                .counts = cpu->counts,
                 .online = 1},
         .runner = {.seen = simulated_sighting(cpu, cpu->runner),
                    .tgid = cpu->runner == NOBODY ? 0 : FIRST_TGID + cpu->runner},

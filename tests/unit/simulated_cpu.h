@@ -33,6 +33,8 @@ struct simulated_cpu {
     struct simulated_group groups[SIMULATED_GROUPS];
     struct truth truth[TRUE_GROUPS];
     struct sighting logged_runner;
+    struct interrupt_counts counts;
+    uint64_t irq_ns;
 
     union batch *batches; /* not yet delivered; the last is open */
     size_t batch_count, batch_capacity;
