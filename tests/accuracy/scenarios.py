@@ -458,7 +458,7 @@ def moved_behind_a_sleeping_leader(s):
 def moved_behind_a_hundred_sleepers(s):
     """More threads than one hook can look at."""
     move_out_a_waiter(s, 1, idle_leader=True, idle_threads=100)
-    s.load("hog", cpus=0, weight=1000)
+    s.load("hog", cpus=0, weight=1000, delay=0.05)
 
 
 @scenario

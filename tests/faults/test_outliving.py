@@ -4,7 +4,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import BINARY, Cgroups, Load, Process, require_root, run
+from harness import BINARY, Cgroups, Load, Process, require_root, run, workload
 
 
 class Outliving(unittest.TestCase):
@@ -28,6 +28,18 @@ class Outliving(unittest.TestCase):
         self.assertTrue([call for call in calls if re.search(r"UPDATE_ELEM.*INJECTED", call)])
         self.assertEqual(result.returncode, 0, result.stderr)
         self.assertIn("went unseen", result.stderr)
+
+    def test_terms_fit_their_interval_wherever_it_is_held_up(self):
+        with Cgroups() as cgroups, Load(cgroup=(spinner := cgroups.create("spinner")), seconds=30):
+            _, calls = self.calls(["--json", "-d", "0.1s"])
+            result, _ = self.calls(["--json", "0.05", "12"],
+                                   f"--inject=bpf:delay_enter=100ms:when={len(calls)}+7")
+        intervals = result.json()
+        self.assertGreater(max(interval["interval_ns"] for interval in intervals), 100e6)
+        for interval in intervals:
+            row = workload(interval, spinner)
+            self.assertAlmostEqual(row["run_ns"] + row["external_ns"], interval["interval_ns"],
+                                   delta=10e6)
 
     def test_the_4_18_object_stands_in_when_the_verifier_refuses_the_other(self):
         if "5.10, chosen" not in run("check").stdout:

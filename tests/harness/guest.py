@@ -158,7 +158,7 @@ def qemu_command(kernel, initramfs, append="", cpus=2, memory_mib=1024):
 
 
 def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, timeout=180,
-         append=""):
+         append="", unstable_tsc=False):
     """Runs a shell script in /out of a new guest, and returns a Guest.
 
     The script has library.sh, and $BTF to pass to schedblame. `cgroups` is v1, hybrid, v2 or
@@ -169,6 +169,9 @@ def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, time
         initramfs, outbox, console = (Path(name, file) for file in ("initrd", "outbox", "console"))
         settings = f"cgroups={cgroups} limit={int(timeout)} {append}"
         command = qemu_command(kernel, initramfs, settings, cpus, memory_mib)
+        if unstable_tsc:  # the kernel trusts no TSCs of this make to agree, unless told to
+            command = [str(word).replace(" tsc=reliable", "").replace("Nehalem", "max")
+                       for word in command]
         initramfs.write_bytes(_initramfs(kernel, script, files))
         command += [
             "-serial", f"file:{console}",

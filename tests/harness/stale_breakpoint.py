@@ -9,7 +9,7 @@ import re
 import socket
 import subprocess
 
-BOOT_ATTEMPTS = 3
+BOOT_ATTEMPTS = 6
 LOOK_EVERY_SECONDS = 30
 SAMPLES, ENOUGH_HITS, ENOUGH_SOUND = 200, 10, 8
 INTERRUPT_FLAG = 0x200

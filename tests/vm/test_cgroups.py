@@ -88,7 +88,7 @@ class Cgroups:
                 self.assertLess(blame_ns(row, "/pod/hog"), 50e6)
 
     def test_in_why_too(self):
-        *waits, _ = self.guest.command("why").json()
+        waits = self.guest.command("why").json()
         named = {party["cgroup"] for wait in waits[-20:] for party in wait["ran"]}
         self.assertIn("/renamed/hog", named)
         self.assertNotIn("/pod/hog", named)

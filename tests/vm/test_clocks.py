@@ -30,7 +30,8 @@ SCRIPT = f"""
         load --cgroup $CG/$name --cpus 0 --seconds 200 &
     done
     start_watching stunned --json -d 60s
-    start_watching why why --json --summary --cgroup /a --cgroup /b
+    start_watching why why --json --cgroup /a --cgroup /b
+    until [ -s why.stdout ]; do sleep 0.1; done
     ask_host stun {STUN_NS / 1e9}
     sleep 2.8
     stop_watching stunned
@@ -70,6 +71,6 @@ class Clocks:
             self.assertEqual((row["verdict"], row.get("reason")), ("host", "stolen"))
 
     def test_nor_by_why(self):
-        summary = self.guest.command("why").json()[-1]
-        ran = {party["name"]: party["ns"] for party in summary["ran"]}
-        self.assertAlmostEqual(ran.get("hypervisor", 0), STUN_NS, delta=0.15 * STUN_NS, msg=ran)
+        longest = max(self.guest.command("why").json(), key=lambda wait: wait["total_ns"])
+        self.assertEqual(longest["ran"][0].get("handler"), "hypervisor")
+        self.assertAlmostEqual(longest["ran"][0]["ns"], STUN_NS, delta=0.15 * STUN_NS)

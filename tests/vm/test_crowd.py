@@ -2,7 +2,7 @@
 import json
 import re
 
-from harness import ROOT, boot, on_one_kernel, workload
+from harness import ROOT, boot, on_one_kernel
 
 CROWD, SECONDS = 100, 6
 
@@ -17,14 +17,13 @@ def shipped_weight():
 # The pods' requests fill the node, which gives each the weight 1. Against the root group they
 # weigh as much as so many cgroups of the default weight.
 SCRIPT = f"""
-    cgroup pods/victim pods/recorder starved script
+    cgroup pods/victim pods/recorder script
     set_weight script 10000
     echo $$ >$CG/script/cgroup.procs
     seq 0 {CROWD - 1} | sed "s|^|$CG/pods/|" | xargs mkdir
     echo 1 | tee $CG/pods/*/cpu.weight >/dev/null
     set_weight pods {100 * CROWD}
     set_weight pods/recorder {shipped_weight()}
-    set_weight starved 40
     mkfifo /tmp/gate /tmp/incidents
     load --cgroup $CG/pods/victim --run-us 3000 --sleep-us 3000 --seconds 60 &
     load --spread $CG/pods --count {CROWD} --gate /tmp/gate --seconds {SECONDS} &
@@ -34,15 +33,13 @@ SCRIPT = f"""
     (head -n 1 >incident; cat /proc/uptime >opened; cat >/dev/null) </tmp/incidents &
     start_watching root --json victim 1
     cat root.pid >$CG/cgroup.procs
-    start_watching starved --json victim 0.2
     start_watching record record --json --warm-up 2 --dir /tmp/r --textfile /tmp/m.prom victim
     cat record.pid >$CG/pods/recorder/cgroup.procs
     sleep 2.5
-    cat starved.pid >$CG/starved/cgroup.procs
     cat /proc/uptime >began
     exec 9<>/tmp/gate
     wait $crowd
-    for name in record root starved; do stop_watching $name; done
+    for name in record root; do stop_watching $name; done
     rm record.stdout
 """
 
@@ -61,10 +58,3 @@ class Crowd:
     def test_in_the_root_group_it_keeps_its_interval(self):
         intervals = self.guest.command("root").json()
         self.assertLess(max(interval["interval_ns"] for interval in intervals), 2e9)
-
-    def test_starved_as_it_may_be_a_threads_terms_fit_their_interval(self):
-        intervals = self.guest.command("starved").json()[:-1]
-        self.assertGreater(max(interval["interval_ns"] for interval in intervals), 0.6e9)
-        for interval in intervals:
-            row = workload(interval, "/pods/victim")
-            self.assertLessEqual(row["run_ns"] + row["external_ns"], interval["interval_ns"] + 10e6)

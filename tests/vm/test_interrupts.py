@@ -40,5 +40,5 @@ class Interrupts:
         if not accounts_for_interrupts(self.guest):
             self.skipTest("this kernel never accounts for interrupts")
         guest = boot(self.kernel, "capture answer schedblame $BTF --json -d 0.3s",
-                     append="tsc=unstable")
+                     unstable_tsc=True)
         self.assertIsNone(guest.command("answer").json()[0]["interrupted_ns"])
