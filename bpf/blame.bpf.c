@@ -98,8 +98,6 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         ran = sight_group_of_task(&log, prev_queue, now_ns);
         ran = watch_group(&log, ran, prev_queue, now_ns, true, prev);
         ran |= is_brief ? state->runner & FLAG(TASK_REALTIME) : realtime_flag(prev);
-    } else {
-        ran |= forced_idle_flag(TRUSTED, state, runqueue_of(&log, prev));
     }
     if (unlikely(state->running_task != (uint64_t)prev))
         log_missed_switch(&log, prev, ran, now_ns);
@@ -119,8 +117,10 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         }
         runs |= realtime_flag(next);
         wait = measure_wait(&log, next, now_ns, &runs);
+        if (ran & FLAG(TASK_IDLE) && was_forced_idle(state, runqueue_of(&log, prev), wait))
+            ran |= FLAG(TASK_FORCED_IDLE);
     } else {
-        begin_idling(state, runqueue_of(&log, prev));
+        begin_idling(TRUSTED, state, runqueue_of(&log, prev));
     }
     /* A survey reads these and the cursor in the opposite order, and so can tell a torn copy. */
     state->switched_ns = now_ns;

@@ -188,7 +188,7 @@ struct cpu_state {
 
     /* Written by the CPU itself, but for the last two, which are under its lock again. */
     struct interrupt_counts counts;
-    uint64_t timer_ns;
+    uint64_t executed_ns; /* when it was last known to */
     uint64_t sender, sent_ns;
     uint32_t softirq;
     uint32_t forced_idles; /* its core's, when it last went idle with nobody waiting */

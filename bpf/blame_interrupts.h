@@ -6,6 +6,9 @@
 #define INTERRUPT_CHECK_NS 200000
 #define INTERRUPT_REPORT_NS 50000
 #define NET_RX_SOFTIRQ 3
+/* From queueing a packet to its softirq. A longer time was not spent on that packet. */
+#define LONGEST_SEND_NS 100000
+#define LONGEST_WAKE_NS 500000
 
 enum softirq {
     SOFTIRQ_NONE,
@@ -21,6 +24,7 @@ INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
     if (likely(now_ns - state->interrupts_checked_ns < INTERRUPT_CHECK_NS))
         return;
     state->interrupts_checked_ns = now_ns;
+    state->executed_ns = monotonic_ns();
     uint64_t interrupted_ns = now_ns - READ(rq->clock_task);
     if (interrupted_ns - state->interrupted_ns >= INTERRUPT_REPORT_NS) {
         state->interrupted_ns = interrupted_ns;
@@ -33,21 +37,34 @@ INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
     }
 }
 
-/* For the idle task. While it idles, only this CPU of its core can begin a forced idle. */
-INLINE uint64_t forced_idle_flag(enum trust how, struct cpu_state *state, struct rq *rq)
+INLINE void begin_idling(enum trust how, struct cpu_state *state, struct rq *rq)
 {
     uint32_t count;
 
-    return rq_forced_idles(how, rq, &count) && count != state->forced_idles ? FLAG(TASK_FORCED_IDLE)
-                                                                            : 0;
+    if (rq_forced_idles(how, rq, &count))
+        state->forced_idles = count - (GET(how, rq->nr_running) != 0);
 }
 
-INLINE void begin_idling(struct cpu_state *state, struct rq *rq)
+/* Whether its core has begun a forced idle since this CPU went idle. */
+INLINE bool core_has_forced(enum trust how, struct cpu_state *state, struct rq *rq)
 {
     uint32_t count;
 
-    if (rq_forced_idles(TRUSTED, rq, &count))
-        state->forced_idles = count - (READ(rq->nr_running) != 0);
+    return rq_forced_idles(how, rq, &count) && count != state->forced_idles;
+}
+
+/* As the idle task leaves. A task that got the CPU at once has forced the sibling idle instead. */
+INLINE bool was_forced_idle(struct cpu_state *state, struct rq *rq, uint32_t wait)
+{
+    return core_has_forced(TRUSTED, state, rq) &&
+           (wait > LONGEST_WAKE_NS >> WAIT_UNIT_SHIFT || !rq_core_may_be_forcing(rq));
+}
+
+INLINE bool is_forced_idle(struct cpu_state *state)
+{
+    if (!state->forced_idles)
+        begin_idling(UNTRUSTED, state, (struct rq *)state->rq);
+    return core_has_forced(UNTRUSTED, state, (struct rq *)state->rq);
 }
 
 RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
@@ -58,8 +75,10 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
     if (!state)
         return 0;
     state->counts.timers++;
-    state->counts.paused_ns += timer_pause_ns(arguments, now_ns - state->timer_ns);
-    state->timer_ns = now_ns;
+    /* An idle CPU has no tick, so its silence proves nothing. */
+    if (state->running_task != state->idle_task)
+        state->counts.paused_ns += timer_pause_ns(arguments, now_ns - state->executed_ns);
+    state->executed_ns = now_ns;
     return 0;
 }
 
@@ -67,8 +86,10 @@ RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context __attribute__((unu
 {
     struct cpu_state *state = array_at(&cpus, this_cpu());
 
-    if (state)
-        state->counts.devices++;
+    if (!state)
+        return 0;
+    state->counts.devices++;
+    state->sender = 0;
     return 0;
 }
 
@@ -97,8 +118,12 @@ RAW_TRACEPOINT(softirq_entry) int on_softirq(uint64_t *arguments)
     state->softirq = SOFTIRQ_FOREIGN;
     if ((uint32_t)arguments[0] != NET_RX_SOFTIRQ)
         return 0;
-    if (state->sender == current_task())
+    if (state->sender == current_task()) {
+        uint64_t earliest_ns = monotonic_ns() - LONGEST_SEND_NS;
         state->softirq = SOFTIRQ_OWN;
+        if (state->sent_ns < earliest_ns)
+            state->sent_ns = earliest_ns;
+    }
     state->sender = 0;
     return 0;
 }

@@ -113,8 +113,7 @@ INLINE void survey_task(void *context, struct survey_state *asked, struct cpu_st
     if (found->tgid)
         describe_process(context, task, found->tgid);
     else
-        found->packed =
-            FLAG(TASK_IDLE) | forced_idle_flag(UNTRUSTED, state, (struct rq *)state->rq);
+        found->packed = FLAG(TASK_IDLE) | (is_forced_idle(state) ? FLAG(TASK_FORCED_IDLE) : 0);
     asked->has_task = 1;
 }
 

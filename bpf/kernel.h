@@ -156,6 +156,14 @@ INLINE bool rq_forced_idles(enum trust how, struct rq *rq, uint32_t *count)
     return true;
 }
 
+INLINE bool rq_core_may_be_forcing(struct rq *rq)
+{
+    if (!FIELD_EXISTS(rq->core_forceidle_count))
+        return true;
+    struct rq *core = PEEK(rq->core);
+    return PEEK(core->core_forceidle_count);
+}
+
 /*
  * Nothing else leads to any CPU's runqueue on every kernel, but each CPU has threads of its own.
  * Steps `*node`, at first 0, along the list of processes. NULL if one exited underfoot.

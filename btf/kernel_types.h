@@ -94,6 +94,7 @@ struct rq {
     unsigned int nr_running;
     struct rq *core;
     unsigned int core_enabled;
+    unsigned int core_forceidle_count;
     unsigned int core_forceidle_seq;
 };
 

@@ -110,7 +110,7 @@ static int lowest_first(const void *left, const void *right)
     return (difference > 0) - (difference < 0);
 }
 
-void map_drain(const struct map *map, rings_reader *reader, void *context)
+bool map_drain(const struct map *map, rings_reader *reader, void *context)
 {
     uint64_t *keys = NULL;
     size_t count = 0, capacity = 0;
@@ -119,7 +119,7 @@ void map_drain(const struct map *map, rings_reader *reader, void *context)
          count < map->shape.entries && map_next_key(map, count ? &key : NULL, &key) == 0;)
         *APPEND(keys, count, capacity) = key;
     if (!count)
-        return;
+        return false;
     void *value = allocate(1, map->shape.value_size);
     qsort(keys, count, sizeof(*keys), lowest_first);
     for (size_t i = 0; i < count; i++)
@@ -127,6 +127,7 @@ void map_drain(const struct map *map, rings_reader *reader, void *context)
             reader(context, -1, value, map->shape.value_size);
     free(value);
     free(keys);
+    return count == map->shape.entries;
 }
 
 const void *map_memory(struct map *map)

@@ -83,7 +83,7 @@ static void drain_rings(struct collector *collector)
     uint64_t dropped = rings_drain(collector->rings, take_record, collector);
     struct error ignored; /* what it does not find stays nameless, and is counted */
 
-    map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
+    dropped += map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
     reducer->ledger.losses[LOSS_RECORDS] += dropped;
     reducer->directory.met_strangers |= dropped > 0;

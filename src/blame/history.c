@@ -11,13 +11,13 @@ void history_restart(struct runqueue *rq)
 
 static const struct past_run *run_at(const struct runqueue *rq, uint64_t number)
 {
-    return &rq->history[number & rq->history_mask];
+    return &rq->history[number % HISTORY_RUNS];
 }
 
 /* The oldest whose end is still known. It only marks the start of the next. */
 static uint64_t oldest_run(const struct runqueue *rq)
 {
-    return rq->runs - min_u64(rq->runs, rq->history_mask);
+    return rq->runs - min_u64(rq->runs, HISTORY_RUNS - 1);
 }
 
 uint64_t history_wait_ns(const struct runqueue *rq, const struct claim *claim)

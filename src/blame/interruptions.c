@@ -3,8 +3,7 @@
 
 #include "bpf/pause.h"
 
-/* The kernel's total shows a softirq at the next update of its clock, which may be a check later.
- */
+/* A softirq shows in the kernel's total only at the next update of its clock. */
 #define MOST_OWN_CREDIT_NS NS_PER_MS
 
 #define SHORTEST_TICK_NS NS_PER_MS
@@ -18,6 +17,15 @@ static uint64_t growth(uint64_t before, uint64_t after)
     return after - min_u64(before, after);
 }
 
+/* What is left of `ns` once the credit has paid for it. */
+static uint64_t beyond(uint64_t *credit_ns, uint64_t ns)
+{
+    uint64_t paid_ns = min_u64(*credit_ns, ns);
+
+    *credit_ns -= paid_ns;
+    return ns - paid_ns;
+}
+
 void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t stolen_ns,
                                  uint32_t own_softirq)
 {
@@ -29,13 +37,12 @@ void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t 
     uint64_t more_stolen_ns = min_u64(all_ns - seen->all_ns, growth(seen->stolen_ns, stolen_ns));
     uint64_t more_ns = all_ns - seen->all_ns - more_stolen_ns;
     int32_t more_own = (int32_t)(own_softirq - seen->own_softirq);
-    uint64_t own_ns =
-        seen->own_credit_ns + ((uint64_t)(more_own > 0 ? more_own : 0) << WAIT_UNIT_SHIFT);
 
     if (seen->all_ns) {
-        seen->due_ns += growth(own_ns, more_ns);
-        seen->own_credit_ns = min_u64(growth(more_ns, own_ns), MOST_OWN_CREDIT_NS);
-        seen->stolen_due_ns += more_stolen_ns;
+        seen->own_credit_ns += (uint64_t)(more_own > 0 ? more_own : 0) << WAIT_UNIT_SHIFT;
+        seen->due_ns += beyond(&seen->own_credit_ns, more_ns);
+        seen->own_credit_ns = min_u64(seen->own_credit_ns, MOST_OWN_CREDIT_NS);
+        seen->stolen_due_ns += beyond(&seen->early_stolen_ns, more_stolen_ns);
     }
     seen->all_ns = all_ns;
     seen->stolen_ns = stolen_ns;
@@ -45,14 +52,19 @@ void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t 
 /* It lies within the open run, and the kernel may have counted it as stolen too. */
 static void take_pause(struct runqueue *rq, uint64_t ns)
 {
+    /* Without a tick, a timer that was set in the past looks the same. */
+    if (rq->is_tickless)
+        return;
     rq->interruptions.stolen_due_ns =
         max_u64(rq->interruptions.stolen_due_ns, min_u64(ns, rq->now_ns - rq->run_began_ns));
 }
 
 void runqueue_take_pauses(struct runqueue *rq, uint64_t paused_ns)
 {
-    take_pause(rq, growth(rq->interruptions.paused_ns, paused_ns));
-    rq->interruptions.paused_ns = max_u64(rq->interruptions.paused_ns, paused_ns);
+    struct interruptions *seen = &rq->interruptions;
+
+    take_pause(rq, beyond(&seen->early_pause_ns, growth(seen->paused_ns, paused_ns)));
+    seen->paused_ns = max_u64(seen->paused_ns, paused_ns);
 }
 
 /* Ticks, and interrupts that wake a task, are part of any host's ordinary day. */
@@ -81,8 +93,10 @@ void runqueue_survey_interruptions(struct runqueue *rq, const struct survey_resu
                                 (uint32_t)(cpu->counts.own_softirq_ns >> WAIT_UNIT_SHIFT));
     runqueue_take_pauses(rq, cpu->counts.paused_ns);
     /* A busy CPU's tick moves its clock, so this one has not come back from a pause yet. */
-    if (silent_ns >= LEAST_PAUSE_NS && !rq->is_tickless && !(survey->runner.seen.flags & TASK_IDLE))
-        take_pause(rq, silent_ns);
+    if (silent_ns < LEAST_PAUSE_NS || rq->is_tickless || survey->runner.seen.flags & TASK_IDLE)
+        silent_ns = 0;
+    take_pause(rq, silent_ns);
+    seen->early_pause_ns = seen->early_stolen_ns = silent_ns;
     if (seen->has_counts)
         guess(rq, survey);
     seen->has_counts = true;
@@ -107,6 +121,7 @@ void runqueue_pass_on_doubts(struct runqueue *rq, unsigned knowledge)
         if (guessed_ns > span_ns / NEGLIGIBLE_GUESS_DIVISOR)
             claim->account->row.unaccounted_ns +=
                 scale_u64(claim->run_ns, min_u64(guessed_ns, span_ns), span_ns);
+        claim->has_run = claim->run_ns != 0;
         claim->run_ns = 0;
     }
     seen->guessed_irq_ns = seen->guessed_stolen_ns = 0;

@@ -182,7 +182,8 @@ static bool has_row(const struct account *account)
     /* The units of a shared group have rows of their own, and its would repeat theirs. */
     return account->is_victim && (!account->hosts_units || account->hosts_strays) &&
            (account->run_ns || row->run_ns || account->culprits.count || row->throttled_ns ||
-            row->internal_ns || row->idle_wake_ns || row->blind_spots & BLIND_CAPACITY);
+            row->internal_ns || row->idle_wake_ns || row->unseen_ns ||
+            row->blind_spots & BLIND_CAPACITY);
 }
 
 static void add_row(struct draft *draft, const struct ledger *ledger, struct account *account)

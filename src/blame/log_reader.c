@@ -9,12 +9,12 @@ enum {
     MIN_KIB_PER_CPU = 128,
     MAX_KIB_PER_CPU = 2048,
     KIB_IN_ALL = 24576,
-    /* A new CPU gets the lowest free number. */
+    /* A CPU that is plugged in gets the lowest free number. */
     SPARE_CPUS = 8,
 };
 
 struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *online,
-                               uint32_t possible)
+                               const struct cpu_list *present, uint32_t possible)
 {
     uint64_t share_kib =
         min_u64(MAX_KIB_PER_CPU, max_u64(MIN_KIB_PER_CPU, KIB_IN_ALL / online->limit));
@@ -23,7 +23,7 @@ struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *onlin
 
     while (2 * (uint64_t)batches * sizeof(union batch) <= kib * 1024)
         batches *= 2;
-    return (struct log_shape){(uint32_t)min_u64(possible, online->limit + SPARE_CPUS),
+    return (struct log_shape){(uint32_t)min_u64(possible, present->limit + SPARE_CPUS),
                               (uint32_t)online->limit, batches};
 }
 

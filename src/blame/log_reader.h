@@ -18,9 +18,9 @@ struct log_reader {
     union batch copy;
 };
 
-/* `buffer_kib` is each online CPU's share; 0 chooses by their number. A few more may follow. */
+/* `buffer_kib` is each online CPU's share; 0 chooses by their number. Others get the least. */
 struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *online,
-                               uint32_t possible);
+                               const struct cpu_list *present, uint32_t possible);
 
 void log_reader_open(struct log_reader *reader, const struct object *object,
                      struct log_shape shape);

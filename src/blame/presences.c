@@ -157,8 +157,11 @@ static bool keep_claim(void *context, struct index_cell *cell)
     const struct runqueue *rq = context;
     struct claim *claim = cell->pointer;
 
-    /* One with no group remembers how far its finished waits have been charged. */
-    if (claim->position || claim->want || claim->groups[WANT_NOTHING] ||
+    /*
+     * One with no group remembers how far its finished waits have been charged. One that ran in
+     * the last interval may run unseen in this one.
+     */
+    if (claim->position || claim->want || claim->groups[WANT_NOTHING] || claim->has_run ||
         (claim->since_ns > rq->opened_ns && claim->account->identity->kind == KIND_HOST))
         return true;
     claim_note_loss(rq, claim);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 
 enum {
-    /* Each interval starts at the ring's beginning, so a quiet CPU never touches most of it. */
-    HISTORY_RUNS = 8192,
     DEFAULT_MAX_PAIRS = 1 << 19,
 };
 
@@ -28,7 +26,6 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
             .runner.flags = TASK_IDLE,
             .sample_weight = WEIGHT_ONE,
             .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
-            .history_mask = HISTORY_RUNS - 1,
             .ledger = &reducer->ledger,
             .directory = &reducer->directory,
             .parks_tasks = shape->parks_tasks,

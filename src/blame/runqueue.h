@@ -32,7 +32,7 @@ struct claim {
     uint32_t position;   /* among the waiters, plus 1; 0 if it is not one */
     uint16_t groups[WANT_COUNT];
     uint8_t want;
-    bool has_waited;
+    bool has_waited, has_run;
     uint32_t limiter;
     uint64_t stalled_ns;  /* when the current stall began */
     uint64_t released_ns; /* when the last one ended */
@@ -56,6 +56,9 @@ struct presence {
     struct throttle_reading reading;
 };
 
+/* Each interval starts at the ring's beginning, so a quiet CPU never touches most of it. */
+#define HISTORY_RUNS 8192
+
 struct past_run {
     uint64_t end_ns;
     culprit_key culprit;
@@ -76,6 +79,7 @@ struct interruptions {
     /* The kernel's and the tracer's totals, as last seen. */
     uint64_t all_ns, stolen_ns, irq_ns, paused_ns;
     uint32_t own_softirq;
+    uint64_t early_pause_ns, early_stolen_ns; /* a pause, charged before it shows in those */
     uint64_t own_credit_ns; /* of that, what has not shown in the kernel's total yet */
 
     /* As of the last survey. Then, by interval, guesses for a kernel that does not account. */
@@ -103,8 +107,8 @@ struct runqueue {
     struct claim **waiters;
     size_t waiter_count, waiter_capacity;
 
-    struct past_run *history; /* a ring, whose newest is at runs & history_mask */
-    uint64_t runs, history_mask;
+    struct past_run *history; /* a ring, whose newest is at runs % HISTORY_RUNS */
+    uint64_t runs;
     uint64_t idle_ns, busy_ns, lost_ns, switches;
 
     struct interruptions interruptions;
@@ -219,8 +223,8 @@ static inline void runqueue_note_arrival(struct runqueue *rq, uint64_t time_ns)
 
 static inline void history_add(struct runqueue *rq, culprit_key culprit, uint64_t end_ns)
 {
-    rq->runs += rq->history[rq->runs & rq->history_mask].culprit != culprit;
-    rq->history[rq->runs & rq->history_mask] = (struct past_run){end_ns, culprit};
+    rq->runs += rq->history[rq->runs % HISTORY_RUNS].culprit != culprit;
+    rq->history[rq->runs % HISTORY_RUNS] = (struct past_run){end_ns, culprit};
 }
 
 static inline void waiters_remove(struct runqueue *rq, struct claim *claim)

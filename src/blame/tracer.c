@@ -89,13 +89,13 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct collector_option
                       const struct cgroup_layout *layout, struct error *error)
 {
     struct kernel kernel;
-    struct cpu_list online;
+    struct cpu_list online, present;
     int possible = cpus_possible(error);
 
     if (possible < 0 || cpus_read("online", &online, error) ||
-        kernel_open(&kernel, &options->tracer, error))
+        cpus_read("present", &present, error) || kernel_open(&kernel, &options->tracer, error))
         return -1;
-    tracer->log = log_shape_for(options->buffer_kib, &online, (uint32_t)possible);
+    tracer->log = log_shape_for(options->buffer_kib, &online, &present, (uint32_t)possible);
     tracer->max_groups = options->max_groups;
     tracer->shape = (struct reducer_shape){.cpu_count = tracer->log.cpu_count,
                                            .max_pairs = options->max_pairs,

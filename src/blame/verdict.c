@@ -64,12 +64,16 @@ static uint64_t unseen_ns(const struct interval *interval, const struct row *row
                : interval->losses[LOSS_NS];
 }
 
-/* With a tenth unseen, of the host and of a CPU of its own, the rest is no basis for accusing. */
+/*
+ * A tenth of a CPU of its own went unseen. The rest is no basis for accusing if as much of the host
+ * did, or if more may have happened to it unseen than seen.
+ */
 static bool lost_too_much_to_accuse(const struct interval *interval, const struct row *row)
 {
     uint64_t mean_ns = interval->losses[LOSS_NS] / max_u64(interval->cpu_count, 1);
+    uint64_t own_ns = unseen_ns(interval, row), tenth_ns = interval->duration_ns / 10;
 
-    return min_u64(mean_ns, unseen_ns(interval, row)) > interval->duration_ns / 10;
+    return own_ns > tenth_ns && (mean_ns > tenth_ns || row->unseen_ns > row_harm_ns(row));
 }
 
 static bool is_steady_loss(const struct interval *interval, const struct row *row, uint64_t harm_ns,

@@ -125,9 +125,9 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
-    thread_claim_priority();
     confine_start(POLICY_BLAME, MAY(FALLBACK) | asked_for_host(&settings->collector,
                                                                &settings->question.selector));
+    thread_claim_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);
     if (!spool)

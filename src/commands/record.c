@@ -19,7 +19,7 @@
 
 /* A recorder holds many seconds at once, so each may name fewer than a single answer does. */
 #define PAIRS_PER_SECOND 65536
-#define MOST_CUTS_PUT_OFF 8
+#define MOST_CUTS_PUT_OFF 2
 
 struct session {
     struct collector *collector;
@@ -108,9 +108,9 @@ static int record(int argc, char **argv)
 
     if (status != OPTIONS_PARSED)
         return status;
-    thread_claim_priority();
     confine_start(POLICY_RECORD,
                   asked_for_host(&settings->collector, NULL) | asked_for_outputs(settings));
+    thread_claim_priority();
     if (signals_open(&error) < 0) {
         record_settings_free(settings);
         return print_error(&error);

@@ -91,9 +91,9 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
-    thread_claim_priority();
     confine_start(POLICY_TOP, MAY(FALLBACK) | asked_for_host(&settings->collector,
                                                              &settings->question.selector));
+    thread_claim_priority();
     if (screen_check(&error) < 0 || signals_open(&error) < 0)
         return print_error(&error);
 

@@ -200,8 +200,8 @@ static void confine(const struct settings *settings)
         confine_start(POLICY_WHY_REPLAY, files | asked_for_input(settings->replay_path));
         return;
     }
-    thread_claim_priority();
     confine_start(POLICY_WHY, files | asked_for_host(&settings->host, &settings->selector));
+    thread_claim_priority();
 }
 
 static int run_session(const struct settings *settings)

@@ -15,6 +15,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -102,6 +103,13 @@ const struct grant grants[GRANT_COUNT] = {
             WITH(seccomp, 0, SECCOMP_SET_MODE_FILTER)),
         PATHS(READS("/sys/kernel/btf/vmlinux"), READS("BTF"), READS("/proc/loadavg"),
               READS("/sys/kernel/security/lockdown")),
+    },
+    [GRANT_PRIORITY] = {
+        "priority", "keep its share of a crowded CPU", false,
+        CAPABILITIES(KEEP(CAP_SYS_NICE, "the lowest nice value")),
+        CALLS(
+            ONLY(getpriority, "its own", IS(0, PRIO_PROCESS), IS(1, 0))
+            ONLY(setpriority, "its own", IS(0, PRIO_PROCESS), IS(1, 0))),
     },
     [GRANT_HOST] = {
         "host", "follow this host's cgroups and CPUs, on several threads", true,

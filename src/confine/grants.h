@@ -10,6 +10,7 @@
 enum grant_id {
     GRANT_BASE,
     GRANT_LOAD,
+    GRANT_PRIORITY,
     GRANT_HOST,
     GRANT_TRACE,
     GRANT_FALLBACK,

@@ -17,7 +17,9 @@ extern const struct embedded embedded_selfcheck_418, embedded_blame_510, embedde
     ALWAYS(BASE), AT_START(LOAD, NULL), ALWAYS(HOST), ALWAYS(TRACE),   \
     WHEN(NAMES, "unless --names=paths"), WHEN(HOMES, "with --names=homes"), \
     WHEN(PROCESSES, processes_when)
-#define WATCHING TRACING("with -p, -t or --root"), WHEN(FALLBACK, "where BPF is refused")
+#define WATCHING                                                       \
+    TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),        \
+    WHEN(FALLBACK, "where BPF is refused")
 #define REPLAYING                                                      \
     ALWAYS(BASE), ALWAYS(REPLAY), WHEN(PROCESSES, "for a path below /proc"), \
     WHEN(CREATE, "with --html")
@@ -33,7 +35,7 @@ const struct policy policies[POLICY_COUNT] = {
     [POLICY_TOP] = {"top", CLAUSES(WATCHING, ALWAYS(TERMINAL)), WATCHERS},
     [POLICY_RECORD] = {
         "record",
-        CLAUSES(TRACING("with --root"),
+        CLAUSES(TRACING("with --root"), AT_START(PRIORITY, NULL),
                 WHEN(STORE, "with --dir, --textfile or --config"),
                 AT_START(BIND, "with --listen"),
                 WHEN(SERVE, "with --listen or --config"),
@@ -46,7 +48,8 @@ const struct policy policies[POLICY_COUNT] = {
     [POLICY_REPORT] = {"report", CLAUSES(REPLAYING), NO_TRACERS},
     [POLICY_WHY] = {
         "why",
-        CLAUSES(TRACING("with -p, -t or --root"), AT_START(CREATE, "with --html or --record")),
+        CLAUSES(TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),
+                AT_START(CREATE, "with --html or --record")),
         TRACERS({&embedded_why_510, NULL}, PID_LEVEL, LIVE_CHECK),
     },
     [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING), NO_TRACERS},

@@ -168,6 +168,7 @@ static bool is_own_doing(const struct detector *detector, const struct interval 
                          const struct row *row)
 {
     return row->culprit_count && usage_surged(&detector->usage, interval, row->party) &&
+           interval->parties[row->culprits[0].party].identity->key != KEY_SMALL_NEIGHBORS &&
            !usage_surged(&detector->usage, interval, row->culprits[0].party);
 }
 

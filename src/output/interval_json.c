@@ -66,7 +66,8 @@ static void write_culprits(struct json *json, const struct findings *findings,
         if (row->culprits[i].realtime)
             json_bool(json, "realtime", true);
         json_uint_or_null(json, "run_ns", party->run_ns,
-                          party->run_ns || party->identity->kind <= KIND_HOST);
+                          party->run_ns || (party->identity->kind <= KIND_HOST &&
+                                            party->identity->key != KEY_SMALL_NEIGHBORS));
         write_entitlement(json, findings, party);
         json_end_object(json);
     }

@@ -57,7 +57,7 @@ static struct accused accused_of(const struct findings *findings, const struct f
         if (!fits_verdict(findings, finding, culprit))
             continue;
         accused.all_ns += culprit->ns;
-        if (!accused.first) {
+        if (!accused.first && identity_at(findings, culprit->party)->key != KEY_SMALL_NEIGHBORS) {
             accused.first = identity_at(findings, culprit->party);
             accused.first_ns = culprit->ns;
         }
@@ -105,8 +105,11 @@ static void say_taken(FILE *out, const struct findings *findings, const struct f
             ns += row->culprits[i].ns;
     }
     say_spent(out, finding, ns,
-              stolen ? "held up by the hypervisor, which ran something outside this machine."
-                     : "held up by interrupts.");
+              !stolen ? "held up by interrupts."
+              : findings->interval->knowledge & KNOWS_STEAL_TIME
+                  ? "held up by the hypervisor, which ran something outside this machine."
+                  : "on a CPU that stood still: paused by a hypervisor or by firmware, or with "
+                    "interrupts off.");
 }
 
 static void say_forced_idle(FILE *out, const struct findings *findings,

@@ -172,7 +172,8 @@ static void read_existing(struct identity_list *existing, struct reader *reader,
     for (uint32_t number = FIRST_NAMED_NUMBER;
          number < reader_party_count(reader) && existing->count < MOST_EXISTING; number++) {
         const struct identity *identity = reader_identity(reader, number, until_ms);
-        bool listed = identity->kind != KIND_WORKLOAD || !selector_matches(selector, identity);
+        bool listed = identity->kind != KIND_WORKLOAD || identity->key == KEY_SMALL_NEIGHBORS ||
+                      !selector_matches(selector, identity);
 
         for (size_t i = 0; !listed && i < existing->count; i++)
             listed = existing->items[i]->key == identity->key;

@@ -59,7 +59,7 @@ def main():
         print(*scenes, sep="\n")
         return 0
     totals, by_scenario, faults = {}, defaultdict(dict), 0
-    for place in options.kernel or places:
+    for place in options.kernel or runs.usual_places():
         objects = runs.objects_of(places[place], options.object)
         if not objects:
             continue

@@ -14,6 +14,7 @@ RESULTS = BUILD / "accuracy"
 SECONDS_A_SCENE = 30
 # Every attach risks QEMU's stale breakpoint, after which the whole boot is repeated.
 SCENES_A_BOOT = 8
+LARGE = "x8"  # after a kernel's name: its guest with eight CPUs
 
 
 def layout(kernel):
@@ -23,7 +24,18 @@ def layout(kernel):
 
 def places():
     """Where scenarios can run, by name. None is this machine."""
-    return ({"host": None} if selected("host") else {}) | {k.name: k for k in kernels()}
+    guests = {kernel.name + size: kernel for size in ("", LARGE) for kernel in kernels()}
+    return ({"host": None} if selected("host") else {}) | guests
+
+
+def usual_places():
+    return [place for place in places() if not place.endswith(LARGE) or place == "6.12" + LARGE]
+
+
+def can_stage(place, scene):
+    if place == "host":
+        return not scene.guest_only
+    return not (place.endswith(LARGE) and scene.fills_two_cpus)
 
 
 def objects_of(kernel, wanted=None):
@@ -57,7 +69,8 @@ def _in_guest(kernel, script, directory, timeout):
         mount -t tracefs tracefs $TRACE
         printf %s $TOP >top
         . /stage.sh
-        {script}""", layout(kernel), {"/stage.sh": STAGE, "/bin/drain": DRAIN}, timeout=timeout)
+        {script}""", layout(kernel), {"/stage.sh": STAGE, "/bin/drain": DRAIN}, timeout=timeout,
+                 cpus=8 if directory.name.endswith(LARGE) else 2)
     for name, content in (guest.files | {"console": guest.console.encode()}).items():
         (directory / name).parent.mkdir(exist_ok=True)
         (directory / name).write_bytes(content)

@@ -270,7 +270,7 @@ def real_time_task(s):
 @scenario
 def deadline_task(s):
     """It cannot be pinned, so the victim is on both CPUs."""
-    s.guest_only = True  # and on a larger machine it would find an idle one
+    s.guest_only = s.fills_two_cpus = True
     s.load("victim", cpus=0)
     s.load("victim", cpus=1)
     s.load("control", deadline_us=4500, run_us=s.vary(3200), period_us=10_000)
@@ -280,7 +280,7 @@ def deadline_task(s):
 @scenario
 def deadline_task_over_its_budget(s):
     """Its own runtime stops it, and those who run meanwhile are not to blame."""
-    s.guest_only = True
+    s.guest_only = s.fills_two_cpus = True
     s.load("victim", cpus=0)
     s.load("victim", cpus=1)
     s.load("control", deadline_us=s.vary(3500), run_us=20_000, period_us=10_000)
@@ -489,8 +489,8 @@ def sleeping_in_debt(s):
 @scenario
 def cpu_hotplug(s):
     s.guest_only = True
-    s.load("victim", seconds=1.6)
-    s.load("hog", seconds=1.6)
+    s.load("victim", cpus="0,1", seconds=1.6)
+    s.load("hog", cpus="0,1", seconds=1.6)
     switch = "/sys/devices/system/cpu/cpu1/online"
     s.meanwhile += ["sleep 0.2", f"echo 0 >{switch}", f"sleep {s.vary(600) / 1000}",
                     f"echo 1 >{switch}"]

@@ -22,7 +22,7 @@ def trial(place, kernel, scenes, objects=None, judge=judge):
     A busy machine can spoil a run, which is then repeated. A wrong answer is never repeated.
     """
     objects = runs.objects_of(kernel, objects)
-    outcomes, pending = {}, [scene for scene in scenes if kernel or not scene.guest_only]
+    outcomes, pending = {}, [scene for scene in scenes if runs.can_stage(place, scene)]
     for _ in range(ATTEMPTS):
         if not pending:
             break

@@ -29,6 +29,9 @@ HARMLESS_IF = {
     "ioctl": "TIOCGWINSZ|TCGETS|TCSETS|PERF_EVENT_IOC",
     "prctl": "PR_[GS]ET_NAME|PR_GET_SECCOMP|PR_CAPBSET_DROP|PR_SET_NO_NEW_PRIVS",
     "prlimit64": "^0,",
+    "getpriority": "^PRIO_PROCESS, 0",
+    "setpriority": "^PRIO_PROCESS, 0,",
+    "setitimer": "^ITIMER_VIRTUAL",
     "kill": "SIGURG|, 0$",
     "tgkill": ", 0$",
 }
@@ -143,6 +146,8 @@ class Explained(unittest.TestCase):
                      if hook["kind"] == "tracepoint"]
             self.assertLessEqual(traced.hooks(), {hook["name"] for hook in hooks}, command)
             unused = {hook["name"] for hook in hooks if not hook["when"]} - traced.hooks()
+            if b"\0prev_irq_time\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+                unused -= {"netif_rx", "softirq_entry", "softirq_exit"}
             # That one follows chosen cgroups, and these runs chose a process.
             self.assertEqual(unused, {"cgroup_mkdir"} if command in ("why", "offcpu") else set())
 

@@ -114,23 +114,24 @@ TEST(so_is_a_wait_that_comes_to_light_two_thousand_runs_later)
     finish_all();
 }
 
-static uint64_t log_bytes(const char *online_cpus, uint32_t possible)
+static uint64_t log_bytes(const char *online_cpus, const char *present_cpus, uint32_t possible)
 {
-    struct cpu_list online;
+    struct cpu_list online, present;
 
-    CHECK(cpus_parse(online_cpus, &online));
-    struct log_shape shape = log_shape_for(0, &online, possible);
+    CHECK(cpus_parse(online_cpus, &online) && cpus_parse(present_cpus, &present));
+    struct log_shape shape = log_shape_for(0, &online, &present, possible);
     return log_place_of(shape.cpu_count, shape.roomy_cpus, shape.roomy_batches).first *
            sizeof(union batch);
 }
 
 TEST(the_log_follows_the_online_cpus)
 {
-    CHECK_EQUAL(log_bytes("0-1", 2), 4 << 20);
-    CHECK_EQUAL(log_bytes("0-1", 256), 5 << 20);
-    CHECK_EQUAL(log_bytes("0-5", 255), 13 << 20);
-    CHECK_EQUAL(log_bytes("0-63", 64), 16 << 20);
-    CHECK_EQUAL(log_bytes("0-255", 256), 32 << 20);
+    CHECK_EQUAL(log_bytes("0-1", "0-1", 2), 4 << 20);
+    CHECK_EQUAL(log_bytes("0-1", "0-1", 256), 5 << 20);
+    CHECK_EQUAL(log_bytes("0-5", "0-5", 255), 13 << 20);
+    CHECK_EQUAL(log_bytes("0-31", "0-63", 64), 20 << 20);
+    CHECK_EQUAL(log_bytes("0-63", "0-63", 64), 16 << 20);
+    CHECK_EQUAL(log_bytes("0-255", "0-255", 256), 32 << 20);
 }
 
 TEST(a_loss_is_held_against_those_who_used_that_cpu)
@@ -150,6 +151,41 @@ TEST(a_loss_is_held_against_those_who_used_that_cpu)
     /* As in a recording that does not say where. */
     interval->knowledge &= ~KNOWS_WHOSE_LOSS;
     CHECK_EQUAL(verdict_on("/g2").reason, REASON_LOSS);
+    finish_all();
+}
+
+TEST(also_against_one_who_shows_only_in_the_part_that_was_lost)
+{
+    begin_all(1, GROUPS);
+    start_running(cpus[0], 2);
+    pass_all(MS);
+    simulated_switch(cpus[0], true, NOBODY);
+    cut_all();
+    start_running(cpus[0], 0);
+    simulated_wake(cpus[0], 1);
+    for (int run = 1; run < 2000; run++) {
+        pass_all(MS / 2);
+        simulated_switch(cpus[0], false, run % 2);
+    }
+    simulated_deliver(cpus[0], reducer, 2);
+    cut_all();
+    CHECK_EQUAL(verdict_on("/g2").reason, REASON_LOSS);
+    finish_all();
+}
+
+TEST(a_pause_that_spans_a_cut_is_charged_once)
+{
+    begin_all(1, 1);
+    start_running(cpus[0], 0);
+    pass_all(1000 * MS);
+    cpus[0]->silent_ns = 900 * MS;
+    cut_all();
+    CHECK_EQUAL(row_of("/g0")->stolen_ns, 900 * MS);
+    pass_all(1000 * MS);
+    cpus[0]->silent_ns = 0;
+    cpus[0]->counts.paused_ns = 910 * MS;
+    cut_all();
+    CHECK_EQUAL(row_of("/g0")->stolen_ns, 10 * MS);
     finish_all();
 }
 

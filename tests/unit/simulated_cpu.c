@@ -268,7 +268,7 @@ void simulated_survey(struct simulated_cpu *cpu, struct reducer *reducer)
     struct survey_result survey = {
         .has_runner = true,
         .is_whole = true,
-        .cpu = {.clock_ns = cpu->now_ns,
+        .cpu = {.clock_ns = cpu->now_ns - cpu->silent_ns,
                 .switched_ns = cpu->switched_ns,
                 .moved_ns = cpu->moved_ns,
                 .irq_ns = cpu->irq_ns,

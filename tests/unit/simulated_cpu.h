@@ -35,6 +35,7 @@ struct simulated_cpu {
     struct sighting logged_runner;
     struct interrupt_counts counts;
     uint64_t irq_ns;
+    uint64_t silent_ns; /* for which a survey finds its clock to have stood */
 
     union batch *batches; /* not yet delivered; the last is open */
     size_t batch_count, batch_capacity;
