@@ -11,7 +11,7 @@ INSTALLED_MANUAL := share/man/man1/schedblame.1
 INSTALLED_DATA := release/systemd/schedblame.service:$(INSTALLED_UNIT) \
 	release/schedblame.1:$(INSTALLED_MANUAL) \
 	release/schedblame.bash:share/bash-completion/completions/schedblame \
-	$(foreach file,README.md LICENSE $(wildcard docs/*.md),$(file):share/doc/schedblame/$(file)) \
+	$(foreach file,README.md CHANGELOG.md LICENSE $(wildcard docs/*.md),$(file):share/doc/schedblame/$(file)) \
 	$(foreach file,release/schedblame.conf $(wildcard release/prometheus/* release/grafana/*),\
 		$(file):$(file:release/%=share/schedblame/%))
 

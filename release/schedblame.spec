@@ -47,5 +47,6 @@ fi
 %dir /usr/share/doc/schedblame
 %license /usr/share/doc/schedblame/LICENSE*
 %doc /usr/share/doc/schedblame/README.md
+%doc /usr/share/doc/schedblame/CHANGELOG.md
 %doc /usr/share/doc/schedblame/docs
 %doc /usr/share/man/man1/schedblame.1.gz

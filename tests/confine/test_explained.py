@@ -148,6 +148,8 @@ class Explained(unittest.TestCase):
             unused = {hook["name"] for hook in hooks if not hook["when"]} - traced.hooks()
             if b"\0prev_irq_time\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
                 unused -= {"netif_rx", "softirq_entry", "softirq_exit"}
+            if command == "why":
+                unused -= {"itimer_state"}  # for nohz_full CPUs
             # That one follows chosen cgroups, and these runs chose a process.
             self.assertEqual(unused, {"cgroup_mkdir"} if command in ("why", "offcpu") else set())
 
