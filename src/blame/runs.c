@@ -337,8 +337,23 @@ static void take_back_charges(struct runqueue *rq, const struct entry *entry,
         history_doubt(rq, presence->claim, sighted_ns);
 }
 
+/*
+ * Whether this same hook gives the CPU to a task that has waited since then, in a group that was
+ * not waiting. It has been moved there, and the move's tracepoint is still to fire.
+ */
+static bool runs_in_a_new_group(struct runqueue *rq, const struct entry *entry,
+                                const struct entry *end, uint64_t since_ns)
+{
+    while (entry < end && (entry->tag & TAG_KIND_MASK) != ENTRY_SWITCH)
+        entry++;
+    if (entry == end || entry->time_ns != rq->now_ns || !entry->seen[1].group)
+        return false;
+    return !presence_of(rq, entry->seen[1])->claim->want &&
+           (uint64_t)entry->wait << WAIT_UNIT_SHIFT >= rq->now_ns - since_ns;
+}
+
 /* A cgroup move empties a group with no hook, and the rereading may come some hooks later. */
-static void take_rereading(struct runqueue *rq, const struct entry *entry)
+static void take_rereading(struct runqueue *rq, const struct entry *entry, const struct entry *end)
 {
     struct sighting seen = entry->reread;
     struct presence *presence = presence_of(rq, seen);
@@ -346,19 +361,22 @@ static void take_rereading(struct runqueue *rq, const struct entry *entry)
     uint64_t sighted_ns = presence->sighted_ns;
 
     if (!seen.tasks && !seen.flags && presence->want == WANT_TURN &&
-        presence->arrivals != rq->arrivals)
+        entry->cause != REREAD_BACKSTOP && presence->arrivals != rq->arrivals &&
+        rq->arrived_ns >= sighted_ns)
         presence_clear(rq, presence, rq->arrived_ns);
     observe(rq, presence, seen, THROUGH_LIST);
-    if (was_wanting && presence->claim->want == WANT_NOTHING && entry->cause != REREAD_AT_HAND)
+    if (was_wanting && presence->claim->want == WANT_NOTHING && entry->cause != REREAD_AT_HAND &&
+        !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, end, sighted_ns)))
         take_back_charges(rq, entry, presence, sighted_ns);
 }
 
-OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry)
+OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry,
+                                 const struct entry *end)
 {
     switch (entry->tag & TAG_KIND_MASK) {
     case ENTRY_REREAD:
         if (entry->reread.group)
-            take_rereading(rq, entry);
+            take_rereading(rq, entry, end);
         break;
     case ENTRY_REGROUP:
         /* It was moved before it got the CPU, so its wait was the old group's. */
@@ -406,7 +424,7 @@ void runqueue_take_entries(struct runqueue *rq, const struct entry *entries, siz
         if (kind == ENTRY_SWITCH)
             take_switch(rq, entry);
         else if (UNLIKELY(kind != ENTRY_SEEN))
-            take_rare_entry(rq, entry);
+            take_rare_entry(rq, entry, entries + count);
         else if (entry->seen[0].group)
             observe(rq, presence_of(rq, entry->seen[0]), entry->seen[0], THROUGH_TASK);
     }

@@ -112,10 +112,14 @@ class Evidence:
             return
         for party, account in reference.accounts(self.replay, 0, self.events[-1].time_ns).items():
             allowed_ns = tolerance_ns(account.external_ns, len(account.waits), self.emulated)
-            if (party in self.scene.labels and reference.is_below(party, path)
-                    and account.external_ns > abs(error_ns) > max(allowed_ns, TRIFLE_NS)):
-                raise Spoiled(f"the reference is {error_ns} ns from the cpu.stat of {path}, "
-                              f"which is more than the E of {party} may be off")
+            if party not in self.scene.labels or not reference.is_below(party, path):
+                continue
+            # A lone thread's run_delay less cpu.stat is its E. In that difference, the drift of the
+            # trace's clock from the scheduler's cancels out.
+            off_ns = error_ns + self.reference_shortfall_ns(party)
+            if account.external_ns > abs(off_ns) > max(allowed_ns, TRIFLE_NS):
+                raise Spoiled(f"by the cpu.stat of {path}, the reference's E of {party} is "
+                              f"{off_ns} ns off")
 
     def waited_ns(self, load):
         """By the reference, in the time for which the load read its own run_delay."""

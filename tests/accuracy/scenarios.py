@@ -169,8 +169,8 @@ def mixed_mostly_limit(s):
 
 @scenario
 def mixed_mostly_neighbor(s):
-    s.load("victim", cpus=0, threads=2, quota_ms=40, period_ms=200)
-    s.load("hog", cpus=0, weight=s.vary(330))
+    s.load("victim", cpus=0, threads=2, quota_ms=36, period_ms=200)
+    s.load("hog", cpus=0, weight=s.vary(300))
     s.expect("victim", "neighbors", "hog")
 
 

@@ -207,6 +207,38 @@ TEST(time_on_an_idle_cpu_does_not_become_a_wait_behind_others)
     finish();
 }
 
+TEST(an_earlier_arrival_does_not_date_its_leaving)
+{
+    begin_behind_two_hogs();
+    struct sighting arrived = simulated_sighting(cpu, OTHER_HOG);
+    arrived.flags = SEEN_ARRIVED;
+    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {arrived}});
+    let_hogs_run();
+    cpu->groups[VICTIM].tasks = 0;
+    reread_victim();
+    cut();
+    check_blame(0, 0, 9 * MS);
+    finish();
+}
+
+TEST(a_waiter_that_gets_the_cpu_in_another_group_has_waited_until_then)
+{
+    begin(GROUPS, 1);
+    simulated_wake(cpu, HOG);
+    simulated_switch(cpu, false, HOG);
+    simulated_wake(cpu, VICTIM);
+    simulated_pass(cpu, 109 * MS);
+    cpu->groups[VICTIM].tasks = 0;
+    cpu->groups[OTHER_HOG].tasks = 1;
+    reread_victim();
+    log_switch(simulated_sighting(cpu, HOG), 1000 + HOG, simulated_sighting(cpu, OTHER_HOG),
+               109 * MS);
+    cpu->runner = OTHER_HOG;
+    cut();
+    check_blame(109 * MS, 0, 0);
+    finish();
+}
+
 TEST(what_it_waited_until_the_backstop_last_found_it_stands)
 {
     begin_behind_two_hogs();
