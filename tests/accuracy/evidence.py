@@ -117,6 +117,8 @@ class Evidence:
             # A lone thread's run_delay less cpu.stat is its E. In that difference, the drift of the
             # trace's clock from the scheduler's cancels out.
             off_ns = error_ns + self.reference_shortfall_ns(party)
+            # A group on an idle CPU may be released only once that has woken, and that is no E.
+            off_ns = max(off_ns, min(0, off_ns + account.idle_wake_ns))
             if account.external_ns > abs(off_ns) > max(allowed_ns, TRIFLE_NS):
                 raise Spoiled(f"by the cpu.stat of {path}, the reference's E of {party} is "
                               f"{off_ns} ns off")
