@@ -2,6 +2,7 @@
 """recorder.py [SECONDS]: the CPU and memory of `schedblame record` with every output on."""
 import contextlib
 import re
+import signal
 import socket
 import sys
 import tempfile
@@ -54,9 +55,9 @@ def scrape_for(process, seconds):
     return page, memory
 
 
-def print_row(name, used_ns, page, memory):
+def print_row(name, used_ns, page, memory, ending=""):
     print(f"| {name} | {used_ns / SECONDS / 1e7:.3f}% | {memory[0]:.1f} MiB | {memory[1]:.1f} MiB "
-          f"| {len(Page(page).samples)} |", flush=True)
+          f"| {len(Page(page).samples)} | {ending} |", flush=True)
 
 
 @contextlib.contextmanager
@@ -71,7 +72,9 @@ def live(name):
         before_ns = cpu_ns(process.pid)
         page, memory = scrape_for(process, SECONDS)
         time.sleep(0.5)
-        print_row(name, cpu_ns(process.pid) - before_ns, page, memory)
+        used_ns, signalled = cpu_ns(process.pid) - before_ns, time.monotonic()
+        process.stop(signal.SIGTERM)
+        print_row(name, used_ns, page, memory, f"{time.monotonic() - signalled:.1f} s")
 
 
 def fed(workloads, culprits):
@@ -95,7 +98,8 @@ def churn(seconds=10, rounds=5):
 
 
 def main():
-    print("| host | of one core | most resident | BPF maps | series |\n|---|---|---|---|---|")
+    print("| host | of one core | most resident | BPF maps | series | ends after SIGTERM |")
+    print("|---|---|---|---|---|---|")
     live("live: quiet")
     with Cgroups() as cgroups:
         for number in range(84):
