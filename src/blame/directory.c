@@ -57,9 +57,13 @@ static struct account *path_account(struct directory *directory, uint64_t seed,
     uint64_t key = hash_string(seed, kind == KIND_WORKLOAD ? "" : path);
     struct account *account = ledger_find(directory->ledger, key);
 
+    /* A task joins its unit before its CPU group, and may run in between. */
+    if (!account)
+        account = ledger_find(directory->ledger, hash_string(SEED_UNIT, path));
     if (!account)
         return ledger_add(directory->ledger, identity_from_path(key, kind, path), true);
-    if (!same_string(account->identity->labels[LABEL_CGROUP], path))
+    if (account->identity->key != key ||
+        !same_string(account->identity->labels[LABEL_CGROUP], path))
         account_rename(account, identity_from_path(key, kind, path));
     return account;
 }

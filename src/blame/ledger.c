@@ -23,6 +23,7 @@ static void take_identity(struct account *account, const struct identity *identi
     struct ledger *ledger = account->ledger;
 
     account->identity = identity;
+    index_put(&ledger->accounts, identity->key)->pointer = account;
     if (identity->labels[LABEL_CGROUP])
         *APPEND(ledger->appeared, ledger->appeared_count, ledger->appeared_capacity) =
             identity_hold(identity);
@@ -30,6 +31,7 @@ static void take_identity(struct account *account, const struct identity *identi
 
 void account_rename(struct account *account, const struct identity *identity)
 {
+    index_remove(&account->ledger->accounts, account->identity->key);
     identity_release(account->identity);
     take_identity(account, identity);
 }
@@ -41,7 +43,6 @@ struct account *ledger_add(struct ledger *ledger, const struct identity *identit
     account->ledger = ledger;
     account->is_victim = is_victim;
     take_identity(account, identity);
-    index_put(&ledger->accounts, identity->key)->pointer = account;
     return account;
 }
 

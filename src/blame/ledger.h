@@ -56,7 +56,7 @@ struct account *ledger_add(struct ledger *ledger, const struct identity *identit
 struct account *ledger_add_named(struct ledger *ledger, uint64_t key, enum party_kind kind,
                                  const char *name);
 
-/* Takes over the reference. The key stays the same. */
+/* Takes over the reference. No other account may have its key. */
 void account_rename(struct account *account, const struct identity *identity);
 
 /* Moves the sums into an interval and starts again. The caller fills in the time and the host. */

@@ -195,6 +195,24 @@ TEST(the_root_group_is_split_by_unit_then_by_name)
     finish();
 }
 
+TEST(a_unit_that_runs_before_it_joins_its_cpu_group_has_one_row)
+{
+    begin(1, 1);
+    tree_add(&reducer->directory.cpu_tree, UNIT_A, ROOT_INODE, "late");
+    simulated_process(reducer, 7, UNIT_A, "late", false);
+    log_switch(idle, 0, in_root, 0);
+    simulated_pass(cpu, MS);
+    log_switch(in_root, 7, idle, 0);
+    simulated_deliver(cpu, reducer, 0);
+    place(0, ROOT_INODE, "late");
+    start_running(0);
+    simulated_pass(cpu, 50 * MS);
+    cut();
+    CHECK_EQUAL(row_of("/late")->run_ns, 51 * MS);
+    CHECK_EQUAL(row_of("/late")->blind_spots, 0);
+    finish();
+}
+
 TEST(one_service_in_the_root_group_is_named_as_delaying_another)
 {
     begin(1, 1);
