@@ -53,8 +53,7 @@ sleeper=$!
 # Lockdown can only rise. Integrity mode is what Secure Boot brings on Debian.
 mount -t securityfs none /sys/kernel/security || true
 lockdown=/sys/kernel/security/lockdown
-[ ! -e $lockdown ] || echo integrity >$lockdown
-cat $lockdown >mode || true
+{ echo integrity >$lockdown && cat $lockdown; } >mode || true
 
 try why why -p $sleeper
 try offcpu offcpu -p $sleeper -d 60 --folded
@@ -79,7 +78,7 @@ capture report schedblame report recordings --json
 doom load_program
 [ ! -e /proc/sys/abi/vsyscall32 ] || doom i386
 
-if [ -e $lockdown ]; then
+if [ -s mode ]; then
     echo confidentiality >$lockdown
     capture locked_blame schedblame --json -d 0.2 $BTF
     capture locked_record schedblame record -d 1 $BTF

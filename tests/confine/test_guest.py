@@ -58,7 +58,7 @@ class Confined:
     def test_lockdown(self):
         """All of the above ran in integrity mode."""
         if not self.guest.text("mode"):
-            self.skipTest("this kernel has no lockdown file")
+            self.skipTest("this kernel has no lockdown that can be raised")
         self.assertIn("[integrity]", self.guest.text("mode"))
         for name in ("blame", "record", "why", "offcpu"):
             result = self.guest.command("locked_" + name)
