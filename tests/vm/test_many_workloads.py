@@ -21,7 +21,8 @@ SCRIPT = f"""
     load --cpus 1 --run-us 50 --sleep-us 3000 --gate /tmp/gate --seconds 200 &
     until [ $(cat $CG/crowd/*/cgroup.procs | wc -l) = {WORKLOADS} ]; do sleep 0.3; done
 
-    schedblame $BTF --object $EARLY --json 1 >early &
+    # At its own nice value, it would write faster than this script could count the lines.
+    sh -c 'renice -n 1 -p $$ && exec "$@"' - schedblame $BTF --object $EARLY --json 1 >early &
     early=$!
     schedblame $BTF --object $LATE --max-groups {SMALL_CAPACITY} --json -d 200s >small &
     small=$!

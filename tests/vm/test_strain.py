@@ -19,6 +19,8 @@ HARM = """
     cgroup quiet a b
     load --cgroup $CG/a --cpus 0 --threads 8 --seconds 60 &
     start_watching all --json -d 60s
+    cgroup made
+    for _ in 1 2 3; do load --cgroup $CG/made --seconds 0.05 >/dev/null; done
     grep perf_event_output $trace/trace >start.trace
     trace_for surveys 2
     stop_loads
