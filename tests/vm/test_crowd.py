@@ -53,7 +53,10 @@ class Crowd:
     def test_a_recorder_with_the_shipped_weight_reports_the_crowd_while_it_lasts(self):
         began, opened = (float(self.guest.text(name).split()[0]) for name in ("began", "opened"))
         self.assertLess(opened - began, 5)
-        self.assertGreater(json.loads(self.guest.text("incident"))["ratio"], 0.5)
+        # Its ratio says little: the crowd may have come at the very end of the first second.
+        names = [culprit["name"] for culprit in json.loads(self.guest.text("incident"))["culprits"]]
+        self.assertGreater(sum(bool(re.fullmatch(r"/pods/\d+", name)) for name in names),
+                           len(names) / 2, names)
 
     def test_in_the_root_group_it_keeps_its_interval(self):
         intervals = self.guest.command("root").json()
