@@ -21,18 +21,16 @@ SCRIPT = f"""
     load --cpus 1 --run-us 50 --sleep-us 3000 --gate /tmp/gate --seconds 200 &
     until [ $(cat $CG/crowd/*/cgroup.procs | wc -l) = {WORKLOADS} ]; do sleep 0.3; done
 
-    # At its own nice value, it would write faster than this script could count the lines.
-    sh -c 'renice -n 1 -p $$ && exec "$@"' - schedblame $BTF --object $EARLY --json 1 >early &
+    schedblame $BTF --object $EARLY --json 1 >early &
     early=$!
     schedblame $BTF --object $LATE --max-groups {SMALL_CAPACITY} --json -d 200s >small &
     small=$!
     await_tracer $early && await_tracer $small
     exec 9<>/tmp/gate
-    # The next line may be of an interval that had ended, and the one after it of this moment.
-    enough=$(($(wc -l <early) + 3))
     sleep 1
     kill $small
-    until [ $(wc -l <early) -ge $enough ]; do sleep 0.3; done
+    # Time for a whole interval of the crowd. Its lines come faster than a guest could count them.
+    sleep 4
     kill $early
     wait $early $small
 
