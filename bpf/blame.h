@@ -154,8 +154,8 @@ log_place_of(uint32_t cpu, uint32_t roomy_cpus, uint32_t roomy_batches)
 /* Running totals, which only their own CPU writes. */
 struct interrupt_counts {
     uint64_t paused_ns;
-    uint64_t own_softirq_ns; /* in which tasks delivered packets that they had just sent */
-    uint32_t timers, devices;
+    uint64_t own_softirq_ns;  /* in which tasks delivered packets that they had just sent */
+    uint32_t timers, devices; /* that hit a task */
 };
 
 /* A task that arrived on a CPU whose lock the hook did not hold. */

@@ -74,10 +74,11 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
 
     if (!state)
         return 0;
-    state->counts.timers++;
     /* An idle CPU has no tick, so its silence proves nothing. */
-    if (state->running_task != state->idle_task)
+    if (state->running_task != state->idle_task) {
+        state->counts.timers++;
         state->counts.paused_ns += timer_pause_ns(arguments, now_ns - state->executed_ns);
+    }
     state->executed_ns = now_ns;
     return 0;
 }
@@ -88,7 +89,7 @@ RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context __attribute__((unu
 
     if (!state)
         return 0;
-    state->counts.devices++;
+    state->counts.devices += state->running_task != state->idle_task;
     state->sender = 0;
     return 0;
 }

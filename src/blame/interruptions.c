@@ -73,13 +73,18 @@ static void guess(struct runqueue *rq, const struct survey_result *survey)
     struct interruptions *seen = &rq->interruptions;
     uint32_t timers = survey->cpu.counts.timers - seen->counts.timers;
     uint32_t devices = survey->cpu.counts.devices - seen->counts.devices;
-    uint64_t ordinary =
-        rq->switches - seen->switches + (rq->now_ns - rq->opened_ns) / SHORTEST_TICK_NS;
-    uint64_t softirq_ns = min_u64(growth(seen->proc_softirq_ns, survey->softirq_ns),
-                                  devices * MOST_SOFTIRQ_PER_DEVICE_NS);
+    bool is_idle = survey->runner.seen.flags & TASK_IDLE;
+    uint64_t span_ns = rq->now_ns - rq->opened_ns;
+    uint64_t busy_ns = max_u64(1, rq->busy_ns + (is_idle ? 0 : rq->now_ns - rq->run_began_ns));
+    uint64_t ordinary = rq->switches - seen->switches + busy_ns / SHORTEST_TICK_NS;
+    uint64_t counted_ns = growth(ordinary, (uint64_t)timers + devices) * GUESSED_IRQ_NS;
+    uint64_t softirq_ns = min_u64(
+        growth(seen->proc_softirq_ns, survey->softirq_ns),
+        scale_u64(min_u64(devices * MOST_SOFTIRQ_PER_DEVICE_NS, busy_ns), span_ns, busy_ns));
 
+    /* As if the CPU had been busy throughout. */
     seen->guessed_irq_ns =
-        max_u64(growth(ordinary, (uint64_t)timers + devices) * GUESSED_IRQ_NS, softirq_ns);
+        max_u64(scale_u64(min_u64(counted_ns, busy_ns), span_ns, busy_ns), softirq_ns);
     seen->guessed_stolen_ns = growth(seen->proc_stolen_ns, survey->stolen_ns);
 }
 

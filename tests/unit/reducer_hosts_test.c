@@ -232,6 +232,19 @@ TEST(a_storm_that_the_kernel_does_not_account_for_clears_nobody_on_its_cpu)
     finish_all();
 }
 
+TEST(nor_is_it_thinned_out_by_the_time_that_the_cpu_idled)
+{
+    begin_all(2, 2);
+    cut_all();
+    pass_all(700 * MS);
+    start_running(cpus[0], 0);
+    pass_all(300 * MS);
+    cpus[0]->counts.timers += 3000;
+    cut_all();
+    CHECK_EQUAL(verdict_on("/g0").reason, REASON_UNACCOUNTED);
+    finish_all();
+}
+
 TEST(forced_idle_is_lost_time_and_an_ordinary_idle_cpu_is_not)
 {
     for (int forced = 0; forced < 2; forced++) {
