@@ -35,6 +35,8 @@ class Evidence:
                         for load in scene.loads}
         if None in self.reports.values():
             raise Spoiled(f"a load failed: {self.text('stderr').strip()}")
+        if "No such process" in self.text("stderr"):
+            raise Spoiled("a load had ended before the scenario was through with it")
         self.events = mend(ftrace.read_events(ftrace.read_formats(self.text("formats")),
                                               [path.read_bytes() for path in self._buffers()]))
         self.replay = reference.Replay(self.events, self._hierarchies(), self._party_of_task,
@@ -107,9 +109,12 @@ class Evidence:
                           f"{self._cpu_stat(path)['nr_throttled']} by cpu.stat")
         cpus = {cpu for cpu, spans in self.replay.spans.items() for span in spans
                 if span.runner and reference.is_below(span.runner.cgroup, cgroup)}
+        spinners = [load for load in self.scene.loads
+                    if load.spins and reference.is_below(load.party, path)]
         # Otherwise cpu.stat also counts time in which no task waited, or starts late.
-        if len(cpus) > 1 or self.throttles_by_task:
+        if len(cpus) > max(1, len(spinners)) or self.throttles_by_task:
             return
+        error_ns //= max(1, len(cpus))
         for party, account in reference.accounts(self.replay, 0, self.events[-1].time_ns).items():
             allowed_ns = tolerance_ns(account.external_ns, len(account.waits), self.emulated)
             if party not in self.scene.labels or not reference.is_below(party, path):
@@ -156,7 +161,15 @@ class Evidence:
         loads = [load for load in self.scene.loads if load.party == party]
         if len(loads) != 1 or len(self.reports[loads[0].name]["threads"]) != 1:
             return 0
-        return self.reports[loads[0].name]["run_delay_ns"] - self.waited_ns(loads[0])
+        load, = loads
+        report = self.reports[load.name]
+        shortfall_ns = report["run_delay_ns"] - self.waited_ns(load)
+        if load.early or not report["prelude_delay_ns"]:
+            return shortfall_ns
+        # It is in its cgroup, and may wait there, before it starts to time itself.
+        return shortfall_ns + report["prelude_delay_ns"] - sum(
+            wait.end_ns - wait.start_ns for wait in self.replay.waits
+            if wait.tid == report["pid"] and report["placed_ns"] < wait.end_ns <= report["start_ns"])
 
     def check_reference(self):
         """Against run_delay and cpu.stat. Returns (reference's, kernel's) pairs for each."""

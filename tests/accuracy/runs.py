@@ -35,7 +35,7 @@ def usual_places():
 def can_stage(place, scene):
     if place == "host":
         return not scene.guest_only
-    return not (place.endswith(LARGE) and scene.fills_two_cpus)
+    return not (place.endswith(LARGE) and scene.needs_two_cpus)
 
 
 def objects_of(kernel, wanted=None):

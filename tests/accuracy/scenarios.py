@@ -270,7 +270,7 @@ def real_time_task(s):
 @scenario
 def deadline_task(s):
     """It cannot be pinned, so the victim is on both CPUs."""
-    s.guest_only = s.fills_two_cpus = True
+    s.guest_only = s.needs_two_cpus = True
     s.load("victim", cpus=0)
     s.load("victim", cpus=1)
     s.load("control", deadline_us=4500, run_us=s.vary(3200), period_us=10_000)
@@ -280,7 +280,7 @@ def deadline_task(s):
 @scenario
 def deadline_task_over_its_budget(s):
     """Its own runtime stops it, and those who run meanwhile are not to blame."""
-    s.guest_only = s.fills_two_cpus = True
+    s.guest_only = s.needs_two_cpus = True
     s.load("victim", cpus=0)
     s.load("victim", cpus=1)
     s.load("control", deadline_us=s.vary(3500), run_us=20_000, period_us=10_000)
@@ -335,6 +335,7 @@ def kernel_thread(s):
 def kernel_workers(s):
     """Each write makes a worker run on every CPU. The writer itself is on the other one."""
     s.guest_only, s.weight, s.kinds["kworker"] = True, 100, "kernel"
+    s.needs_two_cpus = True  # on more, each write takes so long that the victim is hardly harmed
     s.load("victim", cpus=0)
     s.meanwhile += ["(while :; do echo 1 >/proc/sys/vm/stat_refresh; done) &", "writer=$!",
                     f"sleep {SECONDS - 0.1:.1f}", "kill $writer"]

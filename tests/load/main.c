@@ -211,11 +211,14 @@ static void print_account(const struct worker *worker)
            worker->run_ns, worker->run_delay_ns, worker->timeslices, worker->loops);
 }
 
-static void report(const struct plan *plan, uint64_t start_ns, uint64_t end_ns)
+static void report(const struct plan *plan, const struct worker *prelude, uint64_t start_ns,
+                   uint64_t end_ns)
 {
     struct worker total = {0};
 
-    printf("{\"pid\": %d, \"start_ns\": %" PRIu64 ", \"wall_ns\": %" PRIu64 ", \"threads\": [",
+    printf("{\"placed_ns\": %" PRIu64 ", \"prelude_delay_ns\": %" PRIu64 ", ",
+           prelude->accounted_ns, prelude->run_delay_ns);
+    printf("\"pid\": %d, \"start_ns\": %" PRIu64 ", \"wall_ns\": %" PRIu64 ", \"threads\": [",
            getpid(), start_ns, end_ns - start_ns);
     for (int i = 0; i < plan->threads; i++) {
         printf("%s{\"tid\": %d, \"end_ns\": %" PRIu64 ", ", i ? ", " : "", workers[i].tid,
@@ -250,6 +253,8 @@ int main(int argc, char **argv)
     place(&plan);
     if (plan.spread)
         return spread(&plan);
+    struct worker prelude = {0};
+    take_account(&prelude);
     for (int i = 0; i < plan.idle_threads; i++)
         if (pthread_create(&(pthread_t){0}, NULL, sleep_for_ever, NULL))
             die("pthread_create");
@@ -260,7 +265,8 @@ int main(int argc, char **argv)
     if (!plan.idle_leader)
         take_account(&workers[0]);
     uint64_t start_ns = plan.idle_leader ? now_ns() : workers[0].accounted_ns;
+    prelude.run_delay_ns = plan.idle_leader ? 0 : workers[0].run_delay_ns - prelude.run_delay_ns;
     run_threads(&plan, start_ns);
-    report(&plan, start_ns, now_ns());
+    report(&plan, &prelude, start_ns, now_ns());
     return 0;
 }
