@@ -86,6 +86,8 @@ class Judge:
         for party, label in self.scene.labels.items():
             truth = self.truth[party]
             near = self.verdicts(party, truth, margin=1.15)
+            if label.limiter and not self.evidence.cpu_stat_ns(label.limiter):
+                raise Spoiled(f"{label.limiter} was never throttled")
             if label.reason == "irq" and not self.evidence.accounts_interrupts:
                 label = replace(label, verdict="unknown", reason="unaccounted", check=lambda row: (
                     row["interrupted_ns"] is not None and "interrupt time is not null"))
