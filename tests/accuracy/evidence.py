@@ -169,7 +169,8 @@ class Evidence:
         # It is in its cgroup, and may wait there, before it starts to time itself.
         return shortfall_ns + report["prelude_delay_ns"] - sum(
             wait.end_ns - wait.start_ns for wait in self.replay.waits
-            if wait.tid == report["pid"] and report["placed_ns"] < wait.end_ns <= report["start_ns"])
+            if wait.tid == report["pid"]
+            and report["placed_ns"] < wait.end_ns <= report["start_ns"])
 
     def check_reference(self):
         """Against run_delay and cpu.stat. Returns (reference's, kernel's) pairs for each."""

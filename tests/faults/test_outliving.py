@@ -44,7 +44,8 @@ class Outliving(unittest.TestCase):
     def test_the_4_18_object_stands_in_when_the_verifier_refuses_the_other(self):
         if "5.10, chosen" not in run("check").stdout:
             self.skipTest("this kernel does not take the 5.10 object")
-        for arguments in (["--json"], ["record"], ["why", "--json", "-p", "1"], ["offcpu", "--json"]):
+        for arguments in (["--json"], ["record"], ["why", "--json", "-p", "1"],
+                          ["offcpu", "--json"]):
             with self.subTest(arguments[0]):
                 _, calls = self.calls([*arguments, "-d", "0.1s"])
                 last = max(number for number, call in enumerate(calls, 1)

@@ -104,7 +104,8 @@ class Isolated:
         self.assertEqual(verdict(self.guest.command("on0").json()[0], "/a"), ("neighbors", None))
 
     def test_those_who_crowd_an_isolated_cpu_are_pinned(self):
-        self.assertEqual(verdict(self.guest.command("on2").json()[0], "/a"), ("neighbors", "pinned"))
+        self.assertEqual(verdict(self.guest.command("on2").json()[0], "/a"),
+                         ("neighbors", "pinned"))
 
     def test_why_sees_starvation_on_a_cpu_without_a_tick(self):
         if self.guest.text("nohz_full").strip() != "2":

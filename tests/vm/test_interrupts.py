@@ -27,7 +27,8 @@ class Interrupts:
         talker, calm = (workload(self.interval, name) for name in ("/talker", "/calm"))
         if accounts_for_interrupts(self.guest):
             # An emulated tick alone can take the 5% that makes a victim.
-            self.assertLess(talker["interrupted_ns"], calm["interrupted_ns"] + 0.02 * calm["run_ns"])
+            self.assertLess(talker["interrupted_ns"],
+                            calm["interrupted_ns"] + 0.02 * calm["run_ns"])
         else:
             self.assertEqual(talker["verdict"], "healthy")
 
