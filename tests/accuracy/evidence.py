@@ -91,11 +91,14 @@ class Evidence:
         above = 0.10 if self.throttles_by_task else 0.03
         return 0.97 * counted_ns - period_ns <= measured_ns <= (1 + above) * counted_ns + period_ns
 
+    def _spinners(self, path):
+        return [load for load in self.scene.loads
+                if load.spins and reference.is_below(load.party, path)]
+
     def _misses_a_refill(self, path, limit):
         """The timer stops while its group idles, so only a spinner's refills must be regular."""
         refills = self.replay.refills[path]
-        reports = [self.reports[load.name] for load in self.scene.loads
-                   if load.spins and reference.is_below(load.party, path)]
+        reports = [self.reports[load.name] for load in self._spinners(path)]
         return any(after - before > 1.5 * limit.period_ns
                    and report["start_ns"] < before < report["start_ns"] + report["wall_ns"]
                    for report in reports for before, after in zip(refills, refills[1:]))
@@ -109,10 +112,8 @@ class Evidence:
                           f"{self._cpu_stat(path)['nr_throttled']} by cpu.stat")
         cpus = {cpu for cpu, spans in self.replay.spans.items() for span in spans
                 if span.runner and reference.is_below(span.runner.cgroup, cgroup)}
-        spinners = [load for load in self.scene.loads
-                    if load.spins and reference.is_below(load.party, path)]
         # Otherwise cpu.stat also counts time in which no task waited, or starts late.
-        if len(cpus) > max(1, len(spinners)) or self.throttles_by_task:
+        if len(cpus) > max(1, len(self._spinners(path))) or self.throttles_by_task:
             return
         error_ns //= max(1, len(cpus))
         for party, account in reference.accounts(self.replay, 0, self.events[-1].time_ns).items():
