@@ -335,7 +335,7 @@ def kernel_thread(s):
 def kernel_workers(s):
     """Each write makes a worker run on every CPU. The writer itself is on the other one."""
     s.guest_only, s.weight, s.kinds["kworker"] = True, 100, "kernel"
-    s.needs_two_cpus = True  # on more, each write takes so long that the victim is hardly harmed
+    s.needs_two_cpus = True  # on eight, the reference strays too far from run_delay
     s.load("victim", cpus=0)
     s.meanwhile += ["(while :; do echo 1 >/proc/sys/vm/stat_refresh; done) &", "writer=$!",
                     f"sleep {SECONDS - 0.1:.1f}", "kill $writer"]

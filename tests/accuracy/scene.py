@@ -48,7 +48,7 @@ class Scene:
         self.folded = []  # workloads with cgroups below them
         self.arguments, self.copies = [], 1  # for the tracers
         self.guest_only = self.has_intervals = False
-        self.needs_two_cpus = False  # on a larger machine, its cause would not come about
+        self.needs_two_cpus = False  # on a larger machine, it cannot be planted or checked
         self.needs = "/"  # a file that a kernel has if it can stage this
         self.weight = 10_000
         self.setup, self.meanwhile, self.undo = [], [], []  # lines of shell
