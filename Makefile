@@ -11,7 +11,7 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototy
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote src -DVERSION='"$(VERSION)"'
 # The binary must stay small, so only what runs for each record is built for speed.
 OPTIMISE := -Os
-FAST_PARTS := blame recording report symbols util
+FAST_PARTS := base blame model recording report symbols
 $(foreach part,$(FAST_PARTS),$(BUILD)/obj/src/$(part)/%.o): OPTIMISE := -O2
 CFLAGS ?= $(OPTIMISE) -g
 MUSL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) -isystem $(BUILD)/include \
@@ -69,11 +69,11 @@ $(BUILD)/bpf/%.510.o: bpf/%.bpf.c Makefile
 define embed
 	@mkdir -p $(@D)
 	$(MUSL_CC) -c -o $@ -DFILE='"$<"' -DSYMBOL=embedded_$(subst .,_,$(subst /,_,$(1))) \
-		src/util/embed.S
+		src/base/embed.S
 endef
-$(BUILD)/embedded/bpf/%.o.o: $(BUILD)/packed/% src/util/embed.S
+$(BUILD)/embedded/bpf/%.o.o: $(BUILD)/packed/% src/base/embed.S
 	$(call embed,$*)
-$(BUILD)/embedded/%.o: src/% src/util/embed.S
+$(BUILD)/embedded/%.o: src/% src/base/embed.S
 	$(call embed,$*)
 
 clean:

@@ -4,9 +4,9 @@
  */
 #pragma once
 
+#include "bpf/kernel_types.h"
 #include "bpf/pause.h"
 #include "bpf/runtime.h"
-#include "btf/kernel_types.h"
 
 enum trust {
     UNTRUSTED,

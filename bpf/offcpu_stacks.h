@@ -9,8 +9,8 @@
 #pragma once
 
 #include "bpf/offcpu.h"
+#include "bpf/offcpu_types.h"
 #include "bpf/targets.h"
-#include "btf/offcpu_types.h"
 
 #define CHUNK_BYTES 4096 /* no page is smaller */
 #define LARGEST_FRAME_BYTES (8 << 20)

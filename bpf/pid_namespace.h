@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/kernel.h"
-#include "btf/targets_types.h"
+#include "bpf/targets_types.h"
 
 /* An int and a pointer, on every 64-bit kernel. */
 #define UPID_SIZE 16

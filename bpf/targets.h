@@ -1,6 +1,6 @@
 /*
- * Which threads the user chose, and the ids by which the user knows a task. host/targets.h sets
- * the constants and fills the map. `how` is as in kernel.h.
+ * Which threads the user chose, and the ids by which the user knows a task. src/trace/targets.h
+ * sets the constants and fills the map. `how` is as in kernel.h.
  */
 #pragma once
 

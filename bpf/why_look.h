@@ -3,7 +3,7 @@
 
 #include "bpf/kernel.h"
 #include "bpf/why_records.h"
-#include "btf/why_types.h"
+#include "bpf/why_types.h"
 
 /* Until sum_shift came, EEVDF summed weights without their ten fractional bits. */
 #define WEIGHT_FRACTION_BITS 10

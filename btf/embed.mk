@@ -11,7 +11,8 @@ EMBEDDED += $(BUILD)/embedded/reduced_btf.o
 
 # It runs during the build, so a cross build is given that of a native one.
 BTF_TOOL ?= $(BUILD)/btf-tool
-LOADER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard loader/*.c) src/util/memory.c)
+LOADER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard loader/*.c) \
+	src/base/error.c src/base/memory.c src/os/cpus.c src/os/file_bytes.c)
 $(BUILD)/btf-tool: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard btf/*.c)) $(LOADER_OBJECTS)
 	$(MUSL_CC) $(MUSL_LDFLAGS) -o $@ $^
 
@@ -34,7 +35,7 @@ $(REDUCED_BTF): $(BUILD)/reduced/%: $(EMBED_BTF)/% $(BTF_TOOL) $(BPF_OBJECTS) $(
 $(BUILD)/btf-bundle: $(REDUCED_BTF) $(BUILD)/btf-choice
 	$(if $(REDUCED_BTF),$(BTF_TOOL) bundle $(REDUCED_BTF),:) >$@
 
-$(BUILD)/embedded/reduced_btf.o: $(BUILD)/btf-bundle src/util/embed.S
+$(BUILD)/embedded/reduced_btf.o: $(BUILD)/btf-bundle src/base/embed.S
 	$(call embed,reduced_btf)
 
 -include $(wildcard $(BUILD)/obj/btf/*.d)

@@ -1,10 +1,10 @@
 /* btf-tool, which the build runs to embed BPF objects and the types of kernels that ship none. */
+#include "base/memory.h"
 #include "btf/pack.h"
 #include "btf/reduce.h"
-#include "host/reduced_btf.h"
 #include "loader/btf.h"
-#include "loader/file.h"
-#include "util/memory.h"
+#include "loader/reduced_btf.h"
+#include "os/file_bytes.h"
 
 #include <stdio.h>
 #include <stdlib.h>

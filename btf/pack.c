@@ -1,9 +1,9 @@
 #include "btf/pack.h"
 
+#include "base/memory.h"
 #include "loader/elf.h"
 #include "loader/object.h"
 #include "loader/packed.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

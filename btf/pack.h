@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <stddef.h>
 

@@ -6,8 +6,8 @@
  */
 #include "btf/reduce.h"
 
+#include "base/memory.h"
 #include "loader/object.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

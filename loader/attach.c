@@ -1,7 +1,7 @@
-#include "loader/cpus.h"
+#include "base/memory.h"
 #include "loader/object.h"
 #include "loader/system.h"
-#include "util/memory.h"
+#include "os/cpus.h"
 
 #include <errno.h>
 #include <string.h>

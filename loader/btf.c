@@ -1,8 +1,8 @@
 #include "loader/btf.h"
 
+#include "base/memory.h"
 #include "loader/elf.h"
-#include "loader/file.h"
-#include "util/memory.h"
+#include "os/file_bytes.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Reads BTF, the kernel's description of C types. No id or name offset in it is trusted. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <linux/btf.h>
 #include <stdbool.h>

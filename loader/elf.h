@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <elf.h>
 #include <stdbool.h>

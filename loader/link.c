@@ -1,6 +1,6 @@
 /* Turns a compiled program into the code that one kernel will run. */
+#include "base/memory.h"
 #include "loader/object.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

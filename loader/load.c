@@ -1,7 +1,7 @@
 /* Hands an object's maps and programs to the kernel. */
+#include "base/memory.h"
 #include "loader/object.h"
 #include "loader/system.h"
-#include "util/memory.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -86,9 +86,6 @@ int object_check_maps(const struct object *object, struct error *error);
 uint32_t map_entries(const struct map *map);
 /* The values of a MAP_MMAPABLE array, read-only; NULL where the kernel cannot map them. */
 const void *map_memory(struct map *map);
-
-/* One more than the highest CPU number that this machine can ever have. */
-int cpus_possible(struct error *error);
 
 /* Each online CPU's part of `total`: a power of two, no more than `most`, and at least 16 KiB. */
 size_t rings_share_bytes(size_t total, size_t most);

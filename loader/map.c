@@ -1,6 +1,7 @@
+#include "base/memory.h"
 #include "loader/object.h"
 #include "loader/system.h"
-#include "util/memory.h"
+#include "os/cpus.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "loader/packed.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdint.h>
 #include <stdlib.h>

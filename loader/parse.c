@@ -1,8 +1,8 @@
 /* Finds an ELF object's maps and programs, and what each instruction refers to. */
+#include "base/memory.h"
 #include "loader/elf.h"
 #include "loader/object.h"
 #include "loader/packed.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

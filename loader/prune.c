@@ -4,8 +4,8 @@
  */
 #include "loader/prune.h"
 
+#include "base/memory.h"
 #include "loader/values.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

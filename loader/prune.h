@@ -1,7 +1,7 @@
 /* Removes the code that cannot run, or cannot matter, once a program's constants are known. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 #include "loader/instruction.h"
 
 /* More would overflow a jump's 16-bit offset. */

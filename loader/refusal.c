@@ -1,7 +1,7 @@
 /* The kernel says EPERM for half a dozen reasons, each with a different cure. */
-#include "loader/file.h"
 #include "loader/loader.h"
 #include "loader/system.h"
+#include "os/file_bytes.h"
 
 #include <errno.h>
 #include <linux/capability.h>

@@ -1,8 +1,8 @@
 /* Perf rings: one for each CPU, written by BPF programs and read here. */
-#include "loader/cpus.h"
+#include "base/memory.h"
 #include "loader/loader.h"
 #include "loader/system.h"
-#include "util/memory.h"
+#include "os/cpus.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "loader/system.h"
 
-#include "loader/cpus.h"
+#include "os/cpus.h"
 
 #include <ctype.h>
 #include <errno.h>

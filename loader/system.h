@@ -1,7 +1,7 @@
 /* The two system calls, which return a result or a negative errno, and why they fail. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <linux/bpf.h>
 #include <linux/perf_event.h>

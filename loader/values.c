@@ -1,6 +1,6 @@
 #include "loader/values.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 static const struct value unknown = {.kind = VALUE_UNKNOWN};
 static const struct value maybe_stack = {.kind = VALUE_MAYBE_STACK};

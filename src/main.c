@@ -1,5 +1,6 @@
+#include "base/memory.h"
 #include "commands/command.h"
-#include "util/memory.h"
+#include "output/message.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -12,9 +12,12 @@ PAGE_SCRIPTS = $(wildcard src/*/*.js)
 SHELL_SCRIPTS = $(sort $(call project_files,-name '*.*sh') \
 	$(shell grep -rlIE '^.!/bin/(ba)?sh' $(wildcard .ci btf release)))
 
-.PHONY: lint lint-format lint-tidy lint-python lint-shell lint-script
+.PHONY: lint lint-layers lint-format lint-tidy lint-python lint-shell lint-script
 lint:
-	@+$(PARALLEL) -k lint-format lint-tidy lint-python lint-shell lint-script
+	@+$(PARALLEL) -k lint-layers lint-format lint-tidy lint-python lint-shell lint-script
+
+lint-layers:
+	$(PYTHON) tests/layers.py
 
 lint-format:
 	clang-format --dry-run -Werror $(C_FILES)

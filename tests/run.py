@@ -18,7 +18,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent))
 from harness import BUILD, ROOT  # noqa: E402
 
-LINTERS = ("format", "tidy", "python", "shell", "script")
+LINTERS = ("layers", "format", "tidy", "python", "shell", "script")
 UNIT_LIMIT = "10m"
 tally = Counter()
 failures = []

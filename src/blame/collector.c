@@ -1,12 +1,12 @@
 #include "blame/collector.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "blame/naming.h"
 #include "blame/surveyor.h"
 #include "blame/tracer.h"
-#include "host/clock.h"
-#include "host/cpu_times.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "os/clock.h"
+#include "os/cpu_times.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -230,7 +230,7 @@ static void await_names(struct collector *collector, uint64_t deadline_ns)
     }
 }
 
-struct interval *collector_cut(struct collector *collector, uint64_t name_patience_ns,
+struct interval *collector_cut(struct collector *collector, uint64_t name_timeout_ns,
                                struct error *error)
 {
     struct ledger *ledger = &collector->reducer->ledger;
@@ -252,7 +252,7 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_patien
     interval->sample = (double)max_u64((uint64_t)(interval->sample * 1e6 + 0.5), 1) / 1e6;
 
     naming_follow(&collector->naming, ledger, collector->cut_ns);
-    await_names(collector, collector->cut_ns + name_patience_ns);
+    await_names(collector, collector->cut_ns + name_timeout_ns);
     naming_finish(&collector->naming, ledger, interval);
     advance_epoch(collector);
     /* A CPU that left and came back has a dead ring: no names come from it, and no doorbell. */
@@ -283,7 +283,7 @@ static void set_cpus_aside(struct collector *collector)
     }
 }
 
-static int start(struct collector *collector, const struct collector_options *options,
+static int start(struct collector *collector, const struct trace_options *options,
                  struct error *error)
 {
     struct blame_tracer *tracer = &collector->tracer;
@@ -317,7 +317,7 @@ static int start(struct collector *collector, const struct collector_options *op
     return partial ? 0 : -1;
 }
 
-struct collector *collector_open(const struct collector_options *options, struct error *error)
+struct collector *collector_open(const struct trace_options *options, struct error *error)
 {
     struct collector *collector = allocate(1, sizeof(*collector));
 

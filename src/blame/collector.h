@@ -1,27 +1,17 @@
 /* The live source of intervals: the one owner of the blame tracer and of its reducer. */
 #pragma once
 
-#include "blame/interval.h"
-#include "host/tracer.h"
-#include "util/units.h"
+#include "base/units.h"
+#include "model/interval.h"
+#include "trace/tracer.h"
 #include "workloads/names.h"
 
 #include <poll.h>
 
 struct collector;
 
-struct collector_options {
-    struct tracer_options tracer;
-    const char *root; /* the host's filesystem; NULL for "/" */
-    enum name_sources names;
-    double sample;       /* 0 means 1 */
-    unsigned buffer_kib; /* each CPU's share of the log; 0 chooses by the number of CPUs */
-    unsigned max_groups; /* CPU groups that can be followed; 0 means the most possible */
-    unsigned max_pairs;  /* as in struct reducer_shape */
-};
-
 /* Measuring has begun when this returns. */
-struct collector *collector_open(const struct collector_options *options, struct error *error);
+struct collector *collector_open(const struct trace_options *options, struct error *error);
 void collector_close(struct collector *collector);
 
 /*
@@ -33,14 +23,14 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
                    size_t watched_count, struct error *error);
 
 /* Long enough to read a new name, and short enough not to make a report late. */
-#define CUT_PATIENCE_NS (50 * NS_PER_MS)
+#define CUT_TIMEOUT_NS (50 * NS_PER_MS)
 
 /*
  * Ends the interval and starts the next, with no time between them. Cut at least once a second and
  * add the pieces for a longer answer: a cut also repairs what no hook reports, and bounds memory.
- * Waits at most `name_patience_ns` for names that are still being read.
+ * Waits at most `name_timeout_ns` for names that are still being read.
  */
-struct interval *collector_cut(struct collector *collector, uint64_t name_patience_ns,
+struct interval *collector_cut(struct collector *collector, uint64_t name_timeout_ns,
                                struct error *error);
 
 /* The tracer takes it up at the next cut. */

@@ -1,6 +1,6 @@
 #include "blame/directory.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 #include "workloads/classify.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "blame/ledger.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The sums of the interval under way, with an account for each party. */
 #pragma once
 
-#include "blame/interval.h"
-#include "util/index.h"
+#include "base/index.h"
+#include "model/interval.h"
 
 struct account {
     uint64_t run_ns;

@@ -1,6 +1,6 @@
 #include "blame/log_reader.h"
 
-#include "util/units.h"
+#include "base/units.h"
 
 #include <string.h>
 

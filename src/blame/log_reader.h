@@ -2,8 +2,8 @@
 #pragma once
 
 #include "blame/reducer.h"
-#include "loader/cpus.h"
 #include "loader/loader.h"
+#include "os/cpus.h"
 
 /* How many CPUs have a log, and how large. */
 struct log_shape {

@@ -1,6 +1,6 @@
 #include "blame/naming.h"
 
-#include "util/units.h"
+#include "base/units.h"
 
 #define RETRY_NS (50 * NS_PER_MS)
 #define NEWCOMER_NS (2 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* Making and freeing a CPU's presences and claims, and the sightings that need thought. */
 #include "blame/runqueue.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "blame/reducer.h"
 
+#include "base/memory.h"
 #include "blame/runqueue.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

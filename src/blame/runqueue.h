@@ -8,9 +8,9 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "blame/directory.h"
 #include "blame/survey_result.h"
-#include "util/units.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)

@@ -4,7 +4,7 @@
  */
 #include "blame/runqueue.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 void stall_keep_evidence(struct runqueue *rq, struct stall_evidence evidence)
 {
@@ -45,8 +45,8 @@ void stall_book(struct claim *claim, uint64_t end_ns)
     account->row.throttled_ns += ns;
     if (claim->limiter && ns)
         index_put(&account->limits, claim->limiter)->number += ns;
-    account->row.longest_stall_ns =
-        max_u64(account->row.longest_stall_ns, end_ns - claim->stalled_ns);
+    account->row.longest_throttle_ns =
+        max_u64(account->row.longest_throttle_ns, end_ns - claim->stalled_ns);
     claim->since_ns = end_ns;
 }
 

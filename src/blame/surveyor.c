@@ -1,11 +1,11 @@
 #include "blame/surveyor.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "bpf/poke.h"
-#include "host/clock.h"
-#include "host/tracer.h"
-#include "loader/cpus.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "os/clock.h"
+#include "os/cpus.h"
+#include "trace/tracer.h"
 
 enum {
     MAX_QUEUED_TASKS = 8192,

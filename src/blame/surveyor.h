@@ -1,8 +1,8 @@
 /* Drives the tracer's survey of the runqueues (bpf/blame_survey.h). For one thread only. */
 #pragma once
 
+#include "base/index.h"
 #include "blame/log_reader.h"
-#include "util/index.h"
 
 struct surveyor {
     struct map *map;

@@ -1,7 +1,7 @@
 #include "blame/tracer.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 extern const struct embedded embedded_blame_418, embedded_blame_510;
 
@@ -85,7 +85,7 @@ static int shape_object(void *context, struct object *object, const struct kerne
     return object_resize_map(object, "batches", past_end.first, error);
 }
 
-int blame_tracer_load(struct blame_tracer *tracer, const struct collector_options *options,
+int blame_tracer_load(struct blame_tracer *tracer, const struct trace_options *options,
                       const struct cgroup_layout *layout, struct error *error)
 {
     struct kernel kernel;
@@ -93,7 +93,7 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct collector_option
     int possible = cpus_possible(error);
 
     if (possible < 0 || cpus_read("online", &online, error) ||
-        cpus_read("present", &present, error) || kernel_open(&kernel, &options->tracer, error))
+        cpus_read("present", &present, error) || kernel_open(&kernel, options, error))
         return -1;
     tracer->log = log_shape_for(options->buffer_kib, &online, &present, (uint32_t)possible);
     tracer->max_groups = options->max_groups;

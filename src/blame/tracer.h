@@ -18,7 +18,7 @@ struct blame_tracer {
     uint64_t skipped_runs;
 };
 
-int blame_tracer_load(struct blame_tracer *tracer, const struct collector_options *options,
+int blame_tracer_load(struct blame_tracer *tracer, const struct trace_options *options,
                       const struct cgroup_layout *layout, struct error *error);
 /* First, so that no cgroup made after the trees are scanned goes unreported. */
 int blame_tracer_watch_cgroups(struct blame_tracer *tracer, struct error *error);

@@ -1,7 +1,7 @@
 #include "check/checklist.h"
 
+#include "base/memory.h"
 #include "output/json.h"
-#include "util/memory.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -25,14 +25,14 @@ static const struct {
 void checklist_add(struct checklist *list, const char *subject, enum outcome outcome,
                    const char *format, ...)
 {
-    struct capture detail;
+    struct memstream detail;
     va_list arguments;
 
     va_start(arguments, format);
-    vfprintf(capture_begin(&detail), format, arguments);
+    vfprintf(memstream_begin(&detail), format, arguments);
     va_end(arguments);
     *APPEND(list->lines, list->count, list->capacity) =
-        (struct check_line){subject, outcome, capture_end(&detail), NULL};
+        (struct check_line){subject, outcome, memstream_end(&detail), NULL};
 }
 
 void checklist_cure(struct checklist *list, const char *cure)
@@ -72,16 +72,16 @@ bool checklist_passed(const struct checklist *list)
 /* The detail is wrapped to the right of the subject, which takes the place of its first indent. */
 static void print_line(const struct check_line *line, const struct page *page)
 {
-    struct capture wrapped;
+    struct memstream wrapped;
     struct page aside = *page;
     char *detail = copy_string(line->detail);
 
-    aside.out = capture_begin(&wrapped);
+    aside.out = memstream_begin(&wrapped);
     for (char *rest = detail; rest;)
         page_paragraph(&aside, DETAIL_COLUMN, STYLE_PLAIN, "%s", strsep(&rest, "\n"));
     if (line->cure)
         page_paragraph(&aside, DETAIL_COLUMN, STYLE_BOLD, "Cure: %s", line->cure);
-    const char *text = capture_end(&wrapped);
+    const char *text = memstream_end(&wrapped);
 
     page_style(page, outcomes[line->outcome].style);
     fprintf(page->out, "%-*s", OUTCOME_WIDTH, outcomes[line->outcome].word);

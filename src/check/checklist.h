@@ -1,7 +1,7 @@
 /* What `check` found: a line for each subject, in the order they were looked at. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 #include "output/page.h"
 
 #include <stddef.h>

@@ -1,10 +1,10 @@
 #include "check/explain.h"
 
+#include "base/memory.h"
 #include "check/checklist.h"
 #include "confine/policies.h"
 #include "loader/loader.h"
 #include "output/json.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -62,12 +62,12 @@ static void visit_hooks(const struct tracer_use *use,
 
 static void print_item(const struct page *page, const char *label, const char *text)
 {
-    struct capture wrapped;
+    struct memstream wrapped;
     struct page aside = *page;
 
-    aside.out = capture_begin(&wrapped);
+    aside.out = memstream_begin(&wrapped);
     page_paragraph(&aside, TEXT_COLUMN, STYLE_PLAIN, "%s", text);
-    const char *lines = capture_end(&wrapped);
+    const char *lines = memstream_end(&wrapped);
     fprintf(page->out, "%*s%-*s%s", LABEL_COLUMN, "", TEXT_COLUMN - LABEL_COLUMN, label,
             lines + strspn(lines, " "));
     free(wrapped.bytes);

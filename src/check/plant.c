@@ -1,8 +1,8 @@
 #include "check/plant.h"
 
+#include "base/units.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "util/units.h"
+#include "os/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "host/thread_times.h"
+#include "os/thread_times.h"
 #include "workloads/cgroups.h"
 
 #include <poll.h>

@@ -4,12 +4,12 @@
  */
 #include "check/checks.h"
 
-#include "blame/rollup.h"
-#include "blame/verdict.h"
 #include "check/plant.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "host/signals.h"
+#include "model/rollup.h"
+#include "model/verdict.h"
+#include "os/clock.h"
+#include "os/signals.h"
 #include "output/format.h"
 
 #include <string.h>
@@ -62,7 +62,7 @@ static int watch_spinners(struct plant *plant, struct collector *collector, stru
     return 0;
 }
 
-static int measure(struct experiment *experiment, const struct collector_options *options,
+static int measure(struct experiment *experiment, const struct trace_options *options,
                    struct error *error)
 {
     struct plant *plant = &experiment->plant;
@@ -217,7 +217,7 @@ static int judge(struct checklist *list, const struct experiment *experiment, st
     return 0;
 }
 
-void check_self_test(struct checklist *list, const struct collector_options *options)
+void check_self_test(struct checklist *list, const struct trace_options *options)
 {
     struct experiment experiment = {0};
     struct cgroup_layout layout;

@@ -1,12 +1,12 @@
 #include "check/checks.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "confine/confine.h"
-#include "host/clock.h"
 #include "loader/system.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "os/clock.h"
+#include "os/files.h"
 #include "workloads/cgroups.h"
-#include "workloads/files.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -89,7 +89,7 @@ static int watch_briefly(struct collector *collector, struct error *error)
 
 static int open_kernel(struct trial *trial, const char *btf_path, enum object_choice object)
 {
-    const struct tracer_options options = {.btf_path = btf_path, .object = object};
+    const struct trace_options options = {.btf_path = btf_path, .object = object};
     struct kernel kernel;
 
     if (kernel_open(&kernel, &options, &trial->error))
@@ -99,15 +99,15 @@ static int open_kernel(struct trial *trial, const char *btf_path, enum object_ch
     return 0;
 }
 
-static enum stage try_to_start(struct trial *trial, const struct collector_options *options)
+static enum stage try_to_start(struct trial *trial, const struct trace_options *options)
 {
     struct cgroup_layout layout;
 
     if (loader_check_allowed(&trial->error))
         return STAGE_BPF;
-    if (open_kernel(trial, options->tracer.btf_path, OBJECT_4_18))
+    if (open_kernel(trial, options->btf_path, OBJECT_4_18))
         return trial->error.kind == ERROR_REFUSED ? STAGE_BPF : STAGE_BTF;
-    if (open_kernel(trial, options->tracer.btf_path, options->tracer.object))
+    if (open_kernel(trial, options->btf_path, options->object))
         return STAGE_OBJECT;
     if (cgroup_layout_read(&layout, options->root, &trial->error)) {
         trial->error.kind = ERROR_NONE;
@@ -178,7 +178,7 @@ static enum object_choice object_of(const struct trial *trial)
 }
 
 static void describe_passed(struct checklist *list, const struct trial *trial,
-                            const struct tracer_options *options)
+                            const struct trace_options *options)
 {
     if (trial->reached > STAGE_BPF)
         checklist_add(list, "bpf", OUTCOME_OK, "bpf(2) is allowed");
@@ -202,14 +202,14 @@ static void describe_failure(struct checklist *list, const struct trial *trial)
         checklist_cure(list, "try --object 4.18");
 }
 
-void check_tracing(struct checklist *list, const struct collector_options *options, bool is_last)
+void check_tracing(struct checklist *list, const struct trace_options *options, bool is_last)
 {
     struct trial trial = {.reached = STAGE_BPF, .is_last = is_last};
 
     if (check_privilege(list))
         trial.reached = try_to_start(&trial, options);
     check_lockdown(list, &trial.error);
-    describe_passed(list, &trial, &options->tracer);
+    describe_passed(list, &trial, options);
     for (enum stage stage = trial.reached; stage < STAGE_COUNT; stage++) {
         if (stage == trial.reached && trial.error.kind != ERROR_NONE)
             describe_failure(list, &trial);

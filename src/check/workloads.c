@@ -1,10 +1,10 @@
 #include "check/checks.h"
 
-#include "host/thread.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "confine/thread.h"
 #include "output/format.h"
-#include "util/memory.h"
-#include "util/text.h"
-#include "util/units.h"
 #include "workloads/names.h"
 #include "workloads/stores.h"
 
@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define PATIENCE_MS 2000
+#define TIMEOUT_MS 2000
 
 struct census {
     size_t services, ungrouped_services;
@@ -154,7 +154,7 @@ static struct sources survey_sources(const char *root)
         const char *name = is_storage ? "cri-o or podman" : source_name(source);
         char presence;
 
-        if (poll(&answers, 1, PATIENCE_MS) != 1 || read(answers.fd, &presence, 1) != 1)
+        if (poll(&answers, 1, TIMEOUT_MS) != 1 || read(answers.fd, &presence, 1) != 1)
             sources.hung = name;
         else if (presence != SOURCE_ABSENT && source != SOURCE_CRIO)
             phrase_append(presence == SOURCE_DENIED ? &sources.denied : &sources.readable, ", ",
@@ -165,7 +165,7 @@ static struct sources survey_sources(const char *root)
     return sources;
 }
 
-static const char *cure_for_names(const struct collector_options *options,
+static const char *cure_for_names(const struct trace_options *options,
                                   const struct sources *sources, const struct census *census)
 {
     if (sources->hung)
@@ -180,13 +180,13 @@ static const char *cure_for_names(const struct collector_options *options,
                          : "from a container, mount the host's / and pass --root";
 }
 
-static void describe_names(struct checklist *list, const struct collector_options *options,
+static void describe_names(struct checklist *list, const struct trace_options *options,
                            const struct census *census)
 {
     struct sources sources = survey_sources(options->root);
     const char *cure = cure_for_names(options, &sources, census);
-    struct capture detail;
-    FILE *out = capture_begin(&detail);
+    struct memstream detail;
+    FILE *out = memstream_begin(&detail);
 
     fputs("from cgroup paths", out);
     if (sources.readable)
@@ -201,7 +201,7 @@ static void describe_names(struct checklist *list, const struct collector_option
                 plural(census->containers));
     else
         fputs("; no container to look up", out);
-    checklist_add(list, "names", cure ? OUTCOME_NOTE : OUTCOME_OK, "%s", capture_end(&detail));
+    checklist_add(list, "names", cure ? OUTCOME_NOTE : OUTCOME_OK, "%s", memstream_end(&detail));
     checklist_cure(list, cure);
     free(detail.bytes);
     free(sources.readable);
@@ -209,19 +209,19 @@ static void describe_names(struct checklist *list, const struct collector_option
 }
 
 static int count_workloads(struct census *census, const struct cgroup_layout *layout,
-                           const struct collector_options *options, struct error *error)
+                           const struct trace_options *options, struct error *error)
 {
     struct names *names = names_open(layout, options->root, options->names);
     struct workload_list workloads;
 
-    int status = workloads_list(&workloads, names, PATIENCE_MS * NS_PER_MS, error);
+    int status = workloads_list(&workloads, names, TIMEOUT_MS * NS_PER_MS, error);
     *census = take_census(&workloads);
     workloads_free(&workloads);
     names_close(names);
     return status;
 }
 
-void check_workloads(struct checklist *list, const struct collector_options *options)
+void check_workloads(struct checklist *list, const struct trace_options *options)
 {
     struct cgroup_layout layout;
     struct census census;

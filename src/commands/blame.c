@@ -1,17 +1,17 @@
 /* The default command: watch for a while, and say who waited for whom. */
-#include "commands/options.h"
-#include "commands/rhythm.h"
-#include "confine/asked.h"
+#include "answer/answer.h"
+#include "answer/interval_json.h"
+#include "cli/interval_timer.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "host/signals.h"
-#include "host/terminal.h"
-#include "host/thread.h"
-#include "host/watch.h"
-#include "output/answer.h"
-#include "output/interval_json.h"
+#include "confine/thread.h"
+#include "model/flags.h"
+#include "os/clock.h"
+#include "os/signals.h"
 #include "output/message.h"
-#include "output/spool.h"
+#include "output/terminal.h"
+#include "trace/spool.h"
+#include "watch/watch.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -21,11 +21,11 @@
 #define LONGEST_BACKLOG (1 << 20)
 
 struct settings {
-    struct collector_options collector;
-    struct question question;
+    struct trace_options trace;
+    struct query query;
     struct answer_options answer;
     bool json;
-    struct rhythm rhythm;
+    struct interval_timer timer;
 };
 
 static const struct flag own_flags[] = {
@@ -36,26 +36,27 @@ static const struct flag own_flags[] = {
 
 static int read_settings(struct settings *settings, int argc, char **argv)
 {
-    struct question *question = &settings->question;
+    struct query *query = &settings->query;
     const struct flag_group groups[] = {
-        {duration_flags, &settings->rhythm.duration_ns},
-        {process_flags, &question->selector},
-        {selector_flags, &question->selector},
-        {grouping_flags, &question->by},
+        {duration_flags, &settings->timer.duration_ns},
+        {process_flags, &query->selector},
+        {selector_flags, &query->selector},
+        {grouping_flags, &query->by},
         {own_flags, settings},
         {json_flags, &settings->json},
-        {threshold_flags, &question->thresholds},
-        COLLECTOR_FLAG_GROUPS(&settings->collector),
+        {threshold_flags, &query->thresholds},
+        {host_flags, &settings->trace},
+        {collector_flags, &settings->trace},
         {0},
     };
-    int status = options_parse(&blame_command, groups, argc, argv, &question->selector.names);
+    int status = options_parse(&blame_command, groups, argc, argv, &query->selector.names);
 
     if (status == OPTIONS_PARSED)
-        status = rhythm_take(&settings->rhythm, &blame_command, &question->selector.names);
-    if (!settings->rhythm.interval_ns) {
-        if (!settings->rhythm.duration_ns)
-            settings->rhythm.duration_ns = DEFAULT_DURATION_NS;
-        settings->rhythm.interval_ns = settings->rhythm.duration_ns;
+        status = interval_timer_take(&settings->timer, &blame_command, &query->selector.names);
+    if (!settings->timer.interval_ns) {
+        if (!settings->timer.duration_ns)
+            settings->timer.duration_ns = DEFAULT_DURATION_NS;
+        settings->timer.interval_ns = settings->timer.duration_ns;
     }
     return status;
 }
@@ -63,7 +64,7 @@ static int read_settings(struct settings *settings, int argc, char **argv)
 static void queue_answer(struct spool *spool, const struct settings *settings,
                          const struct interval *interval, bool first)
 {
-    struct findings *findings = findings_new(interval, &settings->question);
+    struct findings *findings = findings_new(interval, &settings->query);
     struct page page = terminal_page(stdout);
 
     page.out = spool_stream(spool);
@@ -81,18 +82,18 @@ static void queue_answer(struct spool *spool, const struct settings *settings,
 static int answer_each_interval(struct settings *settings, struct watch *watch, struct spool *spool,
                                 struct error *error)
 {
-    struct rhythm *rhythm = &settings->rhythm;
+    struct interval_timer *timer = &settings->timer;
     bool first = true, last = false;
 
-    rhythm_start(rhythm, clock_monotonic_ns());
+    interval_timer_start(timer, clock_monotonic_ns());
     while (!last && !spool_failure(spool)) {
         struct pollfd watched[] = {signals_watch(), closed_stdout_watch()};
 
-        if (watch_wait(watch, rhythm->deadline_ns, watched, COUNT_OF(watched), error) < 0)
+        if (watch_wait(watch, timer->deadline_ns, watched, COUNT_OF(watched), error) < 0)
             return -1;
         if (watched[1].revents)
             break;
-        last = !rhythm_advance(rhythm, clock_monotonic_ns()) || signals_stop_requested();
+        last = !interval_timer_advance(timer, clock_monotonic_ns()) || signals_stop_requested();
         if (!last && spool_backlog(spool) > LONGEST_BACKLOG)
             continue;
 
@@ -109,7 +110,7 @@ static int answer_each_interval(struct settings *settings, struct watch *watch, 
 static int watch_and_answer(struct settings *settings, struct spool *spool)
 {
     struct error error;
-    struct watch *watch = watch_open(&settings->collector, &settings->question, &error);
+    struct watch *watch = watch_open(&settings->trace, &settings->query, &error);
 
     if (!watch)
         return print_error(&error);
@@ -125,8 +126,8 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
-    confine_start(POLICY_BLAME, MAY(FALLBACK) | asked_for_host(&settings->collector,
-                                                               &settings->question.selector));
+    confine_start(POLICY_BLAME,
+                  MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
     thread_claim_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);
@@ -140,12 +141,12 @@ static int run_with(struct settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.question.thresholds = DEFAULT_THRESHOLDS};
+    struct settings settings = {.query.thresholds = DEFAULT_THRESHOLDS};
     int status = read_settings(&settings, argc, argv);
 
     if (status == OPTIONS_PARSED)
         status = run_with(&settings);
-    selector_free(&settings.question.selector);
+    selector_free(&settings.query.selector);
     return status;
 }
 

@@ -1,16 +1,15 @@
 #include "check/checks.h"
 #include "check/explain.h"
-#include "commands/options.h"
-#include "confine/asked.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/terminal.h"
 #include "output/message.h"
+#include "output/terminal.h"
 
 #include <signal.h>
 #include <stdlib.h>
 
 struct settings {
-    struct collector_options collector;
+    struct trace_options trace;
     struct string_list commands;
     bool json, self_test, explain;
 };
@@ -43,7 +42,7 @@ static void check_confinement(struct checklist *list)
 
 static int check(const struct settings *settings)
 {
-    const struct collector_options *options = &settings->collector;
+    const struct trace_options *options = &settings->trace;
     struct checklist list = {0};
     bool self_test = settings->self_test;
 
@@ -52,7 +51,7 @@ static int check(const struct settings *settings)
                            settings->commands.items[0]);
     if (self_test && options->sample > 0 && options->sample < 1)
         return usage_error(&check_command, "--self-test compares exact times; leave out --sample");
-    confine_start(POLICY_CHECK, asked_for_host(options, NULL) | (self_test ? MAY(SELF_TEST) : 0));
+    confine_start(POLICY_CHECK, trace_grants(options, NULL) | (self_test ? MAY(SELF_TEST) : 0));
     check_tracing(&list, options, !self_test);
     if (!self_test)
         confine_end(UNTIL_ATTACHED);
@@ -102,7 +101,8 @@ static int run_check(int argc, char **argv)
     struct settings settings = {0};
     const struct flag_group groups[] = {{own_flags, &settings},
                                         {json_flags, &settings.json},
-                                        COLLECTOR_FLAG_GROUPS(&settings.collector),
+                                        {host_flags, &settings.trace},
+                                        {collector_flags, &settings.trace},
                                         {0}};
     int status = options_parse(&check_command, groups, argc, argv, &settings.commands);
 

@@ -1,16 +1,16 @@
 /* Where threads block, wait and run, by stack. */
+#include "base/units.h"
 #include "blame/collector.h"
-#include "commands/options.h"
-#include "confine/asked.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/signals.h"
-#include "host/terminal.h"
+#include "model/flags.h"
 #include "offcpu/homes.h"
 #include "offcpu/outputs.h"
 #include "offcpu/profiler.h"
+#include "os/output_files.h"
+#include "os/signals.h"
 #include "output/message.h"
-#include "recording/files.h"
-#include "util/units.h"
+#include "output/terminal.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -27,7 +27,7 @@ struct output_file {
 };
 
 struct settings {
-    struct collector_options host;
+    struct trace_options trace;
     struct selector selector;
     struct profile_options profile;
     uint64_t duration_ns;
@@ -127,8 +127,7 @@ static int read_settings(struct settings *settings, int argc, char **argv)
         {selector_flags, &settings->selector},
         {own_flags, settings},
         {json_flags, &settings->json},
-        {naming_flags, &settings->host},
-        {tracer_flags, &settings->host.tracer},
+        {host_flags, &settings->trace},
         {0},
     };
     int status = options_parse(command, groups, argc, argv, &settings->selector.names);
@@ -193,8 +192,8 @@ static int profile_targets(struct settings *settings, struct targets *targets,
 {
     struct error error;
     struct profile profile;
-    struct profiler *profiler = profiler_start(&settings->profile, &settings->host.tracer, targets,
-                                               settings->host.root, &error);
+    struct profiler *profiler =
+        profiler_start(&settings->profile, &settings->trace, targets, settings->trace.root, &error);
 
     if (!profiler)
         return print_error(&error);
@@ -225,11 +224,11 @@ static int run_with(struct settings *settings)
     struct error error;
     unsigned files = settings->files[0].path || settings->files[1].path ? MAY(CREATE) : 0;
 
-    confine_start(POLICY_OFFCPU, files | asked_for_host(&settings->host, &settings->selector));
-    if (signals_open(&error) < 0 || cgroup_layout_read(&layout, settings->host.root, &error) < 0)
+    confine_start(POLICY_OFFCPU, files | trace_grants(&settings->trace, &settings->selector));
+    if (signals_open(&error) < 0 || cgroup_layout_read(&layout, settings->trace.root, &error) < 0)
         return print_error(&error);
 
-    struct names *names = names_open(&layout, settings->host.root, settings->host.names);
+    struct names *names = names_open(&layout, settings->trace.root, settings->trace.names);
 
     struct targets *targets = targets_open(&settings->selector, &layout, names, &error);
     int status = targets ? profile_targets(settings, targets, &layout, names) : print_error(&error);

@@ -1,17 +1,16 @@
 /* `schedblame record`: cuts an interval every second, and hands it to the monitor. */
+#include "base/units.h"
 #include "blame/collector.h"
+#include "cli/interval_timer.h"
 #include "commands/command.h"
-#include "commands/rhythm.h"
-#include "confine/asked.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "host/signals.h"
-#include "host/thread.h"
+#include "confine/thread.h"
 #include "monitor/http.h"
 #include "monitor/monitor.h"
 #include "monitor/sink.h"
+#include "os/clock.h"
+#include "os/signals.h"
 #include "output/message.h"
-#include "util/units.h"
 
 #include <arpa/inet.h>
 #include <signal.h>
@@ -47,26 +46,26 @@ static int collect_until(const struct session *session, uint64_t deadline_ns, st
 
 static int collect(struct session *session, uint64_t duration_ns, struct error *error)
 {
-    struct rhythm rhythm = {.interval_ns = NS_PER_S, .duration_ns = duration_ns};
+    struct interval_timer timer = {.interval_ns = NS_PER_S, .duration_ns = duration_ns};
 
-    rhythm_start(&rhythm, clock_monotonic_ns());
+    interval_timer_start(&timer, clock_monotonic_ns());
     for (int put_off = 0;;) {
-        int stop = collect_until(session, rhythm.deadline_ns, error);
+        int stop = collect_until(session, timer.deadline_ns, error);
 
         if (stop < 0)
             return -1;
         /* Short of CPU, another cut would only take it from the thread that reports the last. */
         if (!stop && monitor_is_behind(session->monitor) && put_off++ < MOST_CUTS_PUT_OFF &&
-            rhythm_advance(&rhythm, clock_monotonic_ns()))
+            interval_timer_advance(&timer, clock_monotonic_ns()))
             continue;
         put_off = 0;
         collector_set_sample(session->collector, monitor_sample(session->monitor));
 
-        struct interval *interval = collector_cut(session->collector, CUT_PATIENCE_NS, error);
+        struct interval *interval = collector_cut(session->collector, CUT_TIMEOUT_NS, error);
         if (!interval)
             return -1;
         monitor_add(session->monitor, interval);
-        if (stop || !rhythm_advance(&rhythm, clock_monotonic_ns()))
+        if (stop || !interval_timer_advance(&timer, clock_monotonic_ns()))
             return 0;
     }
 }
@@ -109,7 +108,7 @@ static int record(int argc, char **argv)
     if (status != OPTIONS_PARSED)
         return status;
     confine_start(POLICY_RECORD,
-                  asked_for_host(&settings->collector, NULL) | asked_for_outputs(settings));
+                  trace_grants(&settings->trace, NULL) | asked_for_outputs(settings));
     thread_claim_priority();
     if (signals_open(&error) < 0) {
         record_settings_free(settings);
@@ -124,7 +123,7 @@ static int record(int argc, char **argv)
     session.monitor = monitor_open(settings, &error);
     if (!session.monitor)
         return print_error(&error);
-    struct collector_options options = settings->collector;
+    struct trace_options options = settings->trace;
     options.max_pairs = PAIRS_PER_SECOND;
     session.collector = collector_open(&options, &error);
     confine_end(UNTIL_ATTACHED);

@@ -1,8 +1,8 @@
 /* Answers from recordings, of one host or of thousands. */
-#include "commands/options.h"
-#include "confine/asked.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/clock.h"
+#include "model/flags.h"
+#include "os/clock.h"
 #include "output/message.h"
 #include "report/views.h"
 #include "report/when.h"
@@ -18,7 +18,7 @@
 
 struct settings {
     struct string_list paths, hosts;
-    struct question question;
+    struct query query;
     struct window_request window;
     const char *baseline, *zone;
     uint64_t every_ns;
@@ -42,7 +42,7 @@ static const struct flag window_flags[] = {
     {"every", 0, "TIME", "one result for each part of the window", parse_duration, FIELD(every_ns)},
     {"host", 0, "NAME", "only this host; * and ? match", parse_text_list, FIELD(hosts)},
     {"name", 0, "NAME", "a NAME, even if a file is called the same", parse_text_list,
-     FIELD(question.selector.names)},
+     FIELD(query.selector.names)},
     {0},
 };
 
@@ -79,7 +79,7 @@ static int sort_operands(struct settings *settings, const struct string_list *op
         if (is_path(operands->items[i]))
             LIST_ADD(&settings->paths, operands->items[i]);
         else
-            LIST_ADD(&settings->question.selector.names, operands->items[i]);
+            LIST_ADD(&settings->query.selector.names, operands->items[i]);
     }
     if (!operands->count)
         return usage_error(&report_command, "name the recordings: files, or directories of them");
@@ -119,14 +119,14 @@ static int choose_view(struct settings *settings)
 
 static int read_settings(struct settings *settings, int argc, char **argv)
 {
-    struct question *question = &settings->question;
+    struct query *query = &settings->query;
     const struct flag_group groups[] = {
         {window_flags, settings},
-        {selector_flags, &question->selector},
-        {grouping_flags, &question->by},
+        {selector_flags, &query->selector},
+        {grouping_flags, &query->by},
         {view_flags, settings},
         {json_flags, &settings->presentation.json},
-        {threshold_flags, &question->thresholds},
+        {threshold_flags, &query->thresholds},
         {0},
     };
     struct string_list operands = {0};
@@ -165,23 +165,23 @@ static void confine(const struct settings *settings)
     unsigned asked = settings->presentation.html_path ? MAY(CREATE) : 0;
 
     for (size_t i = 0; i < settings->paths.count; i++)
-        asked |= asked_for_input(settings->paths.items[i]);
+        asked |= input_file_grants(settings->paths.items[i]);
     confine_start(POLICY_REPORT, asked);
 }
 
 static int report(struct settings *settings, struct catalog *catalog, struct error *error)
 {
-    struct inquiry inquiry = {.catalog = catalog, .question = &settings->question};
+    struct inquiry inquiry = {.catalog = catalog, .query = &settings->query};
 
     confine(settings);
     if ((settings->zone && zone_choose(settings->zone, error) < 0) ||
         catalog_build(catalog, &settings->paths, &settings->hosts, error) < 0 ||
         choose_windows(settings, catalog, error) < 0)
         return -1;
-    if (settings->question.by == BY_NOT_GIVEN)
-        settings->question.by =
-            presentation_merges_hosts(&settings->presentation, catalog->host_count) ? BY_WORKLOAD
-                                                                                    : BY_CONTAINER;
+    if (settings->query.by == BY_NOT_GIVEN)
+        settings->query.by = presentation_merges_hosts(&settings->presentation, catalog->host_count)
+                                 ? BY_WORKLOAD
+                                 : BY_CONTAINER;
 
     int result = present(&inquiry, &settings->presentation, error);
     inquiry_free(&inquiry);
@@ -190,7 +190,7 @@ static int report(struct settings *settings, struct catalog *catalog, struct err
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.question = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_NOT_GIVEN}};
+    struct settings settings = {.query = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_NOT_GIVEN}};
     struct catalog catalog = {0};
     struct error error;
     int status = read_settings(&settings, argc, argv);
@@ -200,7 +200,7 @@ static int run(int argc, char **argv)
         status =
             report(&settings, &catalog, &error) < 0 ? print_error(&error) : finish_output(stdout);
     catalog_free(&catalog);
-    selector_free(&settings.question.selector);
+    selector_free(&settings.query.selector);
     free(settings.paths.items);
     free(settings.hosts.items);
     return status;

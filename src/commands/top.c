@@ -1,16 +1,17 @@
 /* The default answer, live: this file joins the watch, the screen and the view. */
-#include "commands/rhythm.h"
-#include "confine/asked.h"
+#include "cli/interval_timer.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "host/screen.h"
-#include "host/signals.h"
-#include "host/terminal.h"
-#include "host/thread.h"
-#include "host/watch.h"
+#include "confine/thread.h"
+#include "model/flags.h"
+#include "os/clock.h"
+#include "os/signals.h"
 #include "output/message.h"
+#include "output/terminal.h"
 #include "top/keys.h"
+#include "top/screen.h"
 #include "top/view.h"
+#include "watch/watch.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,20 +20,20 @@
 #define REDRAW_RETRY_NS (50 * NS_PER_MS)
 
 struct settings {
-    struct collector_options collector;
-    struct question question;
-    struct rhythm rhythm;
+    struct trace_options trace;
+    struct query query;
+    struct interval_timer timer;
 };
 
 static bool draw(struct view *view)
 {
     struct page page = terminal_page(stdout);
-    struct capture text;
+    struct memstream text;
 
-    page.out = capture_begin(&text);
+    page.out = memstream_begin(&text);
     view_draw(view, &page, screen_height());
 
-    bool drawn = screen_draw(capture_end(&text));
+    bool drawn = screen_draw(memstream_end(&text));
     free(text.bytes);
     return drawn;
 }
@@ -56,17 +57,17 @@ static bool read_keys(struct view *view, short events)
     return true;
 }
 
-static int interact(struct view *view, struct watch *watch, struct rhythm *rhythm,
+static int interact(struct view *view, struct watch *watch, struct interval_timer *timer,
                     struct error *error)
 {
     /* The last interval needs its turn on the screen too. */
-    rhythm->count += rhythm->count > 0;
-    rhythm_start(rhythm, clock_monotonic_ns());
+    timer->count += timer->count > 0;
+    interval_timer_start(timer, clock_monotonic_ns());
     while (!signals_stop_requested()) {
         struct pollfd watched[] = {signals_watch(), {.fd = STDIN_FILENO, .events = POLLIN}};
         uint64_t retry_ns = draw(view) ? UINT64_MAX : clock_monotonic_ns() + REDRAW_RETRY_NS;
 
-        if (watch_wait(watch, min_u64(rhythm->deadline_ns, retry_ns), watched, COUNT_OF(watched),
+        if (watch_wait(watch, min_u64(timer->deadline_ns, retry_ns), watched, COUNT_OF(watched),
                        error) < 0)
             return -1;
         if (watched[1].revents && !read_keys(view, watched[1].revents))
@@ -74,9 +75,9 @@ static int interact(struct view *view, struct watch *watch, struct rhythm *rhyth
         for (int number; (number = signals_next());)
             if (screen_on_signal(number, error) < 0)
                 return -1;
-        if (clock_monotonic_ns() < rhythm->deadline_ns)
+        if (clock_monotonic_ns() < timer->deadline_ns)
             continue;
-        if (!rhythm_advance(rhythm, clock_monotonic_ns()))
+        if (!interval_timer_advance(timer, clock_monotonic_ns()))
             break;
 
         struct interval *interval = watch_take(watch, error);
@@ -91,19 +92,19 @@ static int run_with(struct settings *settings)
 {
     struct error error;
 
-    confine_start(POLICY_TOP, MAY(FALLBACK) | asked_for_host(&settings->collector,
-                                                             &settings->question.selector));
+    confine_start(POLICY_TOP,
+                  MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
     thread_claim_priority();
     if (screen_check(&error) < 0 || signals_open(&error) < 0)
         return print_error(&error);
 
-    struct watch *watch = watch_open(&settings->collector, &settings->question, &error);
+    struct watch *watch = watch_open(&settings->trace, &settings->query, &error);
     if (!watch)
         return print_error(&error);
 
     const struct error *refusal = watch_refusal(watch);
-    struct view view = {.question = &settings->question, .notice = refusal ? refusal->text : NULL};
-    bool failed = screen_open(&error) < 0 || interact(&view, watch, &settings->rhythm, &error) < 0;
+    struct view view = {.query = &settings->query, .notice = refusal ? refusal->text : NULL};
+    bool failed = screen_open(&error) < 0 || interact(&view, watch, &settings->timer, &error) < 0;
     screen_close();
 
     int status = failed ? print_error(&error) : refusal ? print_error(refusal) : EXIT_DONE;
@@ -114,25 +115,26 @@ static int run_with(struct settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.question.thresholds = DEFAULT_THRESHOLDS,
-                                .rhythm.interval_ns = NS_PER_S};
-    struct question *question = &settings.question;
+    struct settings settings = {.query.thresholds = DEFAULT_THRESHOLDS,
+                                .timer.interval_ns = NS_PER_S};
+    struct query *query = &settings.query;
     const struct flag_group groups[] = {
-        {duration_flags, &settings.rhythm.duration_ns},
-        {process_flags, &question->selector},
-        {selector_flags, &question->selector},
-        {grouping_flags, &question->by},
-        {threshold_flags, &question->thresholds},
-        COLLECTOR_FLAG_GROUPS(&settings.collector),
+        {duration_flags, &settings.timer.duration_ns},
+        {process_flags, &query->selector},
+        {selector_flags, &query->selector},
+        {grouping_flags, &query->by},
+        {threshold_flags, &query->thresholds},
+        {host_flags, &settings.trace},
+        {collector_flags, &settings.trace},
         {0},
     };
-    int status = options_parse(&top_command, groups, argc, argv, &question->selector.names);
+    int status = options_parse(&top_command, groups, argc, argv, &query->selector.names);
 
     if (status == OPTIONS_PARSED)
-        status = rhythm_take(&settings.rhythm, &top_command, &question->selector.names);
+        status = interval_timer_take(&settings.timer, &top_command, &query->selector.names);
     if (status == OPTIONS_PARSED)
         status = run_with(&settings);
-    selector_free(&question->selector);
+    selector_free(&query->selector);
     return status;
 }
 

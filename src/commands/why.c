@@ -1,14 +1,15 @@
-#include "commands/options.h"
+#include "cli/options.h"
 
-#include "confine/asked.h"
+#include "base/units.h"
+#include "commands/command.h"
 #include "confine/confine.h"
-#include "host/clock.h"
-#include "host/signals.h"
-#include "host/terminal.h"
-#include "host/thread.h"
+#include "confine/thread.h"
+#include "model/flags.h"
+#include "os/clock.h"
+#include "os/output_files.h"
+#include "os/signals.h"
 #include "output/message.h"
-#include "recording/files.h"
-#include "util/units.h"
+#include "output/terminal.h"
 #include "why/capture.h"
 #include "why/narrator.h"
 #include "why/tape.h"
@@ -23,7 +24,7 @@
 
 struct settings {
     struct selector selector;
-    struct collector_options host;
+    struct trace_options trace;
     struct narration narration;
     uint64_t duration_ns;
     bool direct;
@@ -54,7 +55,7 @@ static const struct flag own_flags[] = {
     {"direct", 0, NULL, "hook EEVDF's own test; slows every pick a little", parse_switch,
      offsetof(struct settings, direct)},
     {"buffer", 0, "KIB", "each CPU's buffer; raise it if records are lost", parse_count,
-     offsetof(struct settings, host.buffer_kib)},
+     offsetof(struct settings, trace.buffer_kib)},
     {0},
 };
 
@@ -135,7 +136,7 @@ static int watch(struct session *session, struct why_capture *capture, struct er
 static int trace(struct session *session, struct error *error)
 {
     const struct settings *settings = session->settings;
-    const struct why_capture_options options = {&settings->selector, &settings->host,
+    const struct why_capture_options options = {&settings->selector, &settings->trace,
                                                 settings->direct, hear, session};
     struct why_capture *capture =
         signals_open(error) < 0 ? NULL : why_capture_open(&options, error);
@@ -197,10 +198,10 @@ static void confine(const struct settings *settings)
     unsigned files = settings->html_path || settings->record_path ? MAY(CREATE) : 0;
 
     if (settings->replay_path) {
-        confine_start(POLICY_WHY_REPLAY, files | asked_for_input(settings->replay_path));
+        confine_start(POLICY_WHY_REPLAY, files | input_file_grants(settings->replay_path));
         return;
     }
-    confine_start(POLICY_WHY, files | asked_for_host(&settings->host, &settings->selector));
+    confine_start(POLICY_WHY, files | trace_grants(&settings->trace, &settings->selector));
     thread_claim_priority();
 }
 
@@ -255,8 +256,7 @@ static int run_why(int argc, char **argv)
         {duration_flags, &settings.duration_ns},
         {json_flags, &settings.narration.json},
         {own_flags, &settings},
-        {naming_flags, &settings.host},
-        {tracer_flags, &settings.host.tracer},
+        {host_flags, &settings.trace},
         {0},
     };
     int status = options_parse(&why_command, groups, argc, argv, &settings.selector.names);

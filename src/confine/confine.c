@@ -1,6 +1,6 @@
 #include "confine/confine.h"
 
-#include "commands/command.h"
+#include "base/text.h"
 #include "confine/capabilities.h"
 #include "confine/filter.h"
 #include "loader/loader.h"
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define MODE_VARIABLE "SCHEDBLAME_SECCOMP"
-#define STDERR_PATIENCE_MS 1000
+#define STDERR_TIMEOUT_MS 1000
 /* The si_code of a SIGSYS that a filter raised, which not every C library names. */
 #define RAISED_BY_SECCOMP 1
 
@@ -48,7 +48,7 @@ static void on_forbidden_call(int number, siginfo_t *details, void *context)
 
     if (state.undo)
         state.undo();
-    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, STDERR_PATIENCE_MS))
+    if (poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, STDERR_TIMEOUT_MS))
         while (write(STDERR_FILENO, line, (size_t)length) < 0 && errno == EINTR)
             continue;
     _exit(EXIT_FAILED);
@@ -119,6 +119,11 @@ static unsigned grants_for_helpers(void)
     for (enum grant_id id = 0; id < GRANT_COUNT; id++)
         set |= (unsigned)grants[id].is_for_helpers << id;
     return set;
+}
+
+unsigned input_file_grants(const char *path)
+{
+    return text_after(path, "/proc/") ? MAY(PROCESSES) : 0;
 }
 
 void confine_start(enum policy_id policy, unsigned asked)

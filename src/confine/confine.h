@@ -26,3 +26,6 @@ const char *confine_shortfall(void);
 
 /* Has `undo`, which must be safe in a signal handler, run before a forbidden call is reported. */
 void confine_before_dying(void (*undo)(void));
+
+/* What reading this file needs: it may lie in another process's root. */
+unsigned input_file_grants(const char *path);

@@ -1,7 +1,7 @@
 #include "confine/filter.h"
 
+#include "base/memory.h"
 #include "confine/grants.h"
-#include "util/memory.h"
 
 #include <errno.h>
 #include <linux/audit.h>

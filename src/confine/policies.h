@@ -1,8 +1,8 @@
 /* Which grants each command has, on what condition, and for how long. */
 #pragma once
 
+#include "base/embed.h"
 #include "confine/grants.h"
-#include "util/embed.h"
 
 enum tenure {
     UNTIL_EXIT,

@@ -1,7 +1,7 @@
 #include "monitor/baseline.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A file of `name = value` lines, whose names are those of a command's flags. */
 #pragma once
 
-#include "commands/options.h"
+#include "cli/options.h"
 
 #define CONFIG_SIZE_LIMIT 65536
 

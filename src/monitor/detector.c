@@ -6,11 +6,11 @@
  */
 #include "monitor/detector.h"
 
-#include "blame/verdict.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "model/verdict.h"
 #include "monitor/usage.h"
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* Turns each workload's anomalous seconds into incidents. No system calls, and no clock. */
 #pragma once
 
-#include "blame/interval.h"
-#include "blame/select.h"
+#include "model/interval.h"
+#include "model/select.h"
 #include "monitor/baseline.h"
 #include "recording/incident.h"
 

@@ -1,10 +1,10 @@
 #include "monitor/exposition.h"
 
-#include "blame/verdict.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "model/verdict.h"
 #include "output/page.h"
-#include "util/memory.h"
-#include "util/text.h"
-#include "util/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -247,8 +247,8 @@ static void write_health(struct writer *writer, const struct metrics *metrics,
 struct exposition *exposition_new(const struct metrics *metrics, const struct health *health)
 {
     struct exposition *exposition = allocate(1, sizeof(*exposition));
-    struct capture text;
-    struct writer writer = {.out = capture_begin(&text)};
+    struct memstream text;
+    struct writer writer = {.out = memstream_begin(&text)};
 
     /* Once, rather than in each of many thousand calls. */
     flockfile(writer.out);
@@ -259,7 +259,7 @@ struct exposition *exposition_new(const struct metrics *metrics, const struct he
     write_host(&writer, &metrics->host);
     write_health(&writer, metrics, health);
     funlockfile(writer.out);
-    exposition->bytes = capture_end(&text);
+    exposition->bytes = memstream_end(&text);
     exposition->size = text.size;
     exposition->references = 1;
     return exposition;

@@ -1,7 +1,7 @@
 /* The little of HTTP/1.1 that a metrics page and a webhook need. No system calls. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -37,7 +37,7 @@ static void write_entry(FILE *out, const struct incident *incident)
 }
 
 /* A new connection each time outlives a restart of the journal. */
-static int transmit(const char *root, const struct capture *entry, struct error *error)
+static int transmit(const char *root, const struct memstream *entry, struct error *error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
@@ -64,10 +64,10 @@ int journal_check(const char *root, struct error *error)
 
 int journal_send(const char *root, const struct incident *incident, struct error *error)
 {
-    struct capture entry;
+    struct memstream entry;
 
-    write_entry(capture_begin(&entry), incident);
-    capture_end(&entry);
+    write_entry(memstream_begin(&entry), incident);
+    memstream_end(&entry);
     int result = transmit(root, &entry, error);
     free(entry.bytes);
     return result;

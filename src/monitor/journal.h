@@ -1,7 +1,7 @@
 /* Incidents as entries of the systemd journal, with fields that journalctl can match. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 #include "recording/incident.h"
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"

@@ -1,8 +1,8 @@
 #include "monitor/labels.h"
 
+#include "base/memory.h"
 #include "output/escape.h"
 #include "output/page.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 
@@ -21,8 +21,8 @@ static void write_label(FILE *out, const char *prefix, const char *name, const c
 static char *describe(const struct identity *identity, const char *first, const char *prefix)
 {
     const char *workload = identity->labels[LABEL_WORKLOAD];
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     fprintf(out, "%s=\"", first);
     escape_label(out, identity->labels[LABEL_NAME]);
@@ -33,7 +33,7 @@ static char *describe(const struct identity *identity, const char *first, const 
     write_label(out, prefix, "container", identity->labels[LABEL_CONTAINER]);
     /* Never empty, so that a sum by workload leaves nobody out. */
     write_label(out, prefix, "workload", workload ? workload : identity->labels[LABEL_NAME]);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 void labels_write_instance(FILE *out, const struct identity *identity)

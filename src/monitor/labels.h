@@ -1,7 +1,7 @@
 /* The Prometheus labels of whoever ran lately, kept so that they are escaped only once. */
 #pragma once
 
-#include "util/index.h"
+#include "base/index.h"
 #include "workloads/identity.h"
 
 #include <stdbool.h>

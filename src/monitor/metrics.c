@@ -1,8 +1,8 @@
 #include "monitor/metrics.h"
 
-#include "blame/verdict.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "model/verdict.h"
 
 #include <stdlib.h>
 

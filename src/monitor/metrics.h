@@ -1,8 +1,8 @@
 /* Everything that Prometheus is told about workloads, added up. No system calls, and no clock. */
 #pragma once
 
-#include "blame/interval.h"
-#include "blame/select.h"
+#include "model/interval.h"
+#include "model/select.h"
 #include "monitor/labels.h"
 #include "monitor/series.h"
 #include "recording/incident.h"

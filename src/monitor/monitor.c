@@ -1,14 +1,14 @@
 #include "monitor/monitor.h"
 
-#include "blame/verdict.h"
-#include "host/clock.h"
-#include "host/thread.h"
+#include "base/units.h"
+#include "confine/thread.h"
+#include "model/verdict.h"
 #include "monitor/detector.h"
 #include "monitor/outputs.h"
 #include "monitor/queue.h"
 #include "monitor/server.h"
+#include "os/clock.h"
 #include "output/format.h"
-#include "util/units.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -177,7 +177,7 @@ static int apply(struct monitor *monitor, struct record_settings *wanted, struct
         return -1;
     if (moves && monitor->server)
         notify("serving http://%s/metrics", server_address(monitor->server));
-    monitor->sample = wanted->collector.sample;
+    monitor->sample = wanted->trace.sample;
     monitor->settings = wanted;
     monitor->choice_checks_left = CHOICE_CHECKS;
     if (old != monitor->first_settings)

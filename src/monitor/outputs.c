@@ -1,11 +1,11 @@
 #include "monitor/outputs.h"
 
-#include "host/clock.h"
+#include "base/units.h"
 #include "monitor/journal.h"
 #include "monitor/webhook.h"
+#include "os/clock.h"
+#include "os/output_files.h"
 #include "output/page.h"
-#include "recording/files.h"
-#include "util/units.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -89,11 +89,11 @@ static size_t batch_bytes(const void *item)
 /* Past stdio, whose lock a stuck write would still hold when the program exits. */
 static int print_incident(void *json, void *incident, struct error *error)
 {
-    struct capture line;
+    struct memstream line;
     int result = 0;
 
-    (*(bool *)json ? incident_print_json : incident_print_text)(capture_begin(&line), incident);
-    capture_end(&line);
+    (*(bool *)json ? incident_print_json : incident_print_text)(memstream_begin(&line), incident);
+    memstream_end(&line);
     if (write_fully(STDOUT_FILENO, line.bytes, line.size) < line.size)
         result =
             fail(error, ERROR_FAILED, "cannot write an incident to stdout: %s", strerror(errno));
@@ -108,10 +108,10 @@ static int log_incident(void *root, void *incident, struct error *error)
 
 static int post_incident(void *webhook, void *incident, struct error *error)
 {
-    struct capture body;
+    struct memstream body;
 
-    incident_print_json(capture_begin(&body), incident);
-    int result = webhook_post(webhook, capture_end(&body), error);
+    incident_print_json(memstream_begin(&body), incident);
+    int result = webhook_post(webhook, memstream_end(&body), error);
     free(body.bytes);
     return result;
 }
@@ -192,9 +192,9 @@ static struct sink *open_output(enum output output, const struct record_settings
     case OUTPUT_WEBHOOK:
         return open_webhook(settings->webhook, error);
     case OUTPUT_JOURNAL:
-        if (journal_check(settings->collector.root, error) < 0)
+        if (journal_check(settings->trace.root, error) < 0)
             return NULL;
-        return sink_start(type, copy_string(settings->collector.root), error);
+        return sink_start(type, copy_string(settings->trace.root), error);
     case OUTPUT_TEXTFILE:
         if (output_file_replace(settings->textfile, page->bytes, page->size, TEXTFILE_MODE, error))
             return NULL;

@@ -1,6 +1,6 @@
 #include "monitor/queue.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>

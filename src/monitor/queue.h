@@ -1,7 +1,7 @@
 /* A bounded queue from one thread to one other. Adding takes no lock and never waits. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

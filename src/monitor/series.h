@@ -1,7 +1,7 @@
 /* Numbers by key, in a table of bounded size whose entries expire. No system calls. */
 #pragma once
 
-#include "util/index.h"
+#include "base/index.h"
 #include "workloads/identity.h"
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 #include "monitor/server.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -252,7 +252,7 @@ void server_serve(struct server *server, const struct pollfd *watched, uint64_t 
     for (size_t i = 0; i < SERVER_CLIENTS; i++) {
         struct client *client = server->clients[i];
         if (client && ((watched[i].revents && !advance(server, client)) ||
-                       now_ns - client->accepted_ns > SERVER_PATIENCE_S * NS_PER_S))
+                       now_ns - client->accepted_ns > SERVER_TIMEOUT_S * NS_PER_S))
             drop(&server->clients[i]);
     }
     server->resting = false;

@@ -9,7 +9,7 @@
 
 #define SERVER_CLIENTS 16
 #define SERVER_WATCHED (SERVER_CLIENTS + 1)
-#define SERVER_PATIENCE_S 10
+#define SERVER_TIMEOUT_S 10
 
 struct server;
 

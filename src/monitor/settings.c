@@ -1,9 +1,10 @@
 #include "monitor/settings.h"
 
+#include "base/units.h"
+#include "model/flags.h"
 #include "monitor/config.h"
 #include "monitor/http.h"
 #include "output/message.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -101,7 +102,7 @@ static const struct flag own_flags[] = {
     {config_flags, settings}, {own_flags, settings},                               \
     {selector_flags, &(settings)->selector}, {json_flags, &(settings)->json},      \
     {duration_flags, &(settings)->duration_ns},                                    \
-    COLLECTOR_FLAG_GROUPS(&(settings)->collector), {0}}
+    {host_flags, &(settings)->trace}, {collector_flags, &(settings)->trace}, {0}}
 /* clang-format on */
 
 static struct record_settings *defaults(const struct command *command, int argc, char **argv)
@@ -113,7 +114,7 @@ static struct record_settings *defaults(const struct command *command, int argc,
         .textfile_interval_ns = 15 * NS_PER_S,
         .rule = default_anomaly_rule,
         .limits = default_metrics_limits,
-        .collector.sample = 1,
+        .trace.sample = 1,
         .command = command,
         .argc = argc,
         .argv = argv,
@@ -177,13 +178,13 @@ void record_settings_free(struct record_settings *settings)
 const char *record_settings_need_restart(const struct record_settings *a,
                                          const struct record_settings *b)
 {
-    const struct collector_options *x = &a->collector, *y = &b->collector;
+    const struct trace_options *x = &a->trace, *y = &b->trace;
     const struct {
         const char *flag;
         bool same;
     } fixed[] = {
-        {"btf", same_string(x->tracer.btf_path, y->tracer.btf_path)},
-        {"object", x->tracer.object == y->tracer.object},
+        {"btf", same_string(x->btf_path, y->btf_path)},
+        {"object", x->object == y->object},
         {"root", same_string(x->root, y->root)},
         {"names", x->names == y->names},
         {"buffer", x->buffer_kib == y->buffer_kib},

@@ -1,12 +1,12 @@
 /* What `schedblame record` was asked to do: its defaults, then its file, then its command line. */
 #pragma once
 
-#include "blame/collector.h"
-#include "blame/select.h"
-#include "commands/options.h"
+#include "cli/options.h"
+#include "model/select.h"
 #include "monitor/baseline.h"
 #include "monitor/metrics.h"
 #include "recording/recorder.h"
+#include "trace/options.h"
 
 /* An output whose place is NULL is off. */
 struct record_settings {
@@ -22,7 +22,7 @@ struct record_settings {
     struct selector selector;
     struct anomaly_rule rule;
     struct metrics_limits limits;
-    struct collector_options collector;
+    struct trace_options trace;
     uint64_t duration_ns;
 
     /* Where all that came from, and what its strings point into. */

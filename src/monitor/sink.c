@@ -1,11 +1,11 @@
 #include "monitor/sink.h"
 
-#include "host/clock.h"
-#include "host/thread.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "confine/thread.h"
 #include "monitor/queue.h"
+#include "os/clock.h"
 #include "output/message.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <poll.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* An output that may block, on a thread of its own behind a bounded queue that drops and counts. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 #include "monitor/usage.h"
 
-#include "util/units.h"
+#include "base/units.h"
 
 #define REMEMBERED_NS (60 * NS_PER_S)
 #define LEAST_KEPT_NS_PER_S (100 * NS_PER_US)

@@ -1,8 +1,8 @@
 /* How much CPU everyone has used lately, to tell whose behaviour it was that changed. */
 #pragma once
 
-#include "blame/interval.h"
-#include "util/index.h"
+#include "base/index.h"
+#include "model/interval.h"
 
 /* All zeroes is an empty one. It forgets light users, so churn cannot make it grow. */
 struct usage {

@@ -1,8 +1,8 @@
 #include "monitor/webhook.h"
 
-#include "host/clock.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "os/clock.h"
 
 #include <errno.h>
 #include <netdb.h>

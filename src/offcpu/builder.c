@@ -1,8 +1,8 @@
 #include "offcpu/builder.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "offcpu/durations.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>

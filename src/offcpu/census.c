@@ -1,7 +1,7 @@
 #include "offcpu/census.h"
 
-#include "host/clock.h"
-#include "workloads/files.h"
+#include "os/clock.h"
+#include "os/files.h"
 
 #include <fcntl.h>
 #include <signal.h>

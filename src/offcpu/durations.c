@@ -1,6 +1,6 @@
 #include "offcpu/durations.h"
 
-#include "util/units.h"
+#include "base/units.h"
 
 uint64_t bucket_start_ns(unsigned bucket)
 {

@@ -1,7 +1,7 @@
 #include "offcpu/feed.h"
 
-#include "host/clock.h"
-#include "util/memory.h"
+#include "base/memory.h"
+#include "os/clock.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
+#include "base/memory.h"
+#include "base/units.h"
 #include "offcpu/outputs.h"
 #include "output/escape.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -33,8 +33,8 @@ static char *fold(const struct profile *profile, const struct entry *entry)
     unsigned states = profile->options.states;
     bool is_only_state = states == STATE_BIT(entry->state) ||
                          (states == BLOCKED_STATES && entry->state == STATE_INTERRUPTIBLE);
-    struct capture capture;
-    FILE *out = capture_begin(&capture);
+    struct memstream capture;
+    FILE *out = memstream_begin(&capture);
 
     print_frame(out, "", entry->thread.comm);
     if (entry->thread.tid)
@@ -49,7 +49,7 @@ static char *fold(const struct profile *profile, const struct entry *entry)
             print_frame(out, ";", profile->functions[entry->waker.frames[i - 1]].name);
         print_frame(out, ";", waker_name(entry));
     }
-    return capture_end(&capture);
+    return memstream_end(&capture);
 }
 
 static int by_frames(const void *left, const void *right)

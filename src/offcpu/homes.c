@@ -1,12 +1,12 @@
 #include "offcpu/homes.h"
 
-#include "util/index.h"
-#include "util/units.h"
+#include "base/index.h"
+#include "base/units.h"
 #include "workloads/classify.h"
 
 #include <string.h>
 
-#define NAME_PATIENCE_NS (500 * NS_PER_MS)
+#define NAME_TIMEOUT_NS (500 * NS_PER_MS)
 
 static const struct identity *home_of(const struct cgroup_layout *layout, uint32_t pid)
 {
@@ -50,7 +50,7 @@ void profile_find_homes(struct profile *profile, const struct cgroup_layout *lay
         if (bare)
             identity_release(names_describe(names, bare));
     }
-    names_settle(names, NAME_PATIENCE_NS);
+    names_settle(names, NAME_TIMEOUT_NS);
     for (size_t i = 0; i < profile->entry_count; i++) {
         const struct index_cell *cell = index_find(&by_pid, profile->entries[i].thread.pid);
 

@@ -1,6 +1,6 @@
 #include "offcpu/naming.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,11 +1,11 @@
 /* The field numbers are those of pprof's profile.proto. */
+#include "base/codec.h"
+#include "base/crc.h"
+#include "base/index.h"
+#include "base/units.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
 #include "output/escape.h"
-#include "recording/codec.h"
-#include "recording/crc.h"
-#include "util/index.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>

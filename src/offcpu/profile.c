@@ -1,8 +1,8 @@
 #include "offcpu/profile.h"
 
+#include "base/memory.h"
 #include "offcpu/durations.h"
 #include "output/format.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* --json, and the same object as the data of the flame graph's page. */
+#include "base/memory.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
 #include "output/html.h"
 #include "output/json.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

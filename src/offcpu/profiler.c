@@ -1,12 +1,13 @@
 #include "offcpu/profiler.h"
 
-#include "host/clock.h"
-#include "host/signals.h"
-#include "loader/file.h"
+#include "base/memory.h"
+#include "base/units.h"
 #include "offcpu/builder.h"
 #include "offcpu/census.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "os/clock.h"
+#include "os/cpus.h"
+#include "os/file_bytes.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -170,7 +171,7 @@ static int open_directories(struct profiler *profiler, const char *root, struct 
     return 0;
 }
 
-static int prepare(struct profiler *profiler, const struct tracer_options *tracer,
+static int prepare(struct profiler *profiler, const struct trace_options *tracer,
                    struct error *error)
 {
     struct kernel kernel;
@@ -188,7 +189,7 @@ static int prepare(struct profiler *profiler, const struct tracer_options *trace
 }
 
 struct profiler *profiler_start(const struct profile_options *options,
-                                const struct tracer_options *tracer, struct targets *targets,
+                                const struct trace_options *tracer, struct targets *targets,
                                 const char *root, struct error *error)
 {
     struct profiler *profiler = allocate(1, sizeof(*profiler));

@@ -1,15 +1,15 @@
 /* Loads offcpu's tracer, keeps up with it, and turns what it has added up into a profile. */
 #pragma once
 
-#include "host/targets.h"
 #include "offcpu/feed.h"
 #include "offcpu/profile.h"
+#include "trace/targets.h"
 
 struct profiler;
 
 /* Attaches the tracer. `options` has no defaults left in it. `root` may be NULL. */
 struct profiler *profiler_start(const struct profile_options *options,
-                                const struct tracer_options *tracer, struct targets *targets,
+                                const struct trace_options *tracer, struct targets *targets,
                                 const char *root, struct error *error);
 void profiler_close(struct profiler *profiler);
 

@@ -1,8 +1,8 @@
 #include "offcpu/stacks.h"
 
+#include "base/memory.h"
 #include "offcpu/durations.h"
 #include "offcpu/shortcut.h"
-#include "util/memory.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
+#include "base/memory.h"
+#include "base/units.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "output/table.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "output/escape.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdbool.h>
 #include <stdint.h>

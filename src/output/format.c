@@ -1,7 +1,7 @@
 #include "output/format.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <stdarg.h>
 #include <stdio.h>

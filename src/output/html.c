@@ -1,8 +1,8 @@
 #include "output/html.h"
 
+#include "os/output_files.h"
 #include "output/escape.h"
 #include "output/page.h"
-#include "recording/files.h"
 
 #include <stdlib.h>
 
@@ -21,10 +21,10 @@ static void print_assets(FILE *out, const char *tag, const struct embedded *shar
 
 static void print_data(FILE *out, const struct html_page *page)
 {
-    struct capture capture;
+    struct memstream capture;
 
-    page->write_data(capture_begin(&capture), page->context);
-    char *data = capture_end(&capture);
+    page->write_data(memstream_begin(&capture), page->context);
+    char *data = memstream_end(&capture);
 
     /* JSON has a '<' only inside strings, and without one nothing can end the element. */
     fputs("<script type=\"application/json\" id=\"data\">", out);

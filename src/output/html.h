@@ -1,8 +1,8 @@
 /* The shell of a page that works offline and loads nothing. */
 #pragma once
 
-#include "loader/error.h"
-#include "util/embed.h"
+#include "base/embed.h"
+#include "base/error.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,5 @@
 #include "output/message.h"
 
-#include "commands/command.h"
 #include "output/escape.h"
 
 #include <errno.h>
@@ -8,6 +7,8 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool is_debugging;
 
 void print_message(const char *format, ...)
 {

@@ -1,12 +1,24 @@
 /* What goes to stderr. Text is escaped, so it may quote names and rejected values. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 
+#include <stdbool.h>
 #include <stdio.h>
+
+enum exit_status {
+    EXIT_DONE = 0,
+    EXIT_FAILED = 1,
+    EXIT_USAGE = 2,
+};
 
 /* One line: "schedblame: ...". */
 void print_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Set by --debug. */
+extern bool is_debugging;
+/* One line, "schedblame: debug: ...", and only under --debug. */
+#define print_debug(...) (is_debugging ? print_message("debug: " __VA_ARGS__) : (void)0)
 
 /* Prints the error and returns its exit status: 2 for wrong usage, else 1. */
 int print_error(const struct error *error);

@@ -1,7 +1,7 @@
 #include "output/page.h"
 
+#include "base/memory.h"
 #include "output/escape.h"
-#include "util/memory.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -54,14 +54,14 @@ static size_t line_length(const char *text, size_t room)
 void page_paragraph(const struct page *page, unsigned indent, enum style style, const char *format,
                     ...)
 {
-    struct capture raw;
+    struct memstream raw;
     va_list arguments;
 
     va_start(arguments, format);
-    vfprintf(capture_begin(&raw), format, arguments);
+    vfprintf(memstream_begin(&raw), format, arguments);
     va_end(arguments);
 
-    char *safe = terminal_text(capture_end(&raw));
+    char *safe = terminal_text(memstream_end(&raw));
     size_t widest = page->width > indent + 8 ? page->width - indent : 8;
     for (char *line = safe; *line;) {
         char *end = line + line_length(line, widest < WIDEST_PARAGRAPH ? widest : WIDEST_PARAGRAPH);
@@ -92,7 +92,7 @@ size_t count_lines(const char *text)
 
 static ssize_t append(void *context, const char *bytes, size_t size)
 {
-    struct capture *capture = context;
+    struct memstream *capture = context;
     size_t needed = capture->size + size + 1;
 
     if (needed > capture->room && !capture->is_short) {
@@ -110,16 +110,16 @@ static ssize_t append(void *context, const char *bytes, size_t size)
 }
 
 /* Not open_memstream(): musl's drops what it has no memory for, and reports no error. */
-FILE *capture_begin(struct capture *capture)
+FILE *memstream_begin(struct memstream *capture)
 {
-    *capture = (struct capture){0};
+    *capture = (struct memstream){0};
     capture->out = fopencookie(capture, "w", (cookie_io_functions_t){.write = append});
     if (!capture->out)
         out_of_memory();
     return capture->out;
 }
 
-char *capture_end(struct capture *capture)
+char *memstream_end(struct memstream *capture)
 {
     fclose(capture->out);
     capture->out = NULL;

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* terminal_page() in host/terminal.h makes the one that suits a stream. */
+/* terminal_page() in src/output/terminal.h makes the one that suits a stream. */
 struct page {
     FILE *out;
     unsigned width;
@@ -35,13 +35,13 @@ size_t write_shortened(FILE *out, const char *text, size_t width);
 
 size_t count_lines(const char *text);
 
-/* A stream into memory. After capture_end(), `bytes` is a string that the caller frees. */
-struct capture {
+/* A stream into memory. After memstream_end(), `bytes` is a string that the caller frees. */
+struct memstream {
     FILE *out;
     char *bytes;
     size_t size, room;
     bool is_short; /* of memory */
 };
 
-FILE *capture_begin(struct capture *capture);
-char *capture_end(struct capture *capture);
+FILE *memstream_begin(struct memstream *capture);
+char *memstream_end(struct memstream *capture);

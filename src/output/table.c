@@ -1,7 +1,7 @@
 #include "output/table.h"
 
+#include "base/memory.h"
 #include "output/escape.h"
-#include "util/memory.h"
 
 #include <assert.h>
 #include <stdarg.h>
@@ -50,13 +50,13 @@ void table_text(struct table *table, const char *text)
 
 void table_cell(struct table *table, const char *format, ...)
 {
-    struct capture raw;
+    struct memstream raw;
     va_list arguments;
 
     va_start(arguments, format);
-    vfprintf(capture_begin(&raw), format, arguments);
+    vfprintf(memstream_begin(&raw), format, arguments);
     va_end(arguments);
-    table_text(table, capture_end(&raw));
+    table_text(table, memstream_end(&raw));
     free(raw.bytes);
 }
 

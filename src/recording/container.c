@@ -1,7 +1,7 @@
 #include "recording/container.h"
 
-#include "recording/crc.h"
-#include "util/units.h"
+#include "base/crc.h"
+#include "base/units.h"
 
 #include <string.h>
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "loader/error.h"
-#include "recording/codec.h"
+#include "base/codec.h"
+#include "base/error.h"
 
 #define CONTAINER_HEADER_SIZE 20
 #define RECORD_HEADER_SIZE 28

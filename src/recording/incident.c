@@ -1,10 +1,10 @@
 #include "recording/incident.h"
 
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/units.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

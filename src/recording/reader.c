@@ -1,9 +1,9 @@
 #include "recording/reader.h"
 
+#include "base/index.h"
+#include "base/memory.h"
 #include "recording/seconds.h"
 #include "recording/summary.h"
-#include "util/index.h"
-#include "util/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

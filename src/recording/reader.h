@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "recording/files.h"
+#include "os/output_files.h"
 #include "recording/sheet.h"
 
 /* What tells a file from others. It is at the front, so thousands can be listed quickly. */

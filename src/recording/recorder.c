@@ -1,10 +1,10 @@
 #include "recording/recorder.h"
 
-#include "host/clock.h"
+#include "base/memory.h"
+#include "os/clock.h"
 #include "recording/seconds.h"
 #include "recording/store.h"
 #include "recording/summary.h"
-#include "util/memory.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "blame/interval.h"
-#include "loader/error.h"
+#include "base/error.h"
+#include "model/interval.h"
 #include "recording/incident.h"
 
 struct recorder;

@@ -1,6 +1,6 @@
 #include "recording/roster.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -137,7 +137,7 @@ static void copy_row(struct entry *entries, const struct row *row, struct culpri
     ns[AMOUNT_UNSEEN] = row->unseen_ns;
     ns[AMOUNT_UNACCOUNTED] = row->unaccounted_ns;
     entry->longest_wait_ns = row->longest_wait_ns;
-    entry->longest_stall_ns = row->longest_stall_ns;
+    entry->longest_throttle_ns = row->longest_throttle_ns;
     entry->culprits = culprits;
     entry->culprit_count = row->culprit_count;
     for (size_t i = 0; i < row->culprit_count; i++) {

@@ -1,8 +1,8 @@
 /* The parties of the file being written: their numbers, and which names it still lacks. */
 #pragma once
 
+#include "base/index.h"
 #include "recording/sheet.h"
-#include "util/index.h"
 
 struct roster_member {
     const struct identity *identity;

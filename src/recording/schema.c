@@ -1,8 +1,8 @@
 #include "recording/schema.h"
 
-#include "blame/rollup.h"
-#include "util/index.h"
-#include "util/memory.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "model/rollup.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,10 +8,10 @@
  */
 #pragma once
 
-#include "blame/interval.h"
+#include "base/units.h"
+#include "model/interval.h"
 #include "recording/container.h"
 #include "recording/incident.h"
-#include "util/units.h"
 
 #define RECORDING_VERSION 1
 #define RECORDING_SUFFIX ".sbr"

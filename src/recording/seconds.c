@@ -5,7 +5,7 @@
  */
 #include "recording/seconds.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -50,7 +50,7 @@ static bool is_troubled(const struct entry *entry, uint64_t duration_ns)
     return entry->amounts_ns[AMOUNT_UNSEEN] > duration_ns / 100 ||
            (harm_ns &&
             harm_ns >= tolerable_ns(entry->amounts_ns[AMOUNT_RUN], duration_ns) / 10 * 9) ||
-           max_u64(entry->longest_wait_ns, entry->longest_stall_ns) >= LONG_WAIT_NS;
+           max_u64(entry->longest_wait_ns, entry->longest_throttle_ns) >= LONG_WAIT_NS;
 }
 
 const struct sheet *block_add(struct block *block, struct roster *roster,
@@ -101,7 +101,7 @@ static void add_calm_second(struct calm *calm, const struct entry *entry, struct
     for (int i = 0; i < AMOUNT_COUNT; i++)
         sum->amounts_ns[i] += entry->amounts_ns[i];
     sum->longest_wait_ns = max_u64(sum->longest_wait_ns, entry->longest_wait_ns);
-    sum->longest_stall_ns = max_u64(sum->longest_stall_ns, entry->longest_stall_ns);
+    sum->longest_throttle_ns = max_u64(sum->longest_throttle_ns, entry->longest_throttle_ns);
     for (size_t i = 0; i < entry->culprit_count; i++) {
         const struct culprit *culprit = &entry->culprits[i];
 

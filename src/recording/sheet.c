@@ -1,6 +1,6 @@
 #include "recording/sheet.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -273,7 +273,7 @@ void sheet_put(struct sheet_writer *sheet, const struct entry *entry, const stru
         [FIELD_NO_ROW] = !entry->has_row,
         [FIELD_BLIND_SPOTS] = entry->blind_spots,
         [FIELD_LIMITER] = entry->limiter,
-        [FIELD_LONGEST_STALL] = in_units_up(entry->longest_stall_ns, peak_shift(shift)),
+        [FIELD_LONGEST_STALL] = in_units_up(entry->longest_throttle_ns, peak_shift(shift)),
         [FIELD_USED] = used_differs ? in_units(ns[AMOUNT_USED], shift) : 0,
         [FIELD_BUSIEST] = busiest ? in_units(entry->busiest_ns, shift) + 1 : 0,
         [FIELD_WAITS] = detail->waits && entry->waits,
@@ -363,7 +363,7 @@ bool sheet_next(struct sheet_reader *sheet, struct decoder *in)
     ns[AMOUNT_UNACCOUNTED] = values[FIELD_UNACCOUNTED] << shift;
     ns[AMOUNT_USED] = values[mask & BIT(FIELD_USED) ? FIELD_USED : FIELD_RUN] << shift;
     entry->longest_wait_ns = values[FIELD_LONGEST_WAIT] << peak_shift(shift);
-    entry->longest_stall_ns = values[FIELD_LONGEST_STALL] << peak_shift(shift);
+    entry->longest_throttle_ns = values[FIELD_LONGEST_STALL] << peak_shift(shift);
     decode_culprits(sheet, in, values, shift);
     entry->busiest[0] = '\0';
     entry->busiest_ns = values[FIELD_BUSIEST] ? (values[FIELD_BUSIEST] - 1) << shift : 0;

@@ -46,7 +46,7 @@ struct entry {
     uint32_t limiter; /* 0 for none */
     uint64_t amounts_ns[AMOUNT_COUNT];
     uint64_t longest_wait_ns;
-    uint64_t longest_stall_ns;
+    uint64_t longest_throttle_ns;
     char busiest[COMM_SIZE];
     uint64_t busiest_ns;
     const struct histogram *waits; /* NULL if it was not kept */

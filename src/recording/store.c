@@ -1,7 +1,7 @@
 #include "recording/store.h"
 
-#include "recording/files.h"
-#include "util/memory.h"
+#include "base/memory.h"
+#include "os/output_files.h"
 
 #include <ctype.h>
 #include <dirent.h>

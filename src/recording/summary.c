@@ -1,6 +1,6 @@
 #include "recording/summary.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The record of a minute, or of a whole file: the sum of its intervals, and when they were. */
 #pragma once
 
-#include "blame/rollup.h"
+#include "model/rollup.h"
 #include "recording/allowance.h"
 #include "recording/roster.h"
 

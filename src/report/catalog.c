@@ -1,7 +1,7 @@
 #include "report/catalog.h"
 
+#include "base/index.h"
 #include "output/message.h"
-#include "util/index.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* The recordings under some paths: each once, by host and in order of time. */
 #pragma once
 
+#include "base/list.h"
 #include "recording/reader.h"
-#include "util/list.h"
 
 struct listed_file {
     char *path;

@@ -1,8 +1,8 @@
 #include "report/history.h"
 
+#include "base/index.h"
 #include "output/format.h"
 #include "output/message.h"
-#include "util/index.h"
 
 #include <stdlib.h>
 #include <string.h>

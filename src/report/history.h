@@ -1,7 +1,7 @@
 /* What one host's recordings say of any window. */
 #pragma once
 
-#include "blame/select.h"
+#include "model/select.h"
 #include "report/catalog.h"
 #include "report/tally.h"
 

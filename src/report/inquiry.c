@@ -15,7 +15,7 @@ static bool is_asked_for(const struct selector *selector, const struct identity 
 
 static void meet(struct inquiry *inquiry, const struct identity *identity)
 {
-    bool asked_for = is_asked_for(&inquiry->question->selector, identity);
+    bool asked_for = is_asked_for(&inquiry->query->selector, identity);
     uint64_t key = hash_string(asked_for, identity->labels[LABEL_NAME]);
 
     if (!is_stand_in(identity) && inquiry->met.count < (size_t)MOST_MET * (1 + asked_for) &&
@@ -25,19 +25,19 @@ static void meet(struct inquiry *inquiry, const struct identity *identity)
 
 static bool visit_account(struct inquiry *inquiry, const struct pass *pass, struct account *account)
 {
-    struct question question = *inquiry->question;
+    struct query query = *inquiry->query;
     const struct interval *interval = account->interval;
 
     if (!interval)
         return pass->visit(pass->context, account, NULL);
-    question.existing = account->existing.items;
-    question.existing_count = account->existing.count;
+    query.existing = account->existing.items;
+    query.existing_count = account->existing.count;
     for (size_t i = 0; i < account->existing.count; i++)
         meet(inquiry, account->existing.items[i]);
-    for (size_t i = 0; !selector_is_empty(&question.selector) && i < interval->party_count; i++)
+    for (size_t i = 0; !selector_is_empty(&query.selector) && i < interval->party_count; i++)
         meet(inquiry, interval->parties[i].identity);
 
-    struct findings *findings = findings_new(interval, &question);
+    struct findings *findings = findings_new(interval, &query);
     bool go_on = pass->visit(pass->context, account, findings);
     findings_free(findings);
     return go_on;
@@ -53,7 +53,7 @@ size_t inquiry_run(struct inquiry *inquiry, const struct pass *pass)
     for (size_t i = 0; go_on && i < catalog->host_count; i++) {
         struct history history = {.host = &catalog->hosts[i],
                                   .tally = tally,
-                                  .selector = &inquiry->question->selector,
+                                  .selector = &inquiry->query->selector,
                                   .thorough = thorough};
 
         for (struct window part = pass->window; go_on && part.since_ms < pass->window.until_ms;
@@ -75,8 +75,7 @@ size_t inquiry_run(struct inquiry *inquiry, const struct pass *pass)
 
 int inquiry_check(const struct inquiry *inquiry, struct error *error)
 {
-    return selector_check(&inquiry->question->selector, inquiry->met.items, inquiry->met.count,
-                          error);
+    return selector_check(&inquiry->query->selector, inquiry->met.items, inquiry->met.count, error);
 }
 
 void inquiry_free(struct inquiry *inquiry)
@@ -87,6 +86,6 @@ void inquiry_free(struct inquiry *inquiry)
 
 bool findings_say_anything(const struct findings *findings)
 {
-    return selector_is_empty(&findings->question->selector) ||
+    return selector_is_empty(&findings->query->selector) ||
            findings->chosen_count + findings->runner_count + findings->idle_count;
 }

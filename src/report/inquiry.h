@@ -2,12 +2,12 @@
  */
 #pragma once
 
-#include "blame/findings.h"
+#include "model/findings.h"
 #include "report/history.h"
 
 struct inquiry {
     struct catalog *catalog;
-    const struct question *question;
+    const struct query *query;
     /* The workloads met so far, if a selector has to be checked against them. */
     struct identity_list met;
     struct index met_names;

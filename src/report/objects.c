@@ -1,6 +1,6 @@
 #include "report/objects.h"
 
-#include "output/interval_json.h"
+#include "answer/interval_json.h"
 #include "report/text.h"
 
 static void write_times(struct json *json, struct window window)

@@ -159,7 +159,7 @@ static void add_finding(struct visit *visit, const struct finding *finding)
 
 static struct standing *standing_of_member(const struct visit *visit, const struct identity *member)
 {
-    const struct identity *group = identity_group(member, visit->findings->question->by);
+    const struct identity *group = identity_group(member, visit->findings->query->by);
     struct standing *standing = standing_of(visit->standings, group);
 
     identity_release(group);

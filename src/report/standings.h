@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "blame/findings.h"
+#include "model/findings.h"
 #include "report/history.h"
 
 /*

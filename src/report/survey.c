@@ -119,8 +119,8 @@ void survey_free(struct survey *survey)
 static char *gaps_sentence(const struct survey *survey)
 {
     size_t named = min_u64(survey->kept_gaps, GAPS_IN_A_SENTENCE);
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     fprintf(out, "Not recorded: %s in %zu gap%s",
             format_duration(survey->missing_ms * NS_PER_MS).text, survey->gap_count,
@@ -134,7 +134,7 @@ static char *gaps_sentence(const struct survey *survey)
             fprintf(out, " (%s)", survey->gaps[i].host);
     }
     fputs(". Nothing is known of that time.", out);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 static void add_mishap_sentences(struct string_list *sentences, const struct survey *survey)

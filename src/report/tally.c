@@ -1,8 +1,8 @@
 #include "report/tally.h"
 
-#include "blame/rollup.h"
-#include "util/index.h"
-#include "util/memory.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "model/rollup.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -148,7 +148,7 @@ static void add_entry(struct visitor *visitor, const struct entry *entry)
     row->unseen_ns += ns[AMOUNT_UNSEEN];
     row->unaccounted_ns += ns[AMOUNT_UNACCOUNTED];
     row->longest_wait_ns = max_u64(row->longest_wait_ns, entry->longest_wait_ns);
-    row->longest_stall_ns = max_u64(row->longest_stall_ns, entry->longest_stall_ns);
+    row->longest_throttle_ns = max_u64(row->longest_throttle_ns, entry->longest_throttle_ns);
     row->waits_not_kept |= !entry->waits;
     if (!row->waits_not_kept)
         histogram_add(&row->waits, entry->waits);

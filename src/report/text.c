@@ -1,6 +1,6 @@
 #include "report/text.h"
 
-#include "output/detail.h"
+#include "answer/detail.h"
 #include "output/table.h"
 #include "report/when.h"
 
@@ -41,8 +41,8 @@ char *survey_sentence(const struct survey *survey)
     const struct standing *worst =
         standings->offenders.count ? standings->offenders.items[0] : NULL;
     char where[64] = "";
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     if (survey->host_count > 1 && victims)
         snprintf(where, sizeof(where), " on %zu of %zu hosts", survey->victim_hosts, seen);
@@ -56,7 +56,7 @@ char *survey_sentence(const struct survey *survey)
                 format_duration(worst->taken_ns).text);
     else if (victims)
         fputs(" No single neighbour is to blame.", out);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 static void print_offenders(const struct page *page, const struct standings *standings,

@@ -1,8 +1,8 @@
 #include "report/views.h"
 
-#include "host/terminal.h"
-#include "output/answer.h"
+#include "answer/answer.h"
 #include "output/message.h"
+#include "output/terminal.h"
 #include "report/csv.h"
 #include "report/objects.h"
 #include "report/page.h"
@@ -56,16 +56,16 @@ static int nothing_recorded(const struct showing *showing, const char *what, str
 
 static char *answer_text(const struct showing *showing, const struct findings *findings)
 {
-    struct capture text;
+    struct memstream text;
     struct page page = showing->page;
 
     if (showing->wanted->html_path)
         page = (struct page){.width = PAGE_COLUMNS};
-    page.out = capture_begin(&text);
+    page.out = memstream_begin(&text);
     answer_print(
         &page, findings,
         &(struct answer_options){.everyone = showing->wanted->everything, .recorded = true});
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 static void print_one_host(struct showing *showing, const struct survey *survey, const char *answer,

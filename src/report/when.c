@@ -1,6 +1,6 @@
 #include "report/when.h"
 
-#include "commands/options.h"
+#include "cli/options.h"
 #include "output/message.h"
 
 #include <ctype.h>

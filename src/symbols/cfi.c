@@ -1,6 +1,6 @@
 #include "symbols/cfi.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

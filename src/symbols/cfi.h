@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "base/codec.h"
 #include "bpf/offcpu_registers.h"
-#include "recording/codec.h"
 
 #define CFI_MAX_FUNCTIONS (1 << 22) /* indexed, in a file with no search table of its own */
 #define CFI_MAX_REMEMBERED 8

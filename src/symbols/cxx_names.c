@@ -1,6 +1,6 @@
+#include "base/memory.h"
 #include "symbols/cxx_parser.h"
 #include "symbols/demangle.h"
-#include "util/memory.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
+#include "base/memory.h"
 #include "symbols/cxx_parser.h"
-#include "util/memory.h"
 
 #include <ctype.h>
 #include <stdlib.h>

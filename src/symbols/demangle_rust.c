@@ -1,6 +1,6 @@
 /* Rust's two schemes: "_ZN...17h<hash>E" with $ escapes, and "_R...", known as v0. */
+#include "base/memory.h"
 #include "symbols/demangle.h"
-#include "util/memory.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "symbols/image.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "symbols/modules.h"
 
-#include "util/memory.h"
-#include "util/units.h"
-#include "workloads/files.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "os/files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 /* The files and JIT regions that code comes from, each opened once for all processes. */
 #pragma once
 
+#include "base/index.h"
 #include "symbols/image.h"
 #include "symbols/mappings.h"
-#include "util/index.h"
 
 /* Any process can map files without end. Past this, new ones share a module with no name. */
 #define MODULES_MAX_LISTED_BYTES (64 << 20)

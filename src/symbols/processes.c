@@ -1,7 +1,7 @@
 #include "symbols/processes.h"
 
-#include "util/memory.h"
-#include "workloads/files.h"
+#include "base/memory.h"
+#include "os/files.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "symbols/symbol_table.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "symbols/demangle.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <ctype.h>
 #include <stdlib.h>

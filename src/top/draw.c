@@ -1,8 +1,8 @@
 /* Top's screen: two lines of heading, a pane, and a line of keys. */
-#include "output/detail.h"
+#include "answer/detail.h"
+#include "answer/sentences.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/sentences.h"
 #include "top/view.h"
 
 #include <stdlib.h>
@@ -209,8 +209,8 @@ static void write_culprit(const struct page *page, const struct view *view, size
 static void write_summary(const struct page *page, const struct view *view)
 {
     const struct entry *entry = view->entry_count ? &view->entries[view->cursor] : NULL;
-    struct capture text;
-    struct page part = {capture_begin(&text), page->width, page->colour};
+    struct memstream text;
+    struct page part = {memstream_begin(&text), page->width, page->colour};
 
     putc('\n', part.out);
     if (entry && entry->finding) {
@@ -223,7 +223,7 @@ static void write_summary(const struct page *page, const struct view *view)
                        name_of(entry->identity).text, entry->delayed_count,
                        plural(entry->delayed_count), format_duration(entry->ns).text);
     }
-    write_window(page->out, capture_end(&text), 0, SUMMARY_LINES);
+    write_window(page->out, memstream_end(&text), 0, SUMMARY_LINES);
     free(text.bytes);
 }
 
@@ -278,8 +278,8 @@ static void write_detail(const struct page *page, const struct view *view)
 /* Returns whether more lies below. */
 static bool write_scrolled(const struct page *page, struct view *view, size_t height)
 {
-    struct capture text;
-    struct page part = {capture_begin(&text), page->width, page->colour};
+    struct memstream text;
+    struct page part = {memstream_begin(&text), page->width, page->colour};
 
     if (view->pane == PANE_HELP)
         fputs(help, part.out);
@@ -288,7 +288,7 @@ static bool write_scrolled(const struct page *page, struct view *view, size_t he
     else
         fputs("Measuring...\n", part.out);
 
-    size_t lines = count_lines(capture_end(&text)), hidden = lines - min_u64(lines, height);
+    size_t lines = count_lines(memstream_end(&text)), hidden = lines - min_u64(lines, height);
     view->page_lines = height;
     view->scroll = min_u64(view->scroll, hidden);
     write_window(page->out, text.bytes, view->scroll, height);
@@ -301,17 +301,17 @@ static void write_settings(const struct page *page, const struct view *view)
     static const char *const orders[ORDER_COUNT] = {"time", "share", "longest wait", "CPUs",
                                                     "name"};
     static const char *const levels[GROUPING_COUNT] = {"container", "pod", "namespace", "workload"};
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     fputs(view->paused ? "PAUSED  " : "", out);
     if (view->findings)
         fprintf(out, "%zu victim%s of %zu  ", view->findings->victim_count,
                 plural(view->findings->victim_count), view->findings->chosen_count);
-    fprintf(out, "by: %s  sort: %s", levels[view->question->by], orders[view->order]);
+    fprintf(out, "by: %s  sort: %s", levels[view->query->by], orders[view->order]);
     if (*view->filter)
         fprintf(out, "  filter: %s", view->filter);
-    write_line(page, view->paused ? STYLE_INVERSE : STYLE_PLAIN, capture_end(&text));
+    write_line(page, view->paused ? STYLE_INVERSE : STYLE_PLAIN, memstream_end(&text));
     free(text.bytes);
 }
 

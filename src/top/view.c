@@ -39,7 +39,7 @@ static void remember(struct view *view, const struct interval *measured)
             const struct row *row = &interval->rows[i];
 
             index_put(&view->histories[by], interval->parties[row->party].identity->key)->number |=
-                mark_of(interval, row, &view->question->thresholds);
+                mark_of(interval, row, &view->query->thresholds);
         }
         interval_free(grouped);
     }
@@ -47,7 +47,7 @@ static void remember(struct view *view, const struct interval *measured)
 
 char history_mark(const struct view *view, const struct identity *identity, unsigned steps_ago)
 {
-    const struct index_cell *cell = index_find(&view->histories[view->question->by], identity->key);
+    const struct index_cell *cell = index_find(&view->histories[view->query->by], identity->key);
     uint64_t mark = cell ? cell->number >> steps_ago * MARK_BITS & ((1 << MARK_BITS) - 1) : 0;
 
     return MARKS[min_u64(mark, MARK_UNKNOWN)];
@@ -147,7 +147,7 @@ static void rebuild(struct view *view)
     view->entry_count = 0;
     if (!view->interval)
         return;
-    view->findings = findings_new(view->interval, view->question);
+    view->findings = findings_new(view->interval, view->query);
     view->entries = allocate(view->findings->interval->party_count + 1, sizeof(*view->entries));
     if (view->culprits)
         list_culprits(view);
@@ -329,7 +329,7 @@ bool view_press(struct view *view, int key)
         start_over(view);
         break;
     case 'b':
-        view->question->by = (view->question->by + 1) % GROUPING_COUNT;
+        view->query->by = (view->query->by + 1) % GROUPING_COUNT;
         start_over(view);
         break;
     case 'c':

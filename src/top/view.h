@@ -1,7 +1,7 @@
 /* What top shows, and what keys do to it. It touches neither the terminal nor the clock. */
 #pragma once
 
-#include "blame/findings.h"
+#include "model/findings.h"
 #include "output/page.h"
 
 #define HISTORY_STEPS 16
@@ -33,7 +33,7 @@ struct entry {
 };
 
 struct view {
-    struct question *question; /* `by` changes with the keys */
+    struct query *query;       /* `by` changes with the keys */
     const char *notice;        /* why culprits are unknown, or NULL */
     struct interval *interval; /* NULL until the first has ended */
     struct findings *findings;

@@ -1,8 +1,8 @@
 #include "why/capture.h"
 
-#include "host/clock.h"
-#include "recording/codec.h"
-#include "util/units.h"
+#include "base/codec.h"
+#include "base/units.h"
+#include "os/clock.h"
 #include "why/catalog.h"
 #include "why/probes.h"
 #include "why/tickless.h"
@@ -160,7 +160,7 @@ void why_capture_stop(struct why_capture *capture)
 
 static int open_rings(struct why_capture *capture, struct error *error)
 {
-    uint64_t bytes = min_u64((uint64_t)capture->options.host->buffer_kib << 10, UINT32_MAX);
+    uint64_t bytes = min_u64((uint64_t)capture->options.trace->buffer_kib << 10, UINT32_MAX);
 
     if (!bytes)
         bytes = rings_share_bytes(ALL_RINGS_BYTES, LARGEST_RING_BYTES);
@@ -173,14 +173,14 @@ static int load(struct why_capture *capture, struct error *error)
 {
     const struct why_capture_options *options = &capture->options;
 
-    if (cgroup_layout_read(&capture->layout, options->host->root, error) < 0)
+    if (cgroup_layout_read(&capture->layout, options->trace->root, error) < 0)
         return -1;
-    capture->names = names_open(&capture->layout, options->host->root, options->host->names);
+    capture->names = names_open(&capture->layout, options->trace->root, options->trace->names);
     capture->targets = targets_open(options->selector, &capture->layout, capture->names, error);
     if (!capture->targets)
         return -1;
-    capture->object = probes_load(&options->host->tracer, capture->targets,
-                                  options->direct_evidence, &capture->abilities, error);
+    capture->object = probes_load(options->trace, capture->targets, options->direct_evidence,
+                                  &capture->abilities, error);
     if (!capture->object || open_rings(capture, error) < 0)
         return -1;
     capture->catalog =

@@ -1,9 +1,11 @@
 /* The live source of events: it owns the tracer, and puts its CPUs' records in order of time. */
 #pragma once
 
-#include "blame/collector.h"
-#include "blame/select.h"
+#include "model/select.h"
+#include "trace/options.h"
 #include "why/event.h"
+
+#include <poll.h>
 
 /* A record is stamped a moment before it reaches its ring; longer if its vCPU is descheduled. */
 #define CAPTURE_DELAY_NS UINT64_C(50000000)
@@ -12,7 +14,7 @@ struct why_capture;
 
 struct why_capture_options {
     const struct selector *selector;
-    const struct collector_options *host; /* the tracer's choices, naming, and the buffer's size */
+    const struct trace_options *trace;
     bool direct_evidence;
     why_listener *listener;
     void *context;

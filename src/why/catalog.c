@@ -1,8 +1,8 @@
 #include "why/catalog.h"
 
-#include "host/clock.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "os/clock.h"
 #include "workloads/classify.h"
 #include "workloads/tree.h"
 
@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* The rings fill meanwhile, so walking cgroupfs and waiting for names get this much a second. */
-#define PATIENCE_NS (100 * NS_PER_MS)
+#define TIMEOUT_NS (100 * NS_PER_MS)
 
 struct known {
     char *path;
@@ -106,7 +106,7 @@ static struct known *identify(struct catalog *catalog, char *path)
     known->bare = identity_from_path(hash_string(0, home), KIND_WORKLOAD, home);
     free(home);
     identity_release(names_describe(catalog->names, known->bare));
-    names_settle(catalog->names, PATIENCE_NS - min_u64(catalog->spent_ns, PATIENCE_NS));
+    names_settle(catalog->names, TIMEOUT_NS - min_u64(catalog->spent_ns, TIMEOUT_NS));
     known->announced = names_describe(catalog->names, known->bare);
     return known;
 }
@@ -120,7 +120,7 @@ static void cover(struct shelf *shelf, uint32_t inode, uint64_t seen_ns)
 
     uint64_t began_ns = clock_kernel_ns();
     if (!tree_has(&shelf->tree, inode) && shelf->scanned_ns < seen_ns) {
-        if (catalog->spent_ns >= PATIENCE_NS)
+        if (catalog->spent_ns >= TIMEOUT_NS)
             return;
         scan(shelf);
     }

@@ -1,7 +1,7 @@
 #include "why/charges.h"
 
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
 #include "workloads/classify.h"
 
 #include <stdio.h>
@@ -123,7 +123,8 @@ void charges_take_phase(void *context, const struct episode *episode, const stru
 
     struct row *row = &charges->interval->rows[charge.row];
     row->longest_wait_ns = max_u64(row->longest_wait_ns, phase->end_ns - episode->wake_ns);
-    row->longest_stall_ns = max_u64(row->longest_stall_ns, episode->causes_ns[CAUSE_THROTTLED]);
+    row->longest_throttle_ns =
+        max_u64(row->longest_throttle_ns, episode->causes_ns[CAUSE_THROTTLED]);
 }
 
 void charges_take_episode(void *context, const struct episode *episode)

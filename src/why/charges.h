@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "blame/interval.h"
+#include "model/interval.h"
 #include "why/legend.h"
 #include "why/reducer.h"
 

@@ -1,7 +1,7 @@
 /* One wait of one thread, with every nanosecond given to one cause. Outputs only read it. */
 #pragma once
 
-#include "util/index.h"
+#include "base/index.h"
 #include "why/rule.h"
 
 #define TIMELINE_MAX 1024

@@ -1,7 +1,7 @@
 #include "why/follow.h"
 
-#include "host/clock.h"
-#include "util/units.h"
+#include "base/units.h"
+#include "os/clock.h"
 #include "why/capture.h"
 #include "why/charges.h"
 #include "why/merge.h"
@@ -12,7 +12,7 @@
 
 /* Shorter than usual, so that a cut ends where the collector's does. */
 #define CUT_DELAY_NS (5 * NS_PER_MS)
-/* A question about more is an overview, and not worth a record at each of their switches. */
+/* A query about more is an overview, and not worth a record at each of their switches. */
 #define MOST_SERVICES 16
 
 struct follow {
@@ -53,32 +53,31 @@ static bool has_cpu_group(const struct cgroup_layout *layout, const char *path)
            settings.weight;
 }
 
-static bool find_services(struct string_list *services, const struct question *question,
-                          const char *root)
+static bool find_services(struct string_list *services, const struct query *query, const char *root)
 {
     struct cgroup_layout layout;
     struct error ignored;
 
-    if (selector_is_empty(&question->selector) || cgroup_layout_read(&layout, root, &ignored) < 0)
+    if (selector_is_empty(&query->selector) || cgroup_layout_read(&layout, root, &ignored) < 0)
         return false;
-    for (size_t i = 0; i < question->existing_count; i++) {
-        const char *path = question->existing[i]->labels[LABEL_CGROUP];
+    for (size_t i = 0; i < query->existing_count; i++) {
+        const char *path = query->existing[i]->labels[LABEL_CGROUP];
 
-        if (selector_matches(&question->selector, question->existing[i]) &&
-            !cgroup_is_shared(path) && !has_cpu_group(&layout, path))
+        if (selector_matches(&query->selector, query->existing[i]) && !cgroup_is_shared(path) &&
+            !has_cpu_group(&layout, path))
             LIST_ADD(services, copy_string(path));
     }
     return services->count && services->count <= MOST_SERVICES;
 }
 
-struct follow *follow_open(const struct question *question, const struct collector_options *options)
+struct follow *follow_open(const struct query *query, const struct trace_options *options)
 {
     struct follow *follow = allocate(1, sizeof(*follow));
     const struct why_capture_options capture = {&follow->services, options, false, hear, follow};
     struct error ignored;
 
     follow->charges.legend = &follow->legend;
-    if (find_services(&follow->services.cgroups, question, options->root))
+    if (find_services(&follow->services.cgroups, query, options->root))
         follow->capture = why_capture_open(&capture, &ignored);
     if (follow->capture && why_capture_start(follow->capture, &ignored) == 0)
         return follow;

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "blame/collector.h"
-#include "blame/findings.h"
+#include "model/findings.h"
+#include "trace/options.h"
 
 #define FOLLOW_READ_EVERY_NS UINT64_C(100000000)
 
@@ -15,8 +15,7 @@ struct follow;
  * NULL if the question names no such service, or the tracer does not start: the collector's rows
  * then stand, marked as they are. The other calls take NULL. The arguments must outlive the result.
  */
-struct follow *follow_open(const struct question *question,
-                           const struct collector_options *options);
+struct follow *follow_open(const struct query *query, const struct trace_options *options);
 void follow_close(struct follow *follow);
 
 /* Empties the rings. */

@@ -1,6 +1,6 @@
 #include "why/legend.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 #include "workloads/classify.h"
 
 #include <inttypes.h>

@@ -91,7 +91,7 @@ static void replace_waits(struct merge *merge, struct row *row, const struct row
         .unaccounted_ns = row->unaccounted_ns,
         .waits = seen->waits,
         .longest_wait_ns = seen->longest_wait_ns,
-        .longest_stall_ns = seen->longest_stall_ns,
+        .longest_throttle_ns = seen->longest_throttle_ns,
         .culprits = culprits,
         .culprit_count = seen->culprit_count,
     };

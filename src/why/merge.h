@@ -1,9 +1,9 @@
 /* Puts the waits of followed services in place of those that the collector saw. Pure. */
 #pragma once
 
-#include "blame/interval.h"
-#include "util/index.h"
-#include "util/list.h"
+#include "base/index.h"
+#include "base/list.h"
+#include "model/interval.h"
 
 /*
  * `followed` is NULL if it cannot be trusted. `services` are cgroup paths. `keys` starts empty, and

@@ -1,8 +1,8 @@
 #include "why/narrator.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "output/html.h"
-#include "util/memory.h"
-#include "util/units.h"
 #include "why/json.h"
 #include "why/text.h"
 

@@ -1,6 +1,7 @@
 #include "why/probes.h"
 
 #include "loader/btf.h"
+#include "os/cpus.h"
 #include "why/event.h"
 
 #include <stdio.h>
@@ -80,7 +81,7 @@ static int prepare(void *context, struct object *object, const struct kernel *ke
                                preempt_count_distance(kernel->types), error);
 }
 
-struct object *probes_load(const struct tracer_options *options, struct targets *targets,
+struct object *probes_load(const struct trace_options *options, struct targets *targets,
                            bool direct_evidence, unsigned *abilities, struct error *error)
 {
     struct kernel kernel;

@@ -1,7 +1,7 @@
 #include "why/proof.h"
 
+#include "base/memory.h"
 #include "output/page.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <sched.h>
@@ -140,18 +140,18 @@ static char *observation(const struct story *story, const struct episode *episod
                          const struct proof *proof)
 {
     enum rule rule = proof->phase.rule;
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     if (rule == RULE_QUOTA) {
         tell_limit(out, story, &proof->look);
-        return capture_end(&text);
+        return memstream_end(&text);
     }
     if (rule == RULE_CLASS_BUDGET) {
         fputs("The thread is ", out);
         tell_class(out, &episode->thread);
         fputs(", and its runtime was used up.", out);
-        return capture_end(&text);
+        return memstream_end(&text);
     }
     if (rule == RULE_MIGRATED)
         fprintf(out, "It was moved from CPU %" PRIu32 " while it waited. ", proof->from_cpu);
@@ -165,7 +165,7 @@ static char *observation(const struct story *story, const struct episode *episod
     } else if (look_has_contest(&proof->look) && rule != UNRESOLVED_NO_FIELDS) {
         tell_contest(out, story, &proof->look);
     }
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 struct chain chain_of(const struct story *story, const struct episode *episode, enum cause cause)
@@ -238,8 +238,8 @@ char *describe_losses(const struct story *story)
 {
     const struct why_health *health = &story->health;
     const struct totals *totals = &story->totals;
-    struct capture text;
-    FILE *out = capture_begin(&text);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
 
     if (totals->tainted_count)
         fprintf(out, "%" PRIu64 " wait%s, %s in all, lost a boundary: counted, not explained. ",
@@ -259,7 +259,7 @@ char *describe_losses(const struct story *story)
     if (health->failed_sums)
         fprintf(out, "The causes of %" PRIu64 " wait%s did not add up, which is a bug. ",
                 health->failed_sums, plural(health->failed_sums));
-    capture_end(&text);
+    memstream_end(&text);
     if (!text.size) {
         free(text.bytes);
         return NULL;

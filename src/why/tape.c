@@ -1,8 +1,8 @@
 #include "why/tape.h"
 
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/units.h"
 
 #include <limits.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "why/text.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "output/escape.h"
 #include "output/table.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -227,13 +227,13 @@ void why_print_explanation(const struct page *page, const struct story *story,
     for (size_t i = 0; i < count && episode->causes_ns[ranked[i]] >= total_ns / 20; i++)
         print_proof(page, story, episode, ranked[i]);
 
-    struct capture sum;
-    capture_begin(&sum);
+    struct memstream sum;
+    memstream_begin(&sum);
     for (size_t i = 0; i < count; i++)
         fprintf(sum.out, "%s%" PRIu64 " %s", i ? " + " : " = ", episode->causes_ns[ranked[i]],
                 cause_label(ranked[i]));
     putc('\n', page->out);
-    page_paragraph(page, 2, STYLE_DIM, "%" PRIu64 " ns%s", total_ns, capture_end(&sum));
+    page_paragraph(page, 2, STYLE_DIM, "%" PRIu64 " ns%s", total_ns, memstream_end(&sum));
     free(sum.bytes);
     if (episode->has_run_delay && episode->run_delay_ns < total_ns / 2)
         page_paragraph(page, 2, STYLE_DIM,

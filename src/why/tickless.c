@@ -1,7 +1,7 @@
 #include "why/tickless.h"
 
 #include "bpf/why_records.h"
-#include "host/tracer.h"
+#include "trace/tracer.h"
 
 #include <string.h>
 

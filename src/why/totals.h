@@ -1,7 +1,7 @@
 /* What many episodes add up to. Pure. */
 #pragma once
 
-#include "util/histogram.h"
+#include "base/histogram.h"
 #include "why/legend.h"
 
 /* Set `slowest_limit`, and leave the rest zero. */

@@ -1,6 +1,6 @@
 #include "why/waiter.h"
 
-#include "util/units.h"
+#include "base/units.h"
 
 #define LOOK_THROTTLED (LOOK_QUOTA | LOOK_CLASS_BUDGET)
 

@@ -1,10 +1,10 @@
 #include "workloads/cgroups.h"
 
-#include "util/memory.h"
-#include "util/text.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "os/files.h"
 #include "workloads/classify.h"
-#include "workloads/files.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Where this host keeps its cgroups. Reads only. */
 #pragma once
 
-#include "loader/error.h"
+#include "base/error.h"
 #include "workloads/identity.h"
 
 #include <limits.h>

@@ -4,8 +4,8 @@
  */
 #include "workloads/classify.h"
 
-#include "util/memory.h"
-#include "util/text.h"
+#include "base/memory.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 

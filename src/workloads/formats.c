@@ -1,7 +1,7 @@
 #include "workloads/formats.h"
 
-#include "util/memory.h"
-#include "util/text.h"
+#include "base/memory.h"
+#include "base/text.h"
 #include "workloads/json_scan.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "workloads/labels.h"
 
-#include "util/memory.h"
-#include "util/text.h"
+#include "base/memory.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

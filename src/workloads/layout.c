@@ -1,9 +1,9 @@
 /* Finds the hierarchies' real roots, from whichever namespaces this process is in. */
 #include "workloads/cgroups.h"
 
-#include "util/memory.h"
-#include "util/text.h"
-#include "workloads/files.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "os/files.h"
 #include "workloads/mounts.h"
 
 #include <errno.h>

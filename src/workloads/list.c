@@ -1,8 +1,8 @@
 /* Every workload on the host, for choosing among them before any has run. */
 #include "workloads/names.h"
 
-#include "util/index.h"
-#include "util/memory.h"
+#include "base/index.h"
+#include "base/memory.h"
 #include "workloads/classify.h"
 
 #include <stdlib.h>
@@ -54,13 +54,13 @@ void workloads_start_naming(const struct workload_list *list, struct names *name
         identity_release(names_describe(names, list->identities[i]));
 }
 
-int workloads_list(struct workload_list *list, struct names *names, uint64_t patience_ns,
+int workloads_list(struct workload_list *list, struct names *names, uint64_t timeout_ns,
                    struct error *error)
 {
     if (workloads_find(list, names_layout(names), error))
         return -1;
     workloads_start_naming(list, names);
-    names_settle(names, patience_ns);
+    names_settle(names, timeout_ns);
     for (size_t i = 0; i < list->count; i++) {
         const struct identity *bare = list->identities[i];
 

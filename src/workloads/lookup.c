@@ -1,7 +1,7 @@
 #include "workloads/lookup.h"
 
-#include "util/memory.h"
-#include "util/text.h"
+#include "base/memory.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* One batch of readings, in which no directory or ancestor is read twice. It blocks freely. */
 #pragma once
 
-#include "util/index.h"
+#include "base/index.h"
 #include "workloads/cgroups.h"
 #include "workloads/stores.h"
 

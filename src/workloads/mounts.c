@@ -1,6 +1,6 @@
 #include "workloads/mounts.h"
 
-#include "util/text.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 

@@ -6,11 +6,11 @@
  */
 #include "workloads/names.h"
 
-#include "host/clock.h"
-#include "host/thread.h"
-#include "host/thread_times.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "confine/thread.h"
+#include "os/clock.h"
+#include "os/thread_times.h"
 #include "workloads/lookup.h"
 
 #include <fcntl.h>
@@ -465,11 +465,11 @@ void names_forget(struct names *names, uint64_t key)
     pthread_mutex_unlock(&names->lock);
 }
 
-void names_settle(struct names *names, uint64_t patience_ns)
+void names_settle(struct names *names, uint64_t timeout_ns)
 {
     pthread_mutex_lock(&names->lock);
     uint64_t now_ns = clock_monotonic_ns();
-    uint64_t deadline_ns = now_ns + min_u64(patience_ns, NEVER / 2);
+    uint64_t deadline_ns = now_ns + min_u64(timeout_ns, NEVER / 2);
 
     for (; names->unsettled && names->reader && now_ns < deadline_ns;
          now_ns = clock_monotonic_ns()) {

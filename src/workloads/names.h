@@ -29,7 +29,7 @@ const struct identity *names_describe(struct names *names, const struct identity
 void names_forget(struct names *names, uint64_t key);
 
 /* Waits until every first reading has been tried, or the time is up. */
-void names_settle(struct names *names, uint64_t patience_ns);
+void names_settle(struct names *names, uint64_t timeout_ns);
 
 const struct cgroup_layout *names_layout(const struct names *names);
 
@@ -47,6 +47,6 @@ int workloads_find(struct workload_list *list, const struct cgroup_layout *layou
 /* Returns at once, so that a later workloads_list() finds the names ready. */
 void workloads_start_naming(const struct workload_list *list, struct names *names);
 /* Finds them, and names them as far as the patience allows. */
-int workloads_list(struct workload_list *list, struct names *names, uint64_t patience_ns,
+int workloads_list(struct workload_list *list, struct names *names, uint64_t timeout_ns,
                    struct error *error);
 void workloads_free(struct workload_list *list);

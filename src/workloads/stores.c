@@ -1,9 +1,9 @@
 #include "workloads/stores.h"
 
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/text.h"
-#include "workloads/files.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "os/files.h"
 #include "workloads/formats.h"
 #include "workloads/json_scan.h"
 

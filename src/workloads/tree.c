@@ -1,6 +1,6 @@
 #include "workloads/tree.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdlib.h>
 #include <string.h>

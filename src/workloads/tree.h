@@ -1,7 +1,7 @@
 /* The cgroups of one hierarchy by inode number. All zeroes is an empty tree. */
 #pragma once
 
-#include "util/index.h"
+#include "base/index.h"
 #include "workloads/cgroups.h"
 
 struct tree {

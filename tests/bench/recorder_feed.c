@@ -6,10 +6,10 @@
  * half minute. It says "measuring" on stderr once the baselines are full, and at the end how much
  * CPU time the monitor's threads have used since.
  */
-#include "host/clock.h"
+#include "base/units.h"
 #include "monitor/monitor.h"
+#include "os/clock.h"
 #include "output/message.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <time.h>

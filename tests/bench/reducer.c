@@ -1,8 +1,8 @@
 /* Userspace's cost at a size that this machine does not have: the real reducer, on made-up logs. */
+#include "base/memory.h"
+#include "base/units.h"
 #include "blame/log_reader.h"
 #include "tests/unit/simulated_cpu.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The parts of the cost benchmark that cannot be a script. */
+#include "base/memory.h"
 #include "loader/loader.h"
 #include "loader/system.h"
-#include "util/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>

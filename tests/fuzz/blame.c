@@ -1,13 +1,13 @@
 /* The blame tracer's log, surveys and rare records, as far as the answer. */
 #include "fuzz.h"
 
+#include "answer/answer.h"
+#include "answer/interval_json.h"
+#include "base/codec.h"
+#include "base/memory.h"
+#include "base/units.h"
 #include "blame/runqueue.h"
-#include "output/answer.h"
-#include "output/interval_json.h"
-#include "recording/codec.h"
 #include "tests/unit/simulated_cpu.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 
@@ -75,19 +75,19 @@ static void check_row(const struct interval *interval, const struct row *row)
 
 static void cut(struct reducer *reducer)
 {
-    const struct question question = {.thresholds = DEFAULT_THRESHOLDS};
+    const struct query query = {.thresholds = DEFAULT_THRESHOLDS};
     struct interval *interval = reducer_cut(reducer);
-    struct capture capture;
+    struct memstream capture;
 
     interval->duration_ns = NS_PER_S;
     interval->knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS;
     for (size_t i = 0; i < interval->row_count; i++)
         check_row(interval, &interval->rows[i]);
 
-    struct findings *findings = findings_new(interval, &question);
-    interval_write_json(capture_begin(&capture), findings);
+    struct findings *findings = findings_new(interval, &query);
+    interval_write_json(memstream_begin(&capture), findings);
     expect_json_lines(&capture);
-    answer_print(&(struct page){capture_begin(&capture), .width = 80}, findings,
+    answer_print(&(struct page){memstream_begin(&capture), .width = 80}, findings,
                  &(struct answer_options){0});
     expect_plain_text(&capture);
     findings_free(findings);

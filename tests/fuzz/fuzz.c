@@ -1,9 +1,9 @@
 #include "fuzz.h"
 
-#include "loader/file.h"
-#include "recording/codec.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/codec.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "os/file_bytes.h"
 #include "workloads/json_scan.h"
 
 #include <signal.h>
@@ -193,18 +193,18 @@ int __wrap_munmap(void *address, size_t size)
     return 0;
 }
 
-void expect_plain_text(struct capture *capture)
+void expect_plain_text(struct memstream *capture)
 {
-    char *text = capture_end(capture);
+    char *text = memstream_end(capture);
 
     for (size_t i = 0; i < capture->size; i++)
         HOLDS(text[i] == '\n' || (text[i] >= ' ' && text[i] <= '~'));
     free(text);
 }
 
-void expect_json_lines(struct capture *capture)
+void expect_json_lines(struct memstream *capture)
 {
-    char *text = capture_end(capture);
+    char *text = memstream_end(capture);
 
     for (const char *line = text, *end; line < text + capture->size; line = end + 1) {
         HOLDS(end = strchr(line, '\n'));
@@ -213,7 +213,7 @@ void expect_json_lines(struct capture *capture)
     free(text);
 }
 
-void expect_anything(struct capture *capture)
+void expect_anything(struct memstream *capture)
 {
-    free(capture_end(capture));
+    free(memstream_end(capture));
 }

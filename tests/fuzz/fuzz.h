@@ -51,6 +51,6 @@ char *text_copy_of(struct input input);
 const char *file_of(struct input input);
 
 /* Each ends and frees the capture. What a terminal gets is printable ASCII, whoever named it. */
-void expect_plain_text(struct capture *capture);
-void expect_json_lines(struct capture *capture);
-void expect_anything(struct capture *capture);
+void expect_plain_text(struct memstream *capture);
+void expect_json_lines(struct memstream *capture);
+void expect_anything(struct memstream *capture);

@@ -1,11 +1,11 @@
 /* BPF objects and BTF. */
 #include "fuzz.h"
 
+#include "base/memory.h"
 #include "btf/reduce.h"
 #include "loader/elf.h"
-#include "loader/file.h"
 #include "loader/object.h"
-#include "util/memory.h"
+#include "os/file_bytes.h"
 
 #include <stdlib.h>
 

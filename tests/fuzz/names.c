@@ -1,8 +1,8 @@
 /* What names a workload: runtimes' files, cgroup paths and the list of mounts. */
 #include "fuzz.h"
 
+#include "base/memory.h"
 #include "output/escape.h"
-#include "util/memory.h"
 #include "workloads/cgroups.h"
 #include "workloads/formats.h"
 #include "workloads/json_scan.h"
@@ -19,13 +19,13 @@ static void check_identity(const char *path, const struct found_names *found)
     const struct found_names layers[MAX_LAYERS] = {*found, *found, *found, *found};
     const struct identity *bare = identity_from_path(9, KIND_WORKLOAD, path);
     const struct identity *named = identity_with_names(bare, layers);
-    struct capture capture;
+    struct memstream capture;
 
     HOLDS(bare->labels[LABEL_NAME][0] && named->labels[LABEL_NAME][0]);
     HOLDS(strcmp(named->labels[LABEL_CGROUP], path) == 0);
-    escape_terminal(capture_begin(&capture), named->labels[LABEL_NAME]);
+    escape_terminal(memstream_begin(&capture), named->labels[LABEL_NAME]);
     expect_plain_text(&capture);
-    escape_json(capture_begin(&capture), named->labels[LABEL_NAME]);
+    escape_json(memstream_begin(&capture), named->labels[LABEL_NAME]);
     putc('\n', capture.out);
     expect_json_lines(&capture);
     identity_release(named);

@@ -1,11 +1,11 @@
 /* offcpu's records and rows, and the kernel's process events, as far as each output. */
 #include "fuzz.h"
 
+#include "base/memory.h"
+#include "base/units.h"
 #include "offcpu/builder.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>
@@ -54,8 +54,8 @@ static void take_step(struct builder *builder, enum step step, struct input piec
 
 static void print(const struct profile *profile, unsigned choice)
 {
-    struct capture capture;
-    FILE *out = capture_begin(&capture);
+    struct memstream capture;
+    FILE *out = memstream_begin(&capture);
 
     if (choice == 0) {
         profile_print_summary(&(struct page){out, .width = 80}, profile, 3);

@@ -1,12 +1,13 @@
 /* Recordings of `record` and of `why`, and why's records as the kernel sends them. */
 #include "fuzz.h"
 
+#include "base/crc.h"
+#include "base/memory.h"
 #include "commands/command.h"
 #include "confine/confine.h"
-#include "loader/file.h"
-#include "recording/crc.h"
+#include "os/file_bytes.h"
+#include "output/message.h"
 #include "recording/schema.h"
-#include "util/memory.h"
 #include "why/narrator.h"
 #include "why/tape.h"
 
@@ -56,7 +57,7 @@ void __wrap_confine_start(enum policy_id policy, unsigned asked)
 }
 
 static const struct view {
-    void (*expect)(struct capture *);
+    void (*expect)(struct memstream *);
     char *words[5];
 } views[] = {
     {expect_plain_text, {"--all"}},
@@ -108,14 +109,14 @@ TARGET(recording, sow_recordings)
     char *argv[8] = {"report", (char *)file_of((struct input){bytes, input.size}), "--tz=UTC"};
     int argc = 3;
     FILE *real_out = stdout, *real_errors = stderr;
-    struct capture out, errors;
+    struct memstream out, errors;
 
     HOLDS(getenv("FUZZ_SCRATCH"));
     snprintf(page_path, sizeof(page_path), "%s/page.html", getenv("FUZZ_SCRATCH"));
     for (char *const *word = view->words; *word; word++)
         argv[argc++] = *word;
-    stdout = capture_begin(&out);
-    stderr = capture_begin(&errors);
+    stdout = memstream_begin(&out);
+    stderr = memstream_begin(&errors);
     int status = report_command.run(argc, argv);
     fflush(stderr);
     HOLDS(status == EXIT_DONE || errors.size);
@@ -134,17 +135,17 @@ static const struct narration narrations[] = {
     {0},
 };
 
-static struct narrator narrator_for(uint8_t choice, struct capture *capture)
+static struct narrator narrator_for(uint8_t choice, struct memstream *capture)
 {
     return (struct narrator){narrations[choice % COUNT_OF(narrations)],
-                             {capture_begin(capture), .width = 80}};
+                             {memstream_begin(capture), .width = 80}};
 }
 
-static void conclude(struct narrator *narrator, struct capture *capture)
+static void conclude(struct narrator *narrator, struct memstream *capture)
 {
     (narrator->options.json ? expect_json_lines : expect_plain_text)(capture);
     if (narrator->reducer && narrator->options.summary_only) {
-        narrator_write_html(narrator, capture_begin(capture));
+        narrator_write_html(narrator, memstream_begin(capture));
         expect_anything(capture);
     }
     narrator_free(narrator);
@@ -221,7 +222,7 @@ static void sow_tapes(void)
 
 TARGET(why_tape, sow_tapes)
 {
-    struct capture capture;
+    struct memstream capture;
     struct narrator narrator = narrator_for(take_byte(&input), &capture);
     uint8_t *bytes = mended(input);
     struct tape_damage damage;
@@ -239,7 +240,7 @@ static void sow_why_records(void)
 /* Unlike a tape's, these can fill every byte, and names need not end. */
 TARGET(why_records, sow_why_records)
 {
-    struct capture capture;
+    struct memstream capture;
     struct narrator narrator = narrator_for(take_byte(&input), &capture);
     struct why_start start = {"host", "6.12", "thread 1", .abilities = take_byte(&input)};
     uint64_t end_ns = 0;

@@ -1,9 +1,10 @@
 /* What an operator types, and what comes over a socket. */
 #include "fuzz.h"
 
-#include "loader/cpus.h"
+#include "commands/command.h"
 #include "monitor/http.h"
 #include "monitor/settings.h"
+#include "os/cpus.h"
 #include "report/when.h"
 
 #include <inttypes.h>
@@ -37,7 +38,7 @@ TARGET(config, sow_configs)
         HOLDS(strncmp(error.text, old.config_path, strlen(old.config_path)) == 0);
         return;
     }
-    HOLDS(settings->collector.sample > 0 && settings->collector.sample <= 1);
+    HOLDS(settings->trace.sample > 0 && settings->trace.sample <= 1);
     HOLDS(settings->rule.factor >= 1 && settings->rule.min_ratio <= 1);
     HOLDS(settings->textfile_interval_ns && !record_settings_need_restart(settings, settings));
     record_settings_free(settings);

@@ -1,12 +1,12 @@
 /* What offcpu reads of a tenant's programs: ELF files, unwind tables, symbols and perf maps. */
 #include "fuzz.h"
 
-#include "loader/file.h"
+#include "base/memory.h"
+#include "os/file_bytes.h"
 #include "symbols/demangle.h"
 #include "symbols/image.h"
 #include "symbols/mappings.h"
 #include "symbols/unwind.h"
-#include "util/memory.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -2,10 +2,10 @@
  * loader-compare BTF OBJECT...: relocates each object with our loader and with libbpf, and prints
  * every instruction on which they differ, then how many were compared.
  */
+#include "base/memory.h"
 #include "loader/elf.h"
-#include "loader/file.h"
 #include "loader/object.h"
-#include "util/memory.h"
+#include "os/file_bytes.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 #include "tests/loader/probe.h"
 
+#include "base/memory.h"
 #include "loader/btf.h"
-#include "loader/file.h"
 #include "loader/system.h"
+#include "os/file_bytes.h"
 #include "output/message.h"
-#include "util/memory.h"
 
 #include <errno.h>
 #include <linux/filter.h>
@@ -103,7 +103,7 @@ static int run_with_kernel(char **words)
         {"open", probe_open},   {"load", probe_load}, {"features", probe_features},
         {"rings", probe_rings}, {"hold", probe_hold}, {"steps", probe_steps},
     };
-    struct tracer_options options = {0};
+    struct trace_options options = {0};
     struct kernel kernel;
 
     for (; words[0] && words[1] && words[0][0] == '-'; words += 2) {

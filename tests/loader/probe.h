@@ -1,7 +1,7 @@
 /* Drives the loader against the running kernel, for the live and guest tests. */
 #pragma once
 
-#include "host/tracer.h"
+#include "trace/tracer.h"
 
 struct code;
 

@@ -1,8 +1,8 @@
 /* Stands in for the verifier of Linux 4.18, which no Debian kernel has any longer. */
 #include "tests/loader/probe.h"
 
+#include "base/memory.h"
 #include "loader/object.h"
-#include "util/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The commands that run fixtures/live.bpf.c. Each prints JSON, an object a line. */
 #include "tests/loader/probe.h"
 
-#include "host/clock.h"
-#include "loader/cpus.h"
+#include "os/clock.h"
+#include "os/cpus.h"
 #include "tests/loader/fixtures/live.h"
 
 #include <inttypes.h>

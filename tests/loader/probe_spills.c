@@ -4,9 +4,9 @@
  */
 #include "tests/loader/probe.h"
 
+#include "base/memory.h"
 #include "loader/prune.h"
 #include "loader/values.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
  * Puts an invented host through the real recorder, as fast as it will go, and prints what the live
  * command would have said of the same seconds.
  */
-#include "commands/options.h"
-#include "output/interval_json.h"
+#include "answer/interval_json.h"
+#include "cli/options.h"
 #include "output/message.h"
 #include "tests/unit/made_host.h"
 
@@ -51,7 +51,7 @@ static bool is_dropped(const struct story *story, unsigned second)
 static void print_live_answer(struct story *story)
 {
     struct rollup *rollup = rollup_new(0);
-    struct question question = {.thresholds = DEFAULT_THRESHOLDS};
+    struct query query = {.thresholds = DEFAULT_THRESHOLDS};
 
     for (unsigned second = story->live_at; second < story->live_at + story->live_seconds;
          second++) {
@@ -63,7 +63,7 @@ static void print_live_answer(struct story *story)
     }
 
     struct interval *sum = rollup_take(rollup);
-    struct findings *findings = findings_new(sum, &question);
+    struct findings *findings = findings_new(sum, &query);
     interval_write_json(stdout, findings);
     findings_free(findings);
     interval_free(sum);

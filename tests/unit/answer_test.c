@@ -1,20 +1,20 @@
+#include "answer/answer.h"
+#include "answer/interval_json.h"
 #include "check.h"
-#include "output/answer.h"
-#include "output/interval_json.h"
 #include "sketch.h"
 
 #include <stdlib.h>
 
 static struct interval *interval;
 static struct row *checkout, *reindex;
-static struct question question;
-static struct capture text;
+static struct query query;
+static struct memstream text;
 
 static void begin(void)
 {
     interval_free(interval);
     interval = sketch_new();
-    question = (struct question){.thresholds = DEFAULT_THRESHOLDS};
+    query = (struct query){.thresholds = DEFAULT_THRESHOLDS};
     checkout =
         sketch_row(interval, sketch_container(interval, "shop", "checkout-7d9f", "app"), 6100);
     reindex =
@@ -27,17 +27,17 @@ static void ask_about(const char *name)
     static const char *word;
 
     word = name;
-    question.selector.names = (struct string_list){.items = &word, .count = 1};
+    query.selector.names = (struct string_list){.items = &word, .count = 1};
 }
 
 static const char *printed(unsigned width, struct answer_options options)
 {
-    struct findings *findings = findings_new(interval, &question);
+    struct findings *findings = findings_new(interval, &query);
 
     free(text.bytes);
-    answer_print(&(struct page){capture_begin(&text), width, false}, findings, &options);
+    answer_print(&(struct page){memstream_begin(&text), width, false}, findings, &options);
     findings_free(findings);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 static const char *screen(void)
@@ -56,12 +56,12 @@ static const char *prose(void)
 
 static const char *json(void)
 {
-    struct findings *findings = findings_new(interval, &question);
+    struct findings *findings = findings_new(interval, &query);
 
     free(text.bytes);
-    interval_write_json(capture_begin(&text), findings);
+    interval_write_json(memstream_begin(&text), findings);
     findings_free(findings);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 TEST(the_whole_answer_about_a_victim)
@@ -143,7 +143,7 @@ TEST(a_roll_up_owns_up_to_the_victims_that_it_hides)
     begin();
     sketch_blame(sketch_row(interval, sketch_container(interval, "shop", "cart-1", "app"), 100),
                  reindex->party, 200);
-    question.by = BY_NAMESPACE;
+    query.by = BY_NAMESPACE;
     CHECK_CONTAINS(prose(), "Rolling up hides 1 victim, shop/cart-1/app.");
     CHECK(!strstr(prose(), "not a CPU queueing problem"));
     ask_about("cart");
@@ -160,7 +160,7 @@ TEST(a_group_has_the_fair_share_of_its_members)
     sketch_row(interval, sketch_container(interval, "shop", "checkout-b", "app"), 10);
     sketch_blame(reindex, checkout->party, 6000);
     sketch_blame(checkout, reindex->party, 3000);
-    question.by = BY_WORKLOAD;
+    query.by = BY_WORKLOAD;
     CHECK_CONTAINS(screen(), "stolen\n\nshop/checkout spent");
     CHECK_CONTAINS(json(), "\"fair_share_cpus\":3,\"over_fair_share\":false");
     CHECK_CONTAINS(json(), "\"fair_share_cpus\":1,\"over_fair_share\":true");
@@ -235,7 +235,7 @@ TEST(a_limit_is_named_with_whoever_spent_it)
     CHECK_CONTAINS(prose(), "stopped by a CPU limit (0.2 CPUs, set on its pod). "
                             "shop/checkout-7d9f/logs spent 90% of that limit.");
     CHECK_CONTAINS(json(), "\"throttled_by\":\"/kubepods/podcheckout-7d9f\"");
-    question.by = BY_POD;
+    query.by = BY_POD;
     CHECK_CONTAINS(prose(), "(0.2 CPUs, set on itself).  ");
 }
 
@@ -293,7 +293,7 @@ TEST(any_crowd_fits_one_screen_of_plain_text)
         interval_free(interval);
         interval = sketch_crowd(&seed, 1 + test_random(&seed) % 40);
         interval->losses[LOSS_NS] = round % 7 ? 0 : MS(round * 30);
-        question.by = round % 4;
+        query.by = round % 4;
         check_plain_and_narrow(screen(), 80);
         if (count_lines(text.bytes) > 23)
             FAIL("too long:\n%s", text.bytes);

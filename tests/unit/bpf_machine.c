@@ -1,8 +1,8 @@
 #include "bpf_machine.h"
 
+#include "base/memory.h"
 #include "check.h"
-#include "loader/file.h"
-#include "util/memory.h"
+#include "os/file_bytes.h"
 
 #include <stdlib.h>
 

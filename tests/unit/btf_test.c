@@ -1,8 +1,8 @@
+#include "base/memory.h"
 #include "bpf_machine.h"
 #include "check.h"
-#include "host/reduced_btf.h"
 #include "loader/btf.h"
-#include "util/memory.h"
+#include "loader/reduced_btf.h"
 
 #include <stdlib.h>
 

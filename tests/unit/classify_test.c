@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 #include "workloads/labels.h"
 
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "check.h"
 
+#include "base/units.h"
 #include "monitor/config.h"
 #include "monitor/settings.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 #include <unistd.h>

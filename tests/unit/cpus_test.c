@@ -1,6 +1,6 @@
+#include "base/memory.h"
 #include "check.h"
-#include "loader/cpus.h"
-#include "util/memory.h"
+#include "os/cpus.h"
 
 static struct cpu_list list;
 

@@ -1,6 +1,6 @@
+#include "base/memory.h"
 #include "check.h"
 #include "symbols/demangle.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -5,8 +5,8 @@
 #include "check.h"
 #include "made_seconds.h"
 
+#include "base/memory.h"
 #include "monitor/detector.h"
-#include "util/memory.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
+#include "base/histogram.h"
 #include "check.h"
-#include "util/histogram.h"
 
 TEST(a_percentile_is_within_an_eighth)
 {

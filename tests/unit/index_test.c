@@ -1,5 +1,5 @@
+#include "base/index.h"
 #include "check.h"
-#include "util/index.h"
 
 TEST(agrees_with_an_array_under_churn)
 {

@@ -2,7 +2,7 @@
 #include "check.h"
 #include "file_tree.h"
 
-#include "host/thread_times.h"
+#include "os/thread_times.h"
 #include "workloads/cgroups.h"
 
 static struct cgroup_layout layout;

@@ -1,9 +1,9 @@
 #include "made_host.h"
 
-#include "blame/rollup.h"
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "model/rollup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -145,7 +145,7 @@ static void make_row(const struct made_host *host, struct row *row, bool burstin
     if (bursting && i == MADE_LIMITED) {
         row->throttled_ns = about(row->run_ns / 2, seed);
         row->throttled_by = party_count(host) - 1;
-        row->longest_stall_ns = about(30 * NS_PER_MS, seed);
+        row->longest_throttle_ns = about(30 * NS_PER_MS, seed);
     }
     row_rank_culprits(row);
     row->longest_wait_ns = min_u64(row->culprits[0].ns, about(8 * NS_PER_MS, seed));

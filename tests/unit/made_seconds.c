@@ -1,6 +1,6 @@
 #include "made_seconds.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* One-second intervals made by hand, as the recorder gets them from the collector. */
 #pragma once
 
-#include "blame/interval.h"
-#include "util/units.h"
+#include "base/units.h"
+#include "model/interval.h"
 
 #define SECONDS_EPOCH_NS (INT64_C(1773111600) * (int64_t)NS_PER_S) /* 2026-03-10 03:00 UTC */
 

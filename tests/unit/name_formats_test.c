@@ -1,6 +1,6 @@
 #include "check.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 #include "workloads/formats.h"
 #include "workloads/json_scan.h"
 

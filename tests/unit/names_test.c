@@ -2,10 +2,10 @@
 #include "check.h"
 #include "file_tree.h"
 
-#include "host/clock.h"
-#include "util/index.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "base/index.h"
+#include "base/memory.h"
+#include "base/units.h"
+#include "os/clock.h"
 #include "workloads/classify.h"
 #include "workloads/names.h"
 
@@ -26,7 +26,7 @@
 #define DOCKER_CONFIG(id) "/var/lib/docker/containers/" id "/config.v2.json"
 #define TASKS "/io.containerd.runtime.v2.task/k8s.io/"
 #define STORAGE "/containers/storage/overlay-containers/"
-#define PATIENCE_NS (30 * NS_PER_S)
+#define TIMEOUT_NS (30 * NS_PER_S)
 
 /* JSON without the backslashes. */
 #define JSON(...) #__VA_ARGS__
@@ -72,7 +72,7 @@ static const struct identity *ask(const char *path)
 static const char *label_of(const char *path, enum label label)
 {
     ask(path);
-    names_settle(names, PATIENCE_NS);
+    names_settle(names, TIMEOUT_NS);
     return ask(path)->labels[label];
 }
 
@@ -87,11 +87,11 @@ static const char *fresh_name_of(const char *path)
     return name_of(path);
 }
 
-#define EVENTUALLY(condition)                                                        \
-    for (uint64_t deadline_ns = clock_monotonic_ns() + PATIENCE_NS; !(condition);) { \
-        if (clock_monotonic_ns() > deadline_ns)                                      \
-            FAIL("never: %s", #condition);                                           \
-        usleep(2000);                                                                \
+#define EVENTUALLY(condition)                                                       \
+    for (uint64_t deadline_ns = clock_monotonic_ns() + TIMEOUT_NS; !(condition);) { \
+        if (clock_monotonic_ns() > deadline_ns)                                     \
+            FAIL("never: %s", #condition);                                          \
+        usleep(2000);                                                               \
     }
 
 static void write_docker_name(const char *id, const char *name)
@@ -379,7 +379,7 @@ static size_t bytes_in_use_after(unsigned first, unsigned last, bool forget)
         snprintf(path, sizeof(path), "/docker/%064x", number);
         uint64_t key = ask(path)->key;
         if (number % 100 == 99)
-            names_settle(names, PATIENCE_NS);
+            names_settle(names, TIMEOUT_NS);
         if (forget)
             names_forget(names, key);
     }

@@ -1,11 +1,11 @@
 /* From the tracer's records and rows to a profile, with no kernel. */
+#include "base/memory.h"
+#include "base/units.h"
 #include "check.h"
 #include "offcpu/builder.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
 #include "offcpu/shortcut.h"
-#include "util/memory.h"
-#include "util/units.h"
 
 #include <stdlib.h>
 
@@ -31,11 +31,11 @@ static void begin(double sample)
 
 static void end(const char *expected)
 {
-    struct capture capture;
+    struct memstream capture;
 
     builder_finish(&builder);
-    profile_print_folded(capture_begin(&capture), &profile);
-    CHECK_TEXT(capture_end(&capture), expected);
+    profile_print_folded(memstream_begin(&capture), &profile);
+    CHECK_TEXT(memstream_end(&capture), expected);
     free(capture.bytes);
     profile_free(&profile);
     stacks_free(&stacks);

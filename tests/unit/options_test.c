@@ -1,6 +1,6 @@
+#include "base/units.h"
 #include "check.h"
-#include "commands/rhythm.h"
-#include "util/units.h"
+#include "cli/interval_timer.h"
 
 static int64_t parsed(value_parser *parse, const char *text)
 {
@@ -42,24 +42,25 @@ TEST(an_id_of_digits_is_a_name_and_not_an_interval)
 {
     const char *words[] = {"482913", "37d", "2h", "3"};
     struct string_list operands = {.items = words, .count = COUNT_OF(words)};
-    struct rhythm rhythm = {0};
+    struct interval_timer timer = {0};
 
-    CHECK_EQUAL(rhythm_take(&rhythm, &(struct command){.name = "x"}, &operands), OPTIONS_PARSED);
+    CHECK_EQUAL(interval_timer_take(&timer, &(struct command){.name = "x"}, &operands),
+                OPTIONS_PARSED);
     CHECK_EQUAL(operands.count, 2);
-    CHECK_EQUAL(rhythm.interval_ns, 7200 * NS_PER_S);
-    CHECK_EQUAL(rhythm.count, 3);
+    CHECK_EQUAL(timer.interval_ns, 7200 * NS_PER_S);
+    CHECK_EQUAL(timer.count, 3);
 }
 
 TEST(a_rhythm_does_not_drift_or_catch_up)
 {
-    struct rhythm rhythm = {.interval_ns = 100, .duration_ns = 1050};
+    struct interval_timer timer = {.interval_ns = 100, .duration_ns = 1050};
 
-    rhythm_start(&rhythm, 0);
-    CHECK(rhythm_advance(&rhythm, 107));
-    CHECK_EQUAL(rhythm.deadline_ns, 200);
-    CHECK(rhythm_advance(&rhythm, 890));
-    CHECK_EQUAL(rhythm.deadline_ns, 990);
-    CHECK(rhythm_advance(&rhythm, 990));
-    CHECK_EQUAL(rhythm.deadline_ns, 1050);
-    CHECK(!rhythm_advance(&rhythm, 1050));
+    interval_timer_start(&timer, 0);
+    CHECK(interval_timer_advance(&timer, 107));
+    CHECK_EQUAL(timer.deadline_ns, 200);
+    CHECK(interval_timer_advance(&timer, 890));
+    CHECK_EQUAL(timer.deadline_ns, 990);
+    CHECK(interval_timer_advance(&timer, 990));
+    CHECK_EQUAL(timer.deadline_ns, 1050);
+    CHECK(!interval_timer_advance(&timer, 1050));
 }

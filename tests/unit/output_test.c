@@ -1,28 +1,28 @@
+#include "base/memory.h"
+#include "base/units.h"
 #include "check.h"
 #include "output/escape.h"
 #include "output/format.h"
-#include "output/spool.h"
 #include "output/table.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "trace/spool.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-static struct capture text;
+static struct memstream text;
 
 static FILE *fresh(void)
 {
     free(text.bytes);
-    return capture_begin(&text);
+    return memstream_begin(&text);
 }
 
 static const char *escaped(void (*escape)(FILE *, const char *), const char *raw)
 {
     escape(fresh(), raw);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 TEST(each_output_has_its_own_dangers)
@@ -65,7 +65,7 @@ static const char *table_in(unsigned width)
     table_cell(table, "%d", 42);
     table_text(table, "\t");
     table_print(table, &(struct page){fresh(), width, false}, 0);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 TEST(a_table_shortens_names_in_the_middle_and_then_drops_columns)
@@ -78,7 +78,7 @@ TEST(a_table_shortens_names_in_the_middle_and_then_drops_columns)
 TEST(a_paragraph_keeps_a_figure_with_its_unit)
 {
     page_paragraph(&(struct page){fresh(), 14, false}, 1, STYLE_RED, "it waited 3.1 ms in all");
-    CHECK_TEXT(capture_end(&text), " it waited\n 3.1 ms in all\n");
+    CHECK_TEXT(memstream_end(&text), " it waited\n 3.1 ms in all\n");
 }
 
 TEST(a_spool_takes_more_than_a_pipe_holds_and_reports_its_closing)

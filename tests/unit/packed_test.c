@@ -1,9 +1,9 @@
+#include "base/memory.h"
 #include "bpf_machine.h"
 #include "btf/pack.h"
 #include "check.h"
 #include "loader/loader.h"
 #include "loader/packed.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
+#include "base/memory.h"
 #include "bpf_machine.h"
 #include "check.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -2,10 +2,10 @@
 #include "check.h"
 #include "made_host.h"
 
-#include "blame/findings.h"
-#include "output/interval_json.h"
+#include "answer/interval_json.h"
+#include "base/crc.h"
+#include "model/findings.h"
 #include "output/page.h"
-#include "recording/crc.h"
 #include "report/history.h"
 
 #include <ftw.h>
@@ -127,13 +127,13 @@ static char *json_of(const struct interval *interval)
 {
     break_ties(interval);
 
-    struct question question = {.thresholds = DEFAULT_THRESHOLDS};
-    struct findings *findings = findings_new(interval, &question);
-    struct capture text;
+    struct query query = {.thresholds = DEFAULT_THRESHOLDS};
+    struct findings *findings = findings_new(interval, &query);
+    struct memstream text;
 
-    interval_write_json(capture_begin(&text), findings);
+    interval_write_json(memstream_begin(&text), findings);
     findings_free(findings);
-    return capture_end(&text);
+    return memstream_end(&text);
 }
 
 static void check_same_as_live(struct made_host *host, unsigned from, unsigned to)

@@ -2,7 +2,7 @@
 #include "reducer_fixture.h"
 
 #include "blame/log_reader.h"
-#include "blame/verdict.h"
+#include "model/verdict.h"
 
 enum {
     MOST_CPUS = 256,

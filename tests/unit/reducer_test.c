@@ -65,7 +65,7 @@ TEST(a_stall_is_split_over_the_intervals_that_it_spans)
     simulated_pass(cpu, 5 * MS);
     cut();
     CHECK_EQUAL(row_of("/g0")->throttled_ns, 40 * MS);
-    CHECK_EQUAL(row_of("/g0")->longest_stall_ns, 70 * MS);
+    CHECK_EQUAL(row_of("/g0")->longest_throttle_ns, 70 * MS);
     CHECK_TEXT(name_of(row_of("/g0")->throttled_by), "/g0");
     CHECK_EQUAL(blame("/g0", "/g1"), 5 * MS);
     finish();

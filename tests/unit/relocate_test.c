@@ -1,11 +1,11 @@
 /* Relocates fixtures/fields.bpf.c against fixtures/kernel.h, and runs it on memory of that layout.
  */
+#include "base/memory.h"
 #include "bpf_machine.h"
 #include "btf/reduce.h"
 #include "check.h"
 #include "loader/object.h"
 #include "tests/loader/fixtures/kernel.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 

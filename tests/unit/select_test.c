@@ -61,18 +61,17 @@ TEST(a_filter_chooses_victims_and_hides_no_culprit)
 {
     struct interval *interval = shop();
     const char *namespace = "shop", *proxy = "proxy";
-    struct question question = {.selector.namespaces = one(&namespace),
-                                .thresholds = DEFAULT_THRESHOLDS};
-    struct findings *findings = findings_new(interval, &question);
+    struct query query = {.selector.namespaces = one(&namespace), .thresholds = DEFAULT_THRESHOLDS};
+    struct findings *findings = findings_new(interval, &query);
 
     CHECK_EQUAL(findings->chosen_count, 2);
     CHECK_EQUAL(findings->victim_count, 1);
     CHECK_EQUAL(findings->chosen[0].row->culprit_count, 2);
     findings_free(findings);
 
-    question.selector = (struct selector){.names = one(&proxy)};
-    question.by = BY_POD;
-    findings = findings_new(interval, &question);
+    query.selector = (struct selector){.names = one(&proxy)};
+    query.by = BY_POD;
+    findings = findings_new(interval, &query);
     CHECK_EQUAL(findings->chosen_count, 1);
     CHECK_EQUAL(findings->chosen[0].row->run_ns, MS(1010));
     findings_free(findings);
@@ -92,11 +91,11 @@ TEST(only_who_did_nothing_is_idle)
     const struct identity *existing[4];
     for (int i = 0; i < 4; i++)
         existing[i] = host->parties[i].identity;
-    struct question question = {.selector.names = {.items = names, .count = 2},
-                                .thresholds = DEFAULT_THRESHOLDS,
-                                .existing = existing,
-                                .existing_count = 4};
-    struct findings *findings = findings_new(interval, &question);
+    struct query query = {.selector.names = {.items = names, .count = 2},
+                          .thresholds = DEFAULT_THRESHOLDS,
+                          .existing = existing,
+                          .existing_count = 4};
+    struct findings *findings = findings_new(interval, &query);
     CHECK_EQUAL(findings->idle_count, 1);
     CHECK_TEXT(findings->idle[0]->labels[LABEL_NAME], "shop/checkout-1/pause");
     CHECK_EQUAL(findings->runner_count, 1);

@@ -1,6 +1,6 @@
 #include "simulated_cpu.h"
 
-#include "util/memory.h"
+#include "base/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 #include "check.h"
 
-#include "host/clock.h"
+#include "base/memory.h"
+#include "base/units.h"
 #include "monitor/sink.h"
-#include "util/memory.h"
-#include "util/units.h"
+#include "os/clock.h"
 
 #include <semaphore.h>
 #include <stdlib.h>

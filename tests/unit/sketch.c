@@ -148,7 +148,7 @@ struct interval *sketch_crowd(uint64_t *seed, unsigned workloads)
         row->pinned_ns = MS(some_ms(seed));
         row->stolen_ns = min_u64(row->run_ns, MS(some_ms(seed)));
         row->longest_wait_ns = MS(some_ms(seed) / 20);
-        row->longest_stall_ns = row->throttled_ns / 50;
+        row->longest_throttle_ns = row->throttled_ns / 50;
         row->waits.counts[histogram_bucket(row->longest_wait_ns)] = 12345;
         row->blind_spots = test_random(seed) % 8 ? 0 : 1U << test_random(seed) % 3;
         for (uint32_t other = 0; other < runners; other++)

@@ -1,7 +1,7 @@
 /* Intervals drawn by hand: 5 s on 4 CPUs, with everything known. Times are milliseconds. */
 #pragma once
 
-#include "blame/findings.h"
+#include "model/findings.h"
 
 #define MS(count) ((uint64_t)((count) * (double)NS_PER_MS))
 

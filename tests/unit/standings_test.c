@@ -17,8 +17,8 @@ static void begin(void)
 
 static void rank(void)
 {
-    struct question question = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_WORKLOAD};
-    struct findings *findings = findings_new(interval, &question);
+    struct query query = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_WORKLOAD};
+    struct findings *findings = findings_new(interval, &query);
 
     standings_free(&standings);
     standings = (struct standings){0};

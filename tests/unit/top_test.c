@@ -5,15 +5,15 @@
 
 #include <stdlib.h>
 
-static struct question question;
+static struct query query;
 static struct view view;
-static struct capture text;
+static struct memstream text;
 
 static void begin(void)
 {
     view_free(&view);
-    question = (struct question){.thresholds = DEFAULT_THRESHOLDS};
-    view = (struct view){.question = &question};
+    query = (struct query){.thresholds = DEFAULT_THRESHOLDS};
+    view = (struct view){.query = &query};
 }
 
 static void show(double cart_lost_ms, double search_lost_ms)
@@ -44,8 +44,8 @@ static void press(const char *bytes)
 static const char *drawn(unsigned width, unsigned height)
 {
     free(text.bytes);
-    view_draw(&view, &(struct page){capture_begin(&text), width, false}, height);
-    return capture_end(&text);
+    view_draw(&view, &(struct page){memstream_begin(&text), width, false}, height);
+    return memstream_end(&text);
 }
 
 #define CHECK_SHOWS(part) CHECK_CONTAINS(drawn(80, 24), part)

@@ -1,9 +1,9 @@
 /* Unwind tables written by hand, for one function at 0x1000, and an ELF file damaged at random. */
+#include "base/memory.h"
 #include "check.h"
-#include "loader/file.h"
 #include "offcpu/shortcut.h"
+#include "os/file_bytes.h"
 #include "symbols/image.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -76,7 +76,7 @@ TEST(a_long_wait_is_no_neighbours_fault_unless_one_ran_that_long)
 
     begin(4800);
     sketch_blame(row, hog, 100);
-    row->throttled_ns = row->longest_stall_ns = MS(80);
+    row->throttled_ns = row->longest_throttle_ns = MS(80);
     row->longest_wait_ns = MS(83);
     CHECK_VERDICT("throttled");
 }

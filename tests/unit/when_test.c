@@ -1,7 +1,7 @@
 #include "check.h"
 
+#include "base/memory.h"
 #include "report/when.h"
-#include "util/memory.h"
 
 #include <stdlib.h>
 #include <time.h>

@@ -7,7 +7,7 @@
 
 struct session {
     struct narrator narrator;
-    struct capture text;
+    struct memstream text;
     struct tape *tape;
 };
 
@@ -30,7 +30,7 @@ static void hear(void *context, const struct why_event *event)
 static void begin(struct session *session, size_t narration, struct tape *tape)
 {
     *session = (struct session){.narrator.options = narrations[narration], .tape = tape};
-    session->narrator.page = (struct page){capture_begin(&session->text), .width = 80};
+    session->narrator.page = (struct page){memstream_begin(&session->text), .width = 80};
 }
 
 /* What it printed, then its page. */
@@ -39,7 +39,7 @@ static char *finish(struct session *session)
     if (session->narrator.reducer)
         narrator_write_html(&session->narrator, session->text.out);
     narrator_free(&session->narrator);
-    return capture_end(&session->text);
+    return memstream_end(&session->text);
 }
 
 static char *record(struct tape *tape, uint64_t seed, unsigned steps, size_t narration)

@@ -1,0 +1,84 @@
+/* The kernel fields that `why` needs, beyond kernel_types.h. */
+#pragma once
+
+#include "bpf/kernel_types.h"
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct load_weight___why {
+    unsigned long weight;
+};
+
+struct sched_entity___why {
+    struct load_weight___why load;
+    unsigned int on_rq;
+    int depth;
+    uint64_t vruntime;
+    uint64_t deadline;
+    int64_t vlag;
+    uint64_t vprot;
+};
+
+struct cfs_rq___why {
+    struct load_weight___why load;
+    struct sched_entity *curr;
+    int64_t sum_w_vruntime;
+    uint64_t sum_weight;
+    uint64_t zero_vruntime;
+    unsigned int sum_shift;
+    int64_t runtime_remaining;
+};
+
+struct cfs_rq___why_older {
+    int64_t avg_vruntime;
+    uint64_t avg_load;
+    uint64_t min_vruntime;
+};
+
+struct cfs_bandwidth___why {
+    int64_t period;
+    uint64_t quota;
+};
+
+struct autogroup___why {
+    unsigned long id;
+};
+
+struct task_group___why {
+    struct autogroup___why *autogroup;
+    struct cfs_bandwidth___why cfs_bandwidth;
+};
+
+struct rt_rq___why {
+    int rt_throttled;
+};
+
+struct rq___why {
+    struct rt_rq___why rt;
+};
+
+struct sched_dl_entity___why {
+    unsigned int dl_throttled;
+};
+
+struct sched_info___why {
+    unsigned long long run_delay;
+    unsigned long long last_arrival;
+};
+
+struct thread_info___why {
+    int preempt_count;
+};
+
+struct task_struct___why {
+    struct thread_info___why thread_info;
+    unsigned int policy;
+    struct sched_info___why sched_info;
+    struct sched_dl_entity___why dl;
+};
+
+struct irqaction___why {
+    const char *name;
+};
+
+#pragma clang attribute pop

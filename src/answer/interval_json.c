@@ -1,0 +1,248 @@
+#include "answer/interval_json.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static void identity_json_members(struct json *json, const struct identity *identity)
+{
+    json_string(json, "name", identity->labels[LABEL_NAME]);
+    json_string(json, "cgroup", identity->labels[LABEL_CGROUP]);
+    json_string(json, "kind", party_kind_name(identity->kind));
+}
+
+static void identity_json_labels(struct json *json, const struct identity *identity)
+{
+    static const char *const keys[LABEL_COUNT] = {
+        [LABEL_RUNTIME] = "runtime",
+        [LABEL_CONTAINER_ID] = "container_id",
+        [LABEL_CONTAINER] = "container",
+        [LABEL_POD] = "pod",
+        [LABEL_POD_UID] = "pod_uid",
+        [LABEL_NAMESPACE] = "namespace",
+        [LABEL_QOS] = "qos",
+        [LABEL_WORKLOAD] = "workload",
+        [LABEL_IMAGE] = "image",
+    };
+
+    for (int i = 0; i < LABEL_COUNT; i++)
+        if (keys[i] && identity->labels[i])
+            json_string(json, keys[i], identity->labels[i]);
+}
+
+static void write_positive(struct json *json, const char *key, double value)
+{
+    json_double(json, key, value > 0 ? value : NAN);
+}
+
+static void write_entitlement(struct json *json, const struct findings *findings,
+                              const struct party *party)
+{
+    uint32_t weight = identity_weight(party->identity);
+    double fair_cpus = fair_share_cpus(&findings->weights, party->identity);
+
+    json_uint_or_null(json, "weight", weight, weight);
+    if (identity_is_idle_class(party->identity))
+        json_bool(json, "cpu_idle", true);
+    write_positive(json, "limit_cpus", identity_limit_cpus(party->identity));
+    write_positive(json, "fair_share_cpus", fair_cpus);
+    if (fair_cpus < 0)
+        json_null(json, "over_fair_share");
+    else
+        json_bool(json, "over_fair_share",
+                  exceeds_fair_share(party->run_ns, findings->interval->duration_ns, fair_cpus));
+    json_string(json, "busiest", party->busiest[0] ? party->busiest : NULL);
+}
+
+static void write_culprits(struct json *json, const struct findings *findings,
+                           const struct row *row)
+{
+    json_begin_array(json, "culprits");
+    for (size_t i = 0; i < row->culprit_count; i++) {
+        const struct party *party = &findings->interval->parties[row->culprits[i].party];
+
+        json_begin_object(json, NULL);
+        identity_json_members(json, party->identity);
+        json_uint(json, "ns", row->culprits[i].ns);
+        if (row->culprits[i].realtime)
+            json_bool(json, "realtime", true);
+        json_uint_or_null(json, "run_ns", party->run_ns,
+                          party->run_ns || (party->identity->kind <= KIND_HOST &&
+                                            party->identity->key != KEY_SMALL_NEIGHBORS));
+        write_entitlement(json, findings, party);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+/* Frees the portions. */
+static void write_portions(struct json *json, const char *key, const char *time_key,
+                           struct portion *portions, size_t count)
+{
+    json_begin_array(json, key);
+    for (size_t i = 0; i < count; i++) {
+        json_begin_object(json, NULL);
+        identity_json_members(json, portions[i].identity);
+        json_uint(json, time_key, portions[i].ns);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    free(portions);
+}
+
+static void write_limit(struct json *json, const struct findings *findings, const struct row *row)
+{
+    size_t count;
+
+    if (row->throttled_by == NO_PARTY) {
+        json_null(json, "throttled_by");
+        return;
+    }
+    const struct identity *limiter = findings->interval->parties[row->throttled_by].identity;
+    struct portion *spenders = findings_spenders(findings, row, &count);
+    json_string(json, "throttled_by", limiter->labels[LABEL_CGROUP]);
+    write_positive(json, "throttled_by_cpus", identity_own_limit_cpus(limiter));
+    write_portions(json, "limit_spent_by", "run_ns", spenders, count);
+}
+
+static void write_terms(struct json *json, const struct row *row, unsigned knowledge)
+{
+    bool traced = knowledge & KNOWS_CULPRITS, followed = !(row->blind_spots & BLIND_CAPACITY);
+    uint64_t demand_ns = row_demand_ns(row);
+
+    json_uint(json, "run_ns", row->run_ns);
+    json_uint_or_null(json, "internal_ns", row->internal_ns,
+                      traced && (followed || row->internal_ns));
+    json_uint_or_null(json, "external_ns", row->external_ns, followed || row->external_ns);
+    json_uint_or_null(json, "throttled_ns", row->throttled_ns, followed || row->throttled_ns);
+    json_uint_or_null(json, "idle_wake_ns", row->idle_wake_ns, traced);
+    json_double(json, "ratio",
+                !followed && !row->external_ns ? NAN
+                : demand_ns                    ? (double)row->external_ns / (double)demand_ns
+                                               : 0);
+    json_uint_or_null(json, "interrupted_ns", row->interrupted_ns, knowledge & KNOWS_IRQ_TIME);
+    json_uint_or_null(json, "stolen_ns", row->stolen_ns,
+                      knowledge & KNOWS_STEAL_TIME || row->stolen_ns);
+    json_uint_or_null(json, "pinned_ns", row->pinned_ns, traced);
+}
+
+static void write_tail(struct json *json, const struct row *row, unsigned knowledge)
+{
+    bool known = (knowledge & KNOWS_SINGLE_WAITS) && !row->waits_not_kept;
+    uint64_t count = histogram_count(&row->waits);
+
+    json_uint_or_null(json, "waits", count, known);
+    json_uint_or_null(json, "wait_p50_ns",
+                      histogram_percentile_ns(&row->waits, 50, row->longest_wait_ns),
+                      known && count);
+    json_uint_or_null(json, "wait_p99_ns",
+                      histogram_percentile_ns(&row->waits, 99, row->longest_wait_ns),
+                      known && count);
+    json_uint_or_null(json, "longest_wait_ns", row->longest_wait_ns, known || row->longest_wait_ns);
+    json_uint_or_null(json, "longest_stall_ns", row->longest_throttle_ns,
+                      knowledge & KNOWS_CULPRITS);
+}
+
+static void write_workload(struct json *json, const struct findings *findings,
+                           const struct finding *finding)
+{
+    const struct row *row = finding->row;
+
+    json_begin_object(json, NULL);
+    identity_json_members(json, finding->identity);
+    identity_json_labels(json, finding->identity);
+    json_string(json, "verdict", verdict_name(finding->verdict.kind));
+    if (finding->verdict.reason != REASON_NONE)
+        json_string(json, "reason", reason_name(finding->verdict.reason));
+    if (finding->verdict.lower_bound)
+        json_bool(json, "lower_bound", true);
+    if (findings_is_frozen(findings, finding->identity))
+        json_bool(json, "frozen", true);
+    write_terms(json, row, findings->interval->knowledge);
+    write_tail(json, row, findings->interval->knowledge);
+    write_entitlement(json, findings, &findings->interval->parties[row->party]);
+    write_limit(json, findings, row);
+    write_culprits(json, findings, row);
+    /* With no filter, everyone's culprits already answer the reverse question. */
+    if (!selector_is_empty(&findings->query->selector)) {
+        size_t count;
+        struct portion *delayed = findings_delayed_by(findings, row->party, &count);
+
+        write_portions(json, "delayed", "ns", delayed, count);
+    }
+    json_end_object(json);
+}
+
+static void write_runners(struct json *json, const struct findings *findings)
+{
+    json_begin_array(json, "only_ran");
+    for (size_t i = 0; i < findings->runner_count; i++) {
+        const struct party *party = &findings->interval->parties[findings->runners[i]];
+        size_t count;
+        struct portion *delayed = findings_delayed_by(findings, findings->runners[i], &count);
+
+        json_begin_object(json, NULL);
+        identity_json_members(json, party->identity);
+        json_uint_or_null(json, "run_ns", party->run_ns, party->run_ns);
+        write_portions(json, "delayed", "ns", delayed, count);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_idle(struct json *json, const struct findings *findings)
+{
+    json_begin_array(json, "did_not_run");
+    for (size_t i = 0; i < findings->idle_count; i++) {
+        json_begin_object(json, NULL);
+        identity_json_members(json, findings->idle[i]);
+        json_bool(json, "may_have_waited", !findings_sure_of_idle(findings, findings->idle[i]));
+        if (findings_is_frozen(findings, findings->idle[i]))
+            json_bool(json, "frozen", true);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_health(struct json *json, const struct interval *measured)
+{
+    json_begin_object(json, "health");
+    for (int loss = 0; loss < LOSS_COUNT; loss++)
+        json_uint(json, loss_name(loss), measured->losses[loss]);
+    json_uint(json, "unmeasured_workloads", interval_unmeasured_count(measured));
+    json_bool(json, "culprits_known", measured->knowledge & KNOWS_CULPRITS);
+    json_end_object(json);
+}
+
+void interval_json_members(struct json *json, const struct findings *findings)
+{
+    const struct interval *interval = findings->interval;
+
+    json_string(json, "host", interval->host);
+    json_time(json, "time", interval->end_wall_ns);
+    json_uint(json, "interval_ns", interval->duration_ns);
+    json_double(json, "sample", interval->sample);
+    json_uint(json, "cpus", interval->cpu_count);
+    json_uint(json, "busy_ns", interval->busy_ns);
+    json_uint_or_null(json, "interrupted_ns", interval->interrupted_ns,
+                      interval->knowledge & KNOWS_IRQ_TIME);
+    json_uint_or_null(json, "stolen_ns", interval->stolen_ns,
+                      interval->knowledge & KNOWS_STEAL_TIME || interval->stolen_ns);
+    json_begin_array(json, "workloads");
+    for (size_t i = 0; i < findings->chosen_count; i++)
+        write_workload(json, findings, &findings->chosen[i]);
+    json_end_array(json);
+    if (!selector_is_empty(&findings->query->selector)) {
+        write_runners(json, findings);
+        write_idle(json, findings);
+    }
+    write_health(json, findings->measured);
+}
+
+void interval_write_json(FILE *out, const struct findings *findings)
+{
+    struct json json = {.out = out};
+
+    json_begin_line(&json, "interval");
+    interval_json_members(&json, findings);
+    json_end_line(&json);
+}

@@ -1,0 +1,122 @@
+#include "base/index.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MIN_CAPACITY = 16,
+};
+
+static struct index_cell *free_cell_for(const struct index *index, uint64_t key)
+{
+    size_t at = index_home(index, key);
+
+    while (index->cells[at].key)
+        at = (at + 1) & (index->capacity - 1);
+    return &index->cells[at];
+}
+
+static void rebuild(struct index *index, size_t capacity)
+{
+    struct index old = *index;
+
+    index->capacity = capacity;
+    index->cells = allocate(index->capacity, sizeof(*index->cells));
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.cells[i].key)
+            *free_cell_for(index, old.cells[i].key) = old.cells[i];
+    free(old.cells);
+}
+
+struct index_cell *index_put(struct index *index, uint64_t key)
+{
+    struct index_cell *cell = index_find(index, key);
+
+    if (cell)
+        return cell;
+    if (index->count >= index->capacity / 2)
+        rebuild(index, index->capacity ? index->capacity * 2 : MIN_CAPACITY);
+    cell = free_cell_for(index, key);
+    *cell = (struct index_cell){.key = key};
+    index->count++;
+    return cell;
+}
+
+void index_reserve(struct index *index, size_t count)
+{
+    size_t capacity = MIN_CAPACITY;
+
+    while (capacity / 2 < count)
+        capacity *= 2;
+    if (count && capacity > index->capacity)
+        rebuild(index, capacity);
+}
+
+void index_remove(struct index *index, uint64_t key)
+{
+    struct index_cell *cell = index_find(index, key);
+
+    if (!cell)
+        return;
+    /* Later cells of the run move up, so that churn leaves no tombstones. */
+    size_t mask = index->capacity - 1;
+    size_t hole = (size_t)(cell - index->cells);
+    for (size_t at = (hole + 1) & mask; index->cells[at].key; at = (at + 1) & mask) {
+        size_t home = index_home(index, index->cells[at].key);
+        if (((at - home) & mask) >= ((at - hole) & mask)) {
+            index->cells[hole] = index->cells[at];
+            hole = at;
+        }
+    }
+    index->cells[hole] = (struct index_cell){0};
+    index->count--;
+}
+
+void index_filter(struct index *index, bool (*keep)(void *context, struct index_cell *cell),
+                  void *context)
+{
+    size_t before = index->count, capacity = index->capacity;
+
+    for (size_t i = 0; i < capacity; i++) {
+        if (index->cells[i].key && !keep(context, &index->cells[i])) {
+            index->cells[i] = (struct index_cell){0};
+            index->count--;
+        }
+    }
+    if (index->count == before)
+        return;
+    while (capacity > MIN_CAPACITY && index->count < capacity / 8)
+        capacity /= 2;
+    rebuild(index, capacity);
+}
+
+void index_clear(struct index *index)
+{
+    if (index->count)
+        memset(index->cells, 0, index->capacity * sizeof(*index->cells));
+    index->count = 0;
+}
+
+void index_free(struct index *index)
+{
+    free(index->cells);
+    *index = (struct index){0};
+}
+
+uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
+{
+    uint64_t hash = seed ^ 0xcbf29ce484222325ULL;
+
+    for (size_t i = 0; i < size; i++) {
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x9e3779b97f4a7c15ULL;
+        hash ^= hash >> 32;
+    }
+    return hash ? hash : 1;
+}
+
+uint64_t hash_string(uint64_t seed, const char *text)
+{
+    return hash_bytes(seed, text, strlen(text) + 1);
+}

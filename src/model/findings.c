@@ -1,0 +1,307 @@
+#include "model/findings.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int by_name(const struct identity *a, const struct identity *b)
+{
+    int order = strcmp(a->labels[LABEL_NAME], b->labels[LABEL_NAME]);
+
+    return order ? order : (a->key > b->key) - (a->key < b->key);
+}
+
+/* A batch job with too many threads loses the most time of all, and is nobody's emergency. */
+static int urgency(const struct finding *finding)
+{
+    enum verdict_kind kind = finding->verdict.kind;
+    bool greedy = kind == VERDICT_SELF || (kind == VERDICT_NEIGHBORS && finding->over_fair_share);
+
+    return !finding->verdict.victim ? 0 : greedy ? 1 : 2;
+}
+
+static int worst_first(const void *left, const void *right)
+{
+    const struct finding *a = left, *b = right;
+    uint64_t a_ns = row_harm_ns(a->row), b_ns = row_harm_ns(b->row);
+
+    if (urgency(a) != urgency(b))
+        return urgency(b) - urgency(a);
+    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : by_name(a->identity, b->identity);
+}
+
+/* A group is chosen if any of its members is. */
+static void mark_chosen(struct index *keys, const struct interval *measured,
+                        const struct query *query)
+{
+    for (size_t i = 0; i < measured->party_count; i++) {
+        const struct identity *member = measured->parties[i].identity;
+
+        if (selector_matches(&query->selector, member)) {
+            const struct identity *group = identity_group(member, query->by);
+
+            index_put(keys, max_u64(group->key, KEY_UNKNOWN));
+            identity_release(group);
+        }
+    }
+}
+
+/* Kernel threads, say, are never victims, but one can ask whom they delay. */
+static void choose_runners(struct findings *findings, const struct index *keys)
+{
+    const struct interval *interval = findings->interval;
+    bool *ran = allocate(interval->party_count, sizeof(*ran));
+
+    for (size_t i = 0; i < interval->party_count; i++)
+        ran[i] = interval->parties[i].run_ns;
+    for (size_t i = 0; i < interval->row_count; i++)
+        for (size_t j = 0; j < interval->rows[i].culprit_count; j++)
+            ran[interval->rows[i].culprits[j].party] = true;
+    for (size_t i = 0; i < interval->row_count; i++)
+        ran[interval->rows[i].party] = false;
+    findings->runners = allocate(interval->party_count, sizeof(*findings->runners));
+    for (uint32_t i = 0; i < interval->party_count; i++)
+        if (ran[i] && index_find(keys, interval->parties[i].identity->key))
+            findings->runners[findings->runner_count++] = i;
+    free(ran);
+}
+
+static void choose_rows(struct findings *findings)
+{
+    const struct interval *interval = findings->interval;
+    const struct query *query = findings->query;
+    bool everyone = selector_is_empty(&query->selector);
+    struct index keys = {0};
+
+    if (!everyone)
+        mark_chosen(&keys, findings->measured, query);
+    findings->chosen = allocate(interval->row_count, sizeof(*findings->chosen));
+    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
+         row++) {
+        const struct identity *identity = interval->parties[row->party].identity;
+
+        if (everyone || index_find(&keys, identity->key)) {
+            struct verdict verdict = verdict_of(interval, row, &query->thresholds);
+            bool over = exceeds_fair_share(row->run_ns, interval->duration_ns,
+                                           fair_share_cpus(&findings->weights, identity));
+
+            findings->chosen[findings->chosen_count++] =
+                (struct finding){identity, row, verdict, over};
+            findings->victim_count += verdict.victim;
+        }
+    }
+    qsort(findings->chosen, findings->chosen_count, sizeof(*findings->chosen), worst_first);
+    if (!everyone)
+        choose_runners(findings, &keys);
+    index_free(&keys);
+}
+
+static void find_hidden(struct findings *findings)
+{
+    const struct interval *measured = findings->measured;
+    const struct query *query = findings->query;
+    struct index unharmed = {0};
+    uint64_t worst_ns = 0;
+
+    for (size_t i = findings->victim_count; i < findings->chosen_count; i++)
+        index_put(&unharmed, findings->chosen[i].identity->key);
+    for (const struct row *row = measured->rows; row < measured->rows + measured->row_count;
+         row++) {
+        const struct identity *member = measured->parties[row->party].identity;
+
+        if (!verdict_of(measured, row, &query->thresholds).victim)
+            continue;
+
+        const struct identity *group = identity_group(member, query->by);
+        if (index_find(&unharmed, group->key)) {
+            findings->hidden_count++;
+            findings->worst_hidden = row_harm_ns(row) >= worst_ns ? member : findings->worst_hidden;
+            worst_ns = max_u64(worst_ns, row_harm_ns(row));
+        }
+        identity_release(group);
+    }
+    index_free(&unharmed);
+}
+
+/* Those who merely exist were found apart from the tracer, so their keys say nothing. */
+static uint64_t place_of(const struct identity *identity)
+{
+    const char *path = identity->labels[LABEL_CGROUP];
+
+    if (!path || (strcmp(path, "/") == 0 && identity->kind != KIND_WORKLOAD))
+        path = identity->labels[LABEL_NAME];
+    return hash_bytes(0, path, strlen(path));
+}
+
+static void note_ancestors(struct index *places, const struct identity *identity)
+{
+    const char *path = identity->labels[LABEL_CGROUP];
+
+    for (size_t i = 0; path && path[i]; i++)
+        if (path[i] == '/')
+            index_put(places, hash_bytes(0, path, max_u64(i, 1)))->number = 1;
+}
+
+/* A pod or a slice was not idle if anything below it was active. */
+static void note_active(struct index *places, const struct identity *identity)
+{
+    index_put(places, place_of(identity))->number = 1;
+    note_ancestors(places, identity);
+}
+
+/* A pod is not listed beside its containers. */
+static void note_idle(struct findings *findings, struct index *places,
+                      const struct identity *const *candidates, size_t count)
+{
+    const struct selector *selector = &findings->query->selector;
+    struct index parents = {0};
+
+    for (size_t i = 0; i < count; i++)
+        if (selector_matches(selector, candidates[i]))
+            note_ancestors(&parents, candidates[i]);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t place = place_of(candidates[i]);
+
+        if (!selector_matches(selector, candidates[i]) || index_find(places, place) ||
+            index_find(&parents, place))
+            continue;
+        const struct identity *group = identity_group(candidates[i], findings->query->by);
+        if (index_put(places, place_of(group))->number++)
+            identity_release(group);
+        else
+            findings->idle[findings->idle_count++] = group;
+    }
+    index_free(&parents);
+}
+
+static void find_idle(struct findings *findings)
+{
+    const struct query *query = findings->query;
+    const struct selector *selector = &query->selector;
+    struct index places = {0};
+
+    findings->idle =
+        allocate(query->existing_count + selector->task_workload_count, sizeof(*findings->idle));
+    for (size_t i = 0; i < findings->measured->party_count; i++)
+        if (findings->measured->parties[i].run_ns)
+            note_active(&places, findings->measured->parties[i].identity);
+    for (size_t i = 0; i < findings->measured->row_count; i++)
+        note_active(&places,
+                    findings->measured->parties[findings->measured->rows[i].party].identity);
+    for (size_t i = 0; i < findings->chosen_count; i++)
+        note_active(&places, findings->chosen[i].identity);
+    for (size_t i = 0; i < findings->runner_count; i++)
+        note_active(&places, findings->interval->parties[findings->runners[i]].identity);
+    note_idle(findings, &places, query->existing, query->existing_count);
+    note_idle(findings, &places, selector->task_workloads, selector->task_workload_count);
+    index_free(&places);
+}
+
+struct findings *findings_new(const struct interval *interval, const struct query *query)
+{
+    struct findings *findings = allocate(1, sizeof(*findings));
+
+    findings->query = query;
+    findings->measured = interval;
+    findings->interval = query->by == BY_CONTAINER ? interval : interval_group(interval, query->by);
+    weights_read(&findings->weights, interval, query->by);
+    choose_rows(findings);
+    if (query->by != BY_CONTAINER)
+        find_hidden(findings);
+    if (!selector_is_empty(&query->selector))
+        find_idle(findings);
+    return findings;
+}
+
+void findings_free(struct findings *findings)
+{
+    if (!findings)
+        return;
+    for (size_t i = 0; i < findings->idle_count; i++)
+        identity_release(findings->idle[i]);
+    if (findings->interval != findings->measured)
+        interval_free((struct interval *)findings->interval);
+    weights_free(&findings->weights);
+    free(findings->idle);
+    free(findings->runners);
+    free(findings->chosen);
+    free(findings);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct portion *a = left, *b = right;
+
+    return a->ns != b->ns ? (a->ns < b->ns) - (a->ns > b->ns) : by_name(a->identity, b->identity);
+}
+
+struct portion *findings_spenders(const struct findings *findings, const struct row *row,
+                                  size_t *count)
+{
+    const struct interval *measured = findings->measured;
+    struct portion *spenders = allocate(measured->party_count, sizeof(*spenders));
+    const char *limited = NULL;
+
+    if (row->throttled_by != NO_PARTY)
+        limited = findings->interval->parties[row->throttled_by].identity->labels[LABEL_CGROUP];
+    *count = 0;
+    for (size_t i = 0; i < measured->party_count; i++) {
+        const struct party *party = &measured->parties[i];
+
+        if (party->run_ns && cgroup_contains(limited, party->identity->labels[LABEL_CGROUP]))
+            spenders[(*count)++] = (struct portion){party->identity, party->run_ns, NULL};
+    }
+    qsort(spenders, *count, sizeof(*spenders), largest_first);
+    return spenders;
+}
+
+struct portion *findings_delayed_by(const struct findings *findings, uint32_t party, size_t *count)
+{
+    const struct interval *interval = findings->interval;
+    struct portion *delayed = allocate(interval->row_count, sizeof(*delayed));
+
+    *count = 0;
+    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
+         row++) {
+        uint64_t ns = 0;
+
+        for (size_t i = 0; i < row->culprit_count; i++)
+            ns += row->culprits[i].party == party ? row->culprits[i].ns : 0;
+        if (ns)
+            delayed[(*count)++] = (struct portion){interval->parties[row->party].identity, ns, row};
+    }
+    qsort(delayed, *count, sizeof(*delayed), largest_first);
+    return delayed;
+}
+
+bool findings_sure_of_idle(const struct findings *findings, const struct identity *identity)
+{
+    const struct interval *interval = findings->measured;
+
+    return identity->kind == KIND_WORKLOAD && (interval->knowledge & KNOWS_CULPRITS) &&
+           !interval_lost_too_much(interval) && !interval_unmeasured_count(interval);
+}
+
+bool findings_is_frozen(const struct findings *findings, const struct identity *identity)
+{
+    const struct index *frozen = findings->query->frozen;
+    const char *path = identity->labels[LABEL_CGROUP];
+
+    return frozen && path && index_find(frozen, hash_string(0, path));
+}
+
+size_t interval_unmeasured_count(const struct interval *interval)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < interval->row_count; i++)
+        count += (interval->rows[i].blind_spots & BLIND_CAPACITY) != 0;
+    return count;
+}
+
+bool interval_is_whole(const struct interval *interval)
+{
+    return (interval->knowledge & KNOWS_CULPRITS) && !interval->losses[LOSS_RECORDS] &&
+           !interval->losses[LOSS_NS] && !interval_unmeasured_count(interval);
+}

@@ -1,0 +1,9 @@
+/* The flags that fill a query, with the value that each table fills. */
+#pragma once
+
+#include "cli/options.h"
+
+extern const struct flag process_flags[];   /* struct selector: -p, -t */
+extern const struct flag selector_flags[];  /* the same: -n, --qos, --cgroup */
+extern const struct flag grouping_flags[];  /* enum grouping: --by */
+extern const struct flag threshold_flags[]; /* struct thresholds: --min-share and others */

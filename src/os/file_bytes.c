@@ -1,0 +1,86 @@
+#include "os/file_bytes.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    MAX_COPIED_BYTES = FILE_MAX_COPIED_MIB << 20
+};
+
+static int copy_all(struct file_bytes *file, int fd, size_t expected)
+{
+    size_t capacity = 0;
+
+    if (expected > MAX_COPIED_BYTES)
+        return -EFBIG;
+    while (file->size <= MAX_COPIED_BYTES) {
+        size_t needed = (file->size > expected ? file->size : expected) + 4096;
+        file->bytes = reserve(file->bytes, &capacity, needed, 1);
+        ssize_t got = read(fd, (char *)file->bytes + file->size, capacity - file->size);
+        if (got == 0)
+            return 0;
+        if (got > 0)
+            file->size += got;
+        else if (errno != EINTR)
+            return -errno;
+    }
+    return -EFBIG;
+}
+
+static int map_or_copy(struct file_bytes *file, int fd)
+{
+    struct stat status;
+
+    if (fstat(fd, &status))
+        return -errno;
+    void *mapped = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (mapped == MAP_FAILED)
+        return copy_all(file, fd, status.st_size);
+    *file = (struct file_bytes){.bytes = mapped, .size = status.st_size, .is_mapped = true};
+    return 0;
+}
+
+int file_bytes_open(struct file_bytes *file, const char *path)
+{
+    *file = (struct file_bytes){0};
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return -errno;
+    int status = map_or_copy(file, fd);
+    close(fd);
+    if (status)
+        file_bytes_close(file);
+    return status;
+}
+
+void file_bytes_close(struct file_bytes *file)
+{
+    if (file->is_mapped)
+        munmap(file->bytes, file->size);
+    else
+        free(file->bytes);
+    *file = (struct file_bytes){0};
+}
+
+bool file_read_setting(const char *path, char *text, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    text[0] = '\0';
+    if (fd < 0)
+        return false;
+    ssize_t got = read(fd, text, size);
+    int cause = got < 0 ? errno : EFBIG;
+    close(fd);
+    bool fits = got >= 0 && (size_t)got < size;
+    text[fits ? got : 0] = '\0';
+    if (!fits)
+        errno = cause;
+    return fits;
+}

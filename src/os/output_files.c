@@ -1,0 +1,340 @@
+#include "os/output_files.h"
+
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MOST_LINKS 40
+
+/* A path is followed one name at a time, so that nothing can change between check and use. */
+struct descent {
+    const char *whole_path;
+    bool create;
+    int links_left;
+    struct error *error;
+};
+
+static int descend(struct descent *descent, int from, const char *path, bool follow_last);
+
+static int refuse(const char *path, const char *reason, struct error *error)
+{
+    return fail(error, ERROR_FAILED, "will not write to %s: %s; choose another path", path, reason);
+}
+
+static int cannot_write(const char *path, struct error *error)
+{
+    return fail(error, ERROR_FAILED, "cannot write to %s: %s", path, strerror(errno));
+}
+
+static int follow_link(struct descent *descent, int directory, int link, uid_t owner)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(link, "", target, sizeof(target) - 1);
+
+    if (owner != 0 && owner != geteuid())
+        return refuse(descent->whole_path, "it leads through another user's symbolic link",
+                      descent->error);
+    if (length < 0 || descent->links_left-- == 0) {
+        errno = length < 0 ? errno : ELOOP;
+        return cannot_write(descent->whole_path, descent->error);
+    }
+    target[length] = '\0';
+    return descend(descent, directory, target, true);
+}
+
+static int enter(struct descent *descent, int directory, const char *name, bool follow)
+{
+    struct stat status;
+    int entry = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int result;
+
+    if (entry < 0 && errno == ENOENT && descent->create &&
+        (mkdirat(directory, name, 0700) == 0 || errno == EEXIST))
+        entry = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (entry < 0)
+        return cannot_write(descent->whole_path, descent->error);
+    if (fstat(entry, &status) < 0)
+        result = cannot_write(descent->whole_path, descent->error);
+    else if (S_ISDIR(status.st_mode))
+        return entry;
+    else if (!S_ISLNK(status.st_mode))
+        result =
+            refuse(descent->whole_path, "a directory is needed where a file is", descent->error);
+    else if (follow)
+        result = follow_link(descent, directory, entry, status.st_uid);
+    else
+        result = refuse(descent->whole_path, "it is a symbolic link", descent->error);
+    close(entry);
+    return result;
+}
+
+static int descend(struct descent *descent, int from, const char *path, bool follow_last)
+{
+    char *names = copy_string(path), *rest = NULL;
+    int directory = enter(descent, from, path[0] == '/' ? "/" : ".", false);
+
+    for (char *name = strtok_r(names, "/", &rest), *next; name && directory >= 0; name = next) {
+        next = strtok_r(NULL, "/", &rest);
+        int inner = enter(descent, directory, name, next || follow_last);
+        close(directory);
+        directory = inner;
+    }
+    free(names);
+    return directory;
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+int output_parent_open(const char *path, const char **name, struct error *error)
+{
+    struct descent descent = {.whole_path = path, .links_left = MOST_LINKS, .error = error};
+
+    *name = last_name(path);
+    if (!**name)
+        return refuse(path, "it names no file", error);
+
+    char *parent = format_string("%.*s", (int)(*name - path), path);
+    int directory = descend(&descent, AT_FDCWD, parent, true);
+    free(parent);
+    return directory;
+}
+
+int output_directory_open(const char *path, struct error *error)
+{
+    struct descent descent = {
+        .whole_path = path, .create = true, .links_left = MOST_LINKS, .error = error};
+    int found = *path ? descend(&descent, AT_FDCWD, path, false)
+                      : fail(error, ERROR_USAGE, "the directory's name is empty");
+
+    if (found < 0)
+        return -1;
+    int directory = openat(found, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
+        cannot_write(path, error);
+    close(found);
+    return directory;
+}
+
+static const char *objection_to(const struct stat *status)
+{
+    if (S_ISLNK(status->st_mode))
+        return "it is a symbolic link";
+    if (S_ISFIFO(status->st_mode))
+        return "it is a FIFO";
+    if (!S_ISREG(status->st_mode))
+        return "it is not a regular file";
+    if (status->st_nlink > 1)
+        return "the file has other hard links";
+    return status->st_uid == geteuid() ? NULL : "the file belongs to another user";
+}
+
+static int open_within(int directory, const char *name, const char *path, struct error *error)
+{
+    struct stat status;
+
+    /* Merely opening a device or a FIFO has effects, so look first, and again once it is open. */
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && objection_to(&status))
+        return refuse(path, objection_to(&status), error);
+
+    int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+    int file = openat(directory, name, flags | O_CREAT | O_EXCL, 0600);
+    if (file >= 0)
+        return file;
+    if (errno == EEXIST)
+        file = openat(directory, name, flags);
+    if (file < 0)
+        return cannot_write(path, error);
+    if (fstat(file, &status) == 0 && objection_to(&status))
+        refuse(path, objection_to(&status), error);
+    else if (fchmod(file, 0600) < 0 || ftruncate(file, 0) < 0)
+        cannot_write(path, error);
+    else
+        return file;
+    close(file);
+    return -1;
+}
+
+int output_file_open(const char *path, struct error *error)
+{
+    const char *name;
+    int directory = output_parent_open(path, &name, error);
+
+    if (directory < 0)
+        return -1;
+    int file = open_within(directory, name, path, error);
+    close(directory);
+    return file;
+}
+
+/* Held while a temporary file exists. */
+static pthread_mutex_t replacing = PTHREAD_MUTEX_INITIALIZER;
+
+/* Another thread may end the program, for want of memory. A hung disk gets a second. */
+__attribute__((destructor)) static void await_replacement(void)
+{
+    struct timespec deadline;
+
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec++;
+    pthread_mutex_timedlock(&replacing, &deadline);
+}
+
+static int replace_within(int directory, const char *name, const char *temporary,
+                          const struct mapped_file *contents, unsigned mode)
+{
+    /* One left by a process that was killed would be in the way for ever. */
+    unlinkat(directory, temporary, 0);
+    int file = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+
+    if (file < 0)
+        return -1;
+    bool written = write_fully(file, contents->bytes, contents->size) == contents->size &&
+                   fchmod(file, mode) == 0;
+    if (close(file) == 0 && written && renameat(directory, temporary, directory, name) == 0)
+        return 0;
+
+    int reason = errno;
+    unlinkat(directory, temporary, 0);
+    errno = reason;
+    return -1;
+}
+
+int output_file_replace(const char *path, const void *bytes, size_t size, unsigned mode,
+                        struct error *error)
+{
+    const char *name;
+    struct stat status;
+    int directory = output_parent_open(path, &name, error), result = 0;
+
+    if (directory < 0)
+        return -1;
+    char *temporary = format_string(".%s.new", name);
+    pthread_mutex_lock(&replacing);
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && objection_to(&status))
+        result = refuse(path, objection_to(&status), error);
+    else if (replace_within(directory, name, temporary, &(struct mapped_file){bytes, size}, mode))
+        result = cannot_write(path, error);
+    pthread_mutex_unlock(&replacing);
+    free(temporary);
+    close(directory);
+    return result;
+}
+
+FILE *output_stream_open(const char *path, struct error *error)
+{
+    int file = output_file_open(path, error);
+    FILE *stream = file < 0 ? NULL : fdopen(file, "w");
+
+    if (file >= 0 && !stream) {
+        cannot_write(path, error);
+        close(file);
+    }
+    return stream;
+}
+
+int output_stream_close(FILE *stream, const char *path, struct error *error)
+{
+    bool failed = ferror(stream);
+
+    return fclose(stream) != 0 || failed ? cannot_write(path, error) : 0;
+}
+
+static bool is_same_inode(const char *first, const char *second)
+{
+    struct stat a, b;
+
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static char *parent_of(const char *path)
+{
+    return format_string("%.*s.", (int)(last_name(path) - path), path);
+}
+
+bool is_same_file(const char *first, const char *second)
+{
+    if (!first || !second)
+        return false;
+
+    char *first_parent = parent_of(first), *second_parent = parent_of(second);
+    bool is_same_entry = strcmp(last_name(first), last_name(second)) == 0 &&
+                         is_same_inode(first_parent, second_parent);
+
+    free(first_parent);
+    free(second_parent);
+    return is_same_entry || is_same_inode(first, second);
+}
+
+size_t write_fully(int descriptor, const void *bytes, size_t size)
+{
+    size_t done = 0;
+
+    while (done < size) {
+        ssize_t written = write(descriptor, (const char *)bytes + done, size - done);
+        if (written > 0)
+            done += (size_t)written;
+        else if (written == 0 || errno != EINTR)
+            break;
+    }
+    return done;
+}
+
+static int map_descriptor(struct mapped_file *file, int descriptor, unsigned most_gib,
+                          struct error *error)
+{
+    struct stat status;
+
+    if (fstat(descriptor, &status) < 0)
+        return fail(error, ERROR_FAILED, "%s", strerror(errno));
+    if (!S_ISREG(status.st_mode))
+        return fail(error, ERROR_BAD_INPUT, "not a regular file");
+    if (status.st_size > (off_t)most_gib << 30)
+        return fail(error, ERROR_BAD_INPUT,
+                    "over the limit of %u GiB; `head -c %uG` keeps its start", most_gib, most_gib);
+    if (status.st_size == 0)
+        return 0;
+
+    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (bytes == MAP_FAILED)
+        return fail(error, ERROR_FAILED, "cannot map it: %s", strerror(errno));
+    *file = (struct mapped_file){.bytes = bytes, .size = (size_t)status.st_size};
+    return 0;
+}
+
+int file_map(struct mapped_file *file, const char *path, unsigned most_gib, struct error *error)
+{
+    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    *file = (struct mapped_file){.bytes = ""};
+    if (descriptor < 0 && errno == EACCES)
+        return fail(error, ERROR_REFUSED,
+                    "permission denied; recordings are private to their owner, so use sudo or "
+                    "ask for a copy");
+    if (descriptor < 0)
+        return fail(error, ERROR_FAILED, "%s", strerror(errno));
+    int result = map_descriptor(file, descriptor, most_gib, error);
+    close(descriptor);
+    return result;
+}
+
+void file_unmap(struct mapped_file *file)
+{
+    if (file->size)
+        munmap((void *)file->bytes, file->size);
+    *file = (struct mapped_file){0};
+}

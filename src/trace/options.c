@@ -1,0 +1,65 @@
+#include "trace/options.h"
+
+#include "confine/grants.h"
+#include "output/message.h"
+
+static int parse_object(const char *text, void *field, struct error *error)
+{
+    static const char *const words[] = {
+        [OBJECT_PROBED] = "auto", [OBJECT_4_18] = "4.18", [OBJECT_5_10] = "5.10", NULL};
+    int position = parse_word(text, words, error);
+
+    if (position < 0)
+        return -1;
+    *(enum object_choice *)field = (enum object_choice)position;
+    return 0;
+}
+
+static int parse_names(const char *text, void *field, struct error *error)
+{
+    int position = parse_word(text, (const char *const[]){"auto", "paths", "homes", NULL}, error);
+
+    if (position < 0)
+        return -1;
+    *(enum name_sources *)field = (enum name_sources)position;
+    return 0;
+}
+
+static int parse_debug(const char *text, void *field, struct error *error)
+{
+    (void)field;
+    return parse_switch(text, &is_debugging, error);
+}
+
+const struct flag host_flags[] = {
+    {"root", 0, "DIR", "the host's filesystem, from a debug container", parse_text,
+     offsetof(struct trace_options, root)},
+    {"names", 0, "auto|paths|homes", "read no runtime's files, or rootless ones too", parse_names,
+     offsetof(struct trace_options, names)},
+    {"btf", 0, "FILE", "take the kernel's types from this file", parse_text,
+     offsetof(struct trace_options, btf_path)},
+    {"object", 0, "4.18|5.10", "load this BPF object, not the best that fits", parse_object,
+     offsetof(struct trace_options, object)},
+    {"debug", 0, NULL, "say on stderr what was chosen at the start, and why", parse_debug, 0},
+    {0},
+};
+
+const struct flag collector_flags[] = {
+    {"sample", 0, "P", "keep each slice with this probability (default 1)", parse_probability,
+     offsetof(struct trace_options, sample)},
+    {"buffer", 0, "KIB", "each CPU's buffer; raise it if records are lost", parse_count,
+     offsetof(struct trace_options, buffer_kib)},
+    {"max-groups", 0, "N",
+     "follow at most this many cgroups that want one CPU at once (default and limit 1280)",
+     parse_count, offsetof(struct trace_options, max_groups)},
+    {0},
+};
+
+unsigned trace_grants(const struct trace_options *options, const struct selector *selector)
+{
+    bool chooses_tasks = selector && (selector->pids.count || selector->tids.count);
+
+    return (options->names == NAMES_PATHS ? 0 : MAY(NAMES)) |
+           (options->names == NAMES_HOMES ? MAY(HOMES) : 0) |
+           (options->root || chooses_tasks ? MAY(PROCESSES) : 0);
+}

@@ -1,0 +1,154 @@
+#include "watch/watch.h"
+
+#include "blame/collector.h"
+#include "confine/confine.h"
+#include "os/clock.h"
+#include "watch/fallback.h"
+#include "watch/subjects.h"
+#include "why/follow.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define PIECE_NS NS_PER_S
+
+struct watch {
+    struct subjects *subjects;
+    struct collector *collector;
+    struct fallback *fallback; /* instead of the collector */
+    struct follow *follow;     /* beside it, or NULL */
+    struct error refusal;
+    struct rollup *sum;
+    uint64_t cut_ns;
+};
+
+/* Someone who names a BTF file or an object wants to know whether that one works. */
+static bool deserves_fallback(const struct trace_options *options, enum error_kind kind)
+{
+    bool probed = !options->btf_path && options->object == OBJECT_PROBED;
+
+    return kind == ERROR_REFUSED ||
+           (probed && (kind == ERROR_UNSUPPORTED || kind == ERROR_VERIFIER));
+}
+
+static int open_source(struct watch *watch, const struct trace_options *options,
+                       struct error *error)
+{
+    watch->collector = collector_open(options, error);
+    if (watch->collector)
+        return 0;
+    if (deserves_fallback(options, error->kind))
+        watch->fallback = fallback_open(options, &watch->refusal);
+    watch->refusal = *error;
+    return watch->fallback ? 0 : -1;
+}
+
+struct watch *watch_open(const struct trace_options *options, struct query *query,
+                         struct error *error)
+{
+    struct watch *watch = allocate(1, sizeof(*watch));
+
+    watch->sum = rollup_new(0);
+    watch->subjects = subjects_open(query, options, error);
+    if (watch->subjects)
+        watch->follow = follow_open(query, options);
+    if (!watch->subjects || open_source(watch, options, error) < 0) {
+        watch_close(watch);
+        return NULL;
+    }
+    confine_give_up(watch->collector ? MAY(FALLBACK) : watch->follow ? 0 : MAY(TRACE));
+    confine_end(UNTIL_ATTACHED);
+    follow_fill(watch->follow, NULL);
+    subjects_start_naming(watch->subjects);
+    watch->cut_ns = clock_monotonic_ns();
+    return watch;
+}
+
+void watch_close(struct watch *watch)
+{
+    if (watch->collector)
+        collector_close(watch->collector);
+    if (watch->fallback)
+        fallback_close(watch->fallback);
+    follow_close(watch->follow);
+    subjects_close(watch->subjects);
+    rollup_free(watch->sum);
+    free(watch);
+}
+
+const struct error *watch_refusal(const struct watch *watch)
+{
+    return watch->fallback ? &watch->refusal : NULL;
+}
+
+static int add_piece(struct watch *watch, uint64_t name_timeout_ns, struct error *error)
+{
+    watch->cut_ns = clock_monotonic_ns();
+
+    struct interval *piece = watch->collector
+                                 ? collector_cut(watch->collector, name_timeout_ns, error)
+                                 : fallback_cut(watch->fallback, name_timeout_ns, error);
+    if (!piece)
+        return -1;
+    follow_fill(watch->follow, piece);
+    int status = subjects_update(watch->subjects, piece, error);
+    rollup_add(watch->sum, piece);
+    interval_free(piece);
+    return status;
+}
+
+static int sleep_until(uint64_t deadline_ns, struct pollfd *watched, size_t watched_count,
+                       struct error *error)
+{
+    for (;;) {
+        uint64_t left_ns = deadline_ns - min_u64(deadline_ns, clock_monotonic_ns());
+        struct timespec left = {(time_t)(left_ns / NS_PER_S), (long)(left_ns % NS_PER_S)};
+        int ready = ppoll(watched, watched_count, &left, NULL);
+
+        if (ready >= 0)
+            return ready > 0;
+        if (errno != EINTR)
+            return fail(error, ERROR_FAILED, "cannot wait: %s", strerror(errno));
+    }
+}
+
+static int collect_until(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched,
+                         size_t watched_count, struct error *error)
+{
+    for (;;) {
+        uint64_t until_ns =
+            watch->follow ? clock_monotonic_ns() + FOLLOW_READ_EVERY_NS : UINT64_MAX;
+        int ready = collector_wait(watch->collector, min_u64(until_ns, deadline_ns), watched,
+                                   watched_count, error);
+
+        if (ready || until_ns >= deadline_ns)
+            return ready;
+        follow_read(watch->follow);
+    }
+}
+
+int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched,
+               size_t watched_count, struct error *error)
+{
+    for (;;) {
+        /* The cut that the deadline brings would follow within moments. */
+        bool last = deadline_ns < watch->cut_ns + PIECE_NS + PIECE_NS / 20;
+        uint64_t until_ns = last ? deadline_ns : watch->cut_ns + PIECE_NS;
+        int ready = watch->collector ? collect_until(watch, until_ns, watched, watched_count, error)
+                                     : sleep_until(until_ns, watched, watched_count, error);
+
+        if (ready || last)
+            return ready;
+        if (add_piece(watch, 0, error) < 0)
+            return -1;
+    }
+}
+
+struct interval *watch_take(struct watch *watch, struct error *error)
+{
+    if (add_piece(watch, CUT_TIMEOUT_NS, error) < 0)
+        return NULL;
+    subjects_find_frozen(watch->subjects);
+    return rollup_take(watch->sum);
+}
