@@ -7,10 +7,12 @@
  * CPU time the monitor's threads have used since.
  */
 #include "base/units.h"
+#include "commands/command.h"
 #include "monitor/monitor.h"
 #include "os/clock.h"
 #include "output/message.h"
 
+#include <poll.h>
 #include <stdlib.h>
 #include <time.h>
 
