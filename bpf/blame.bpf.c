@@ -1,5 +1,5 @@
 /* The hooks of the blame tracer. They read and log; every judgement is left to the reducer. */
-#include "bpf/blame_survey.h"
+#include "bpf/blame_scan.h"
 
 LICENSE;
 
@@ -20,7 +20,7 @@ INLINE uint64_t rq_clock_ns(const struct log *log, struct task_struct *task)
     return READ(rq->clock);
 }
 
-INLINE uint32_t sampling_tag(struct cpu_state *state)
+INLINE uint32_t drop_tag(struct cpu_state *state)
 {
     if (likely(!state->drop_below))
         return 0;
@@ -29,7 +29,7 @@ INLINE uint32_t sampling_tag(struct cpu_state *state)
     random ^= random >> 17;
     random ^= random << 5;
     state->random = random;
-    return random < state->drop_below ? TAG_NOT_SAMPLED : 0;
+    return random < state->drop_below ? TAG_DROPPED : 0;
 }
 
 /* The kernel's own note of when the task queued, which it clears just after this hook. */
@@ -61,7 +61,7 @@ INLINE uint64_t realtime_flag(struct task_struct *task)
 INLINE void log_missed_switch(struct log *log, struct task_struct *prev, uint64_t ran,
                               uint64_t now_ns)
 {
-    struct entry *entry = log_next(log);
+    struct log_entry *entry = log_next(log);
 
     entry->tag = ENTRY_MISSED;
     entry->time_ns = now_ns;
@@ -85,24 +85,24 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     uint64_t now_ns = rq_clock_ns(&log, prev);
     bool is_brief = OBJECT == 418 && now_ns - state->switched_ns <= BRIEF_RUN_NS &&
                     state->running_task == (uint64_t)prev && state->runner_queue &&
-                    now_ns < state->chores_ns;
+                    now_ns < state->deferred_due_ns;
     struct cfs_rq *prev_queue =
         is_brief ? (struct cfs_rq *)state->runner_queue : READ(prev->se.cfs_rq);
 
     uint64_t ran = FLAG(TASK_IDLE), runs = FLAG(TASK_IDLE);
-    uint32_t tag = ENTRY_SWITCH | sampling_tag(state), wait = 0;
+    uint32_t tag = ENTRY_SWITCH | drop_tag(state), wait = 0;
     if ((uint64_t)prev != state->idle_task) {
         uint32_t tgid = OBJECT == 510 ? (uint32_t)READ(prev->tgid) : current_pid_tgid() >> 32;
         tag |= tgid << TAG_SUBJECT_SHIFT;
         describe_process(arguments, prev, tgid);
-        ran = sight_group_of_task(&log, prev_queue, now_ns);
+        ran = sample_group_of_task(&log, prev_queue, now_ns);
         ran = watch_group(&log, ran, prev_queue, now_ns, true, prev);
         ran |= is_brief ? state->runner & FLAG(TASK_REALTIME) : realtime_flag(prev);
     }
     if (unlikely(state->running_task != (uint64_t)prev))
         log_missed_switch(&log, prev, ran, now_ns);
     /* After prev, so that groups stopped by the same quota are read in this very hook. */
-    do_chores(&log, now_ns, prev_queue, NULL);
+    run_deferred(&log, now_ns, prev_queue, NULL);
     check_interruptions(&log, runqueue_of(&log, prev), now_ns);
     state->runner_queue = 0;
     if ((uint64_t)next != state->idle_task) {
@@ -112,7 +112,7 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         if (queue == prev_queue) {
             runs = ran & ~FLAG(TASK_IDLE | TASK_REALTIME);
         } else {
-            runs = sight_group_of_task(&log, queue, now_ns);
+            runs = sample_group_of_task(&log, queue, now_ns);
             runs = watch_group(&log, runs, queue, now_ns, false, NULL);
         }
         runs |= realtime_flag(next);
@@ -122,7 +122,7 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     } else {
         begin_idling(TRUSTED, state, runqueue_of(&log, prev));
     }
-    /* A survey reads these and the cursor in the opposite order, and so can tell a torn copy. */
+    /* A scan reads these and the cursor in the opposite order, and so can tell a torn copy. */
     state->switched_ns = now_ns;
     fence(log.cpu);
     state->running_task = (uint64_t)next;
@@ -142,10 +142,10 @@ INLINE void reread_group_of(void *context, struct task_struct *task, bool is_lea
     uint64_t now_ns = rq_clock_ns(&log, task);
     if (!is_leaving)
         note_late_wakeup(&log, task, now_ns);
-    uint64_t seen = sight_group_of_task(&log, queue, now_ns);
+    uint64_t seen = sample_group_of_task(&log, queue, now_ns);
     if (!seen)
         return;
-    do_chores(&log, now_ns, queue, is_leaving ? task : NULL);
+    run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);
     seen = watch_group(&log, seen, queue, now_ns, true, task);
     log_change(&log, ENTRY_SEEN, 0, now_ns, seen, 0);
 }
@@ -180,6 +180,6 @@ TRACEPOINT(sched_migrate_task) int on_migrate(uint64_t *arguments)
     struct cpu_state *destination = array_at(&cpus, arguments[1]);
     if (destination && !task_is_delayed(TRUSTED, task) &&
         identify_group(TRUSTED, READ(task->se.cfs_rq)))
-        leave_note(destination, task, 0);
+        post_arrival(destination, task, 0);
     return 0;
 }

@@ -16,18 +16,18 @@ enum {
     BATCH_ENTRIES = 512,
     BATCH_HEADER_ENTRIES = 2,
     HOOK_ENTRIES = 16, /* more than any hook writes */
-    SIGHTINGS_PER_ENTRY = 4,
+    SAMPLES_PER_ENTRY = 4,
     /* Groups are numbered by the kernel's own dense id for them. */
     MAX_SLOTS = 8192,
     /* How many may want one CPU at once: a batch must have room for them and for more entries. */
-    MAX_LISTED = 1280,
-    MAILBOX_NOTES = 32,
+    MAX_GROUPS = 1280,
+    MAX_ARRIVALS = 32,
     CGROUP_NAME_SIZE = 256,
     /* The log of a CPU that was offline at the start. */
     SPARE_BATCHES = 8,
 };
 
-enum sighting_flag {
+enum cfs_rq_flag {
     SEEN_THROTTLED = 1 << 0,
     SEEN_PARKED = 1 << 1,   /* it has throttled tasks that are in no counter */
     SEEN_UNLISTED = 1 << 2, /* there is no room to keep watch on it */
@@ -42,20 +42,20 @@ enum sighting_flag {
 #define PINNED_WAIT_NS 100000
 
 /* One reading of a CPU group's counters on one CPU. */
-struct sighting {
+struct cfs_rq_sample {
     uint32_t group; /* its cgroup's inode number; 0 for the root group and for autogroups */
     uint16_t slot;
     uint8_t tasks; /* runnable, with those of its descendants and the running one; saturates */
     uint8_t flags;
 };
 
-enum entry_kind {
+enum log_entry_kind {
     ENTRY_SWITCH = 1,  /* seen[0] ran until now, and seen[1] runs next */
     ENTRY_SEEN,        /* a task of seen[0] came or went */
     ENTRY_REREAD,      /* seen[0] was read again, with no task of its own in hand */
     ENTRY_REGROUP,     /* the running task was moved into seen[0] */
     ENTRY_MISSED,      /* no hook ran when seen[0], which ran until now, got the CPU */
-    ENTRY_THROTTLE,    /* the throttle clock of a group whose sighting follows */
+    ENTRY_THROTTLE,    /* the throttle clock of a group whose sample follows */
     ENTRY_INTERRUPTED, /* running totals of the time that no task got */
     ENTRY_PAUSED,      /* the running total of the time that the CPU executed nothing */
 };
@@ -68,7 +68,7 @@ enum reread_cause {
 
 /* An entry's tag holds its kind, this flag, and the runner's process id or a throttled slot. */
 #define TAG_KIND_MASK 0xf
-#define TAG_NOT_SAMPLED 0x10
+#define TAG_DROPPED 0x10
 #define TAG_SUBJECT_SHIFT 10
 
 #define WAIT_UNIT_SHIFT 6
@@ -80,7 +80,7 @@ struct throttle_reading {
     uint32_t elapsed;  /* of the current episode, in units */
 };
 
-struct entry {
+struct log_entry {
     uint32_t tag;
     union {
         uint32_t wait;        /* of the next task, in units, plus 1; 0 if the kernel kept no note */
@@ -90,15 +90,15 @@ struct entry {
     };
     uint64_t time_ns; /* on the runqueue's clock, which the kernel's own wait times use */
     union {
-        struct sighting seen[2];
+        struct cfs_rq_sample seen[2];
         uint64_t packed[2];
         struct throttle_reading throttle;
         struct {
-            struct sighting arrived;
+            struct cfs_rq_sample arrived;
             uint64_t arrived_ns; /* 0 if the kernel kept no note */
         };
         struct {
-            struct sighting reread;
+            struct cfs_rq_sample reread;
             union {
                 uint64_t confirmed_ns; /* backstop: when it was last read as unchanged, or 0 */
                 uint64_t moved_ns;     /* sweep: the CPU's latest cgroup move */
@@ -118,36 +118,37 @@ struct batch_header {
     uint64_t sequence;
     uint64_t opened_ns;
     union {
-        struct sighting runner;
+        struct cfs_rq_sample runner;
         uint64_t packed_runner;
     };
     uint32_t drop_below; /* a run is left out of the sample with probability this / 2^32 */
-    uint32_t listed;     /* sightings that follow the header */
+    uint32_t listed;     /* samples that follow the header */
     uint32_t end;        /* past the last entry; 0 while the batch is open */
     uint32_t unused[5];
 };
 
 union batch {
     struct batch_header header;
-    struct entry entries[BATCH_ENTRIES];
+    struct log_entry entries[BATCH_ENTRIES];
 };
 
 static inline __attribute__((unused)) uint32_t batch_first_entry(uint32_t listed)
 {
-    return BATCH_HEADER_ENTRIES + (listed + SIGHTINGS_PER_ENTRY - 1) / SIGHTINGS_PER_ENTRY;
+    return BATCH_HEADER_ENTRIES + (listed + SAMPLES_PER_ENTRY - 1) / SAMPLES_PER_ENTRY;
 }
 
-/* Where a CPU's ring of batches lies in their map. The first `roomy_cpus` have the larger rings. */
+/* Where a CPU's ring of batches lies in their map. The first `online_cpus` have the larger rings.
+ */
 struct log_place {
     uint32_t first, count;
 };
 
 static inline __attribute__((always_inline, unused)) struct log_place
-log_place_of(uint32_t cpu, uint32_t roomy_cpus, uint32_t roomy_batches)
+log_place_of(uint32_t cpu, uint32_t online_cpus, uint32_t online_batches)
 {
-    if (cpu < roomy_cpus)
-        return (struct log_place){cpu * roomy_batches, roomy_batches};
-    return (struct log_place){roomy_cpus * roomy_batches + (cpu - roomy_cpus) * SPARE_BATCHES,
+    if (cpu < online_cpus)
+        return (struct log_place){cpu * online_batches, online_batches};
+    return (struct log_place){online_cpus * online_batches + (cpu - online_cpus) * SPARE_BATCHES,
                               SPARE_BATCHES};
 }
 
@@ -159,7 +160,7 @@ struct interrupt_counts {
 };
 
 /* A task that arrived on a CPU whose lock the hook did not hold. */
-struct note {
+struct arrival {
     uint64_t task;
     uint64_t moved_ns; /* when it changed cgroup; 0 if it migrated */
 };
@@ -169,7 +170,7 @@ struct cpu_state {
     uint64_t cursor;
     uint64_t logged_ns;
     uint64_t switched_ns;
-    uint64_t chores_ns; /* other CPUs zero it when they leave a note */
+    uint64_t deferred_due_ns; /* other CPUs zero it when they leave a note */
     uint64_t rq;
     uint64_t idle_task;
     uint64_t running_task;
@@ -179,12 +180,12 @@ struct cpu_state {
     uint64_t interrupted_ns;
     uint32_t batch_key;
     uint16_t listed;
-    uint16_t note_retries;
+    uint16_t arrival_retries;
     uint16_t rereads_due;
     uint16_t next_reread;
     uint32_t drop_below;
     uint32_t random;
-    uint32_t notes_taken;
+    uint32_t arrivals_taken;
 
     /* Written by the CPU itself, but for the last two, which are under its lock again. */
     struct interrupt_counts counts;
@@ -196,9 +197,9 @@ struct cpu_state {
 
     /* Written by any CPU, and rarely. */
     uint64_t moved_ns;
-    uint32_t notes_left;
-    uint32_t notes_lost;
-    struct note notes[MAILBOX_NOTES];
+    uint32_t arrivals_posted;
+    uint32_t arrivals_lost;
+    struct arrival arrivals[MAX_ARRIVALS];
 };
 
 /* Written only by userspace. */
@@ -221,7 +222,7 @@ struct process_marks {
 };
 
 /* The rare records, which travel on perf rings. */
-enum record_kind {
+enum ring_record_kind {
     RECORD_DOORBELL = 1, /* a quarter of some CPU's log has been written */
     RECORD_PROCESS,
     RECORD_CGROUP_MADE,
@@ -263,20 +264,20 @@ union spilled_record {
     struct move_record move;
 };
 
-/* A survey reads the runqueues from outside, one step for each time that userspace asks. */
-enum survey_step {
-    SURVEY_FINISHED,
-    SURVEY_MOVED,       /* look at the next few threads of `move` */
-    SURVEY_FIND_CPUS,   /* look at the next process, for the runqueue that it is on */
-    SURVEY_FIND_PARKED, /* look at the next thread, in case it is throttled and in no queue */
-    SURVEY_RUNNER,      /* read `cpu` and its running task */
-    SURVEY_QUEUED,      /* read the next task of its queue */
-    SURVEY_ASTRAY,      /* the queue changed underfoot */
+/* A scan reads the runqueues from outside, one step for each time that userspace asks. */
+enum rq_scan_step {
+    SCAN_FINISHED,
+    SCAN_MOVED,       /* look at the next few threads of `move` */
+    SCAN_FIND_CPUS,   /* look at the next process, for the runqueue that it is on */
+    SCAN_FIND_PARKED, /* look at the next thread, in case it is throttled and in no queue */
+    SCAN_RUNNER,      /* read `cpu` and its running task */
+    SCAN_QUEUED,      /* read the next task of its queue */
+    SCAN_DISTURBED,   /* the queue changed underfoot */
 };
 
-struct surveyed_task {
+struct scanned_task {
     union {
-        struct sighting seen;
+        struct cfs_rq_sample seen;
         uint64_t packed;
     };
     uint64_t queued_ns;
@@ -286,7 +287,7 @@ struct surveyed_task {
     uint32_t tgid;
 };
 
-struct surveyed_cpu {
+struct scanned_rq {
     uint64_t clock_ns; /* as of the runqueue's last update */
     uint64_t cursor;
     uint64_t switched_ns;
@@ -297,11 +298,11 @@ struct surveyed_cpu {
     uint64_t irq_ns;
     struct interrupt_counts counts;
     uint32_t online;
-    uint32_t notes_lost;
+    uint32_t arrivals_lost;
     uint32_t is_torn; /* a hook was writing meanwhile, so the cursor may not match the runner */
 };
 
-struct survey_state {
+struct rq_scan_state {
     uint32_t step;
     uint32_t cpu;
     uint64_t node;
@@ -312,11 +313,11 @@ struct survey_state {
     struct thread_walk move;
     uint32_t has_task;
     uint32_t has_cpu;
-    struct surveyed_cpu found_cpu;
-    struct surveyed_task found_task;
+    struct scanned_rq found_cpu;
+    struct scanned_task found_task;
 };
 
-_Static_assert(sizeof(struct entry) == 32, "an entry must not straddle cache lines");
-_Static_assert(sizeof(struct batch_header) == BATCH_HEADER_ENTRIES * sizeof(struct entry),
-               "sightings follow the header");
+_Static_assert(sizeof(struct log_entry) == 32, "an entry must not straddle cache lines");
+_Static_assert(sizeof(struct batch_header) == BATCH_HEADER_ENTRIES * sizeof(struct log_entry),
+               "samples follow the header");
 _Static_assert(sizeof(struct cpu_state) % 64 == 0, "CPUs must not share cache lines");

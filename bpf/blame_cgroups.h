@@ -1,7 +1,7 @@
 /* Cgroups that are made, renamed and removed, and tasks that move between them. */
 #pragma once
 
-#include "bpf/blame_chores.h"
+#include "bpf/blame_deferred.h"
 #include "bpf/blame_processes.h"
 #include "bpf/spill.h"
 
@@ -33,7 +33,7 @@ INLINE void note_moved_thread(struct task_struct *thread, uint64_t moved_ns)
         (moved_ns == state->moved_ns || task_is_realtime(UNTRUSTED, thread)))
         return;
     state->moved_ns = moved_ns;
-    leave_note(state, thread, moved_ns);
+    post_arrival(state, thread, moved_ns);
 }
 
 /* Returns whether threads are left. A `moved_ns` of 0 means now. */
@@ -79,7 +79,7 @@ RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
     walk->end = is_process ? (uint64_t)&PEEK(task->signal)->thread_head : 0;
     if (!note_moved_threads(walk, 0))
         return 0;
-    /* Userspace has the survey go on from here. */
+    /* Userspace has the scan go on from here. */
     struct cfs_rq *queue = PEEK(((struct task_struct *)current_task())->se.cfs_rq);
     struct rq *rq = PEEK(queue->rq);
     walk->moved_ns = PEEK(rq->clock);
@@ -87,7 +87,7 @@ RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
     return 0;
 }
 
-INLINE int report_cgroup(uint64_t *arguments, enum record_kind kind)
+INLINE int report_cgroup(uint64_t *arguments, enum ring_record_kind kind)
 {
     struct cgroup *cgroup = (struct cgroup *)arguments[0];
     struct cgroup_root *root = PEEK(cgroup->root);

@@ -14,7 +14,7 @@
  */
 MAP(slots, MAP_ARRAY, uint32_t, uint64_t, MAX_SLOTS, 0);
 
-/* The group and slot of a sighting; 0 for the root group and autogroups, which we do not count. */
+/* The group and slot of a sample; 0 for the root group and autogroups, which we do not count. */
 INLINE uint64_t identify_group(enum trust how, struct cfs_rq *queue)
 {
     struct task_group *group = GET(how, queue->tg);
@@ -62,7 +62,7 @@ INLINE uint64_t read_counters_at_once(struct log *log, struct cfs_rq *queue)
     return pack_counters(queue, queue_runnable(COPIED, copy), queue_is_throttled(COPIED, copy));
 }
 
-INLINE uint64_t sight_group(enum trust how, struct cfs_rq *queue)
+INLINE uint64_t sample_group(enum trust how, struct cfs_rq *queue)
 {
     uint64_t who = identify_group(how, queue);
 
@@ -70,10 +70,10 @@ INLINE uint64_t sight_group(enum trust how, struct cfs_rq *queue)
 }
 
 /* Where each read is a call, a group that was identified here a moment ago is taken on trust. */
-INLINE uint64_t sight_group_of_task(struct log *log, struct cfs_rq *queue, uint64_t now_ns)
+INLINE uint64_t sample_group_of_task(struct log *log, struct cfs_rq *queue, uint64_t now_ns)
 {
     if (OBJECT == 510)
-        return sight_group(TRUSTED, queue);
+        return sample_group(TRUSTED, queue);
 
     struct memo *memo = AT(log->list->memos, memo_index((uint64_t)queue));
     if (memo->queue != queue || now_ns > memo->expires_ns) {
@@ -114,7 +114,7 @@ INLINE void read_throttle(struct throttle_reading *reading, struct cfs_rq *queue
 }
 
 /*
- * Lists a sighting that is about to be logged. If the group is throttled, or was, its throttle
+ * Lists a sample that is about to be logged. If the group is throttled, or was, its throttle
  * clock goes first. `task` is one of its tasks, to find the limit by; `has_task` is known when
  * compiling.
  */
@@ -130,7 +130,7 @@ INLINE uint64_t watch_group(struct log *log, uint64_t seen, struct cfs_rq *queue
     if (likely(!((seen | before) & FLAG(SEEN_THROTTLED))))
         return seen;
 
-    struct entry *entry = log_next(log);
+    struct log_entry *entry = log_next(log);
     entry->tag = ENTRY_THROTTLE | (uint32_t)(uint16_t)(seen >> SLOT_SHIFT) << TAG_SUBJECT_SHIFT;
     entry->time_ns = now_ns;
     entry->limiter = 0;
@@ -140,7 +140,7 @@ INLINE uint64_t watch_group(struct log *log, uint64_t seen, struct cfs_rq *queue
     /* The same quota may just have stopped groups that are waiting here, without a word. */
     if (has_task && !(before & FLAG(SEEN_THROTTLED))) {
         log->state->rereads_due = log->state->listed;
-        log->state->chores_ns = 0;
+        log->state->deferred_due_ns = 0;
     }
     log_commit(log);
     return seen;

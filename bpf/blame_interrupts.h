@@ -1,4 +1,4 @@
-/* Time that a CPU gave to no task. These hooks only count: a switch or a survey reports it. */
+/* Time that a CPU gave to no task. These hooks only count: a switch or a scan reports it. */
 #pragma once
 
 #include "bpf/blame_log.h"

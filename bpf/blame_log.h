@@ -38,7 +38,7 @@ struct group_list {
     char window[WINDOW_BYTES];
     struct late_wakeup late_wakeups[1 << MEMO_BITS];
     struct confirmation confirmations[1 << MEMO_BITS];
-    uint64_t sightings[LIST_SIZE];
+    uint64_t samples[LIST_SIZE];
     struct cfs_rq *queues[LIST_SIZE];
     uint16_t positions[MAX_SLOTS];
 };
@@ -58,7 +58,7 @@ struct log {
     union batch *batch;
 };
 
-/* A sighting travels in one register. */
+/* A sample travels in one register. */
 #define SLOT_SHIFT 32
 #define TASKS_SHIFT 48
 #define FLAG(flag) ((uint64_t)(flag) << 56)
@@ -93,7 +93,8 @@ INLINE bool log_start_batch(struct log *log)
 {
     struct cpu_state *state = log->state;
     uint64_t sequence = state->cursor / BATCH_ENTRIES + 1;
-    struct log_place place = log_place_of(log->cpu, CONSTANT(roomy_cpus), CONSTANT(roomy_batches));
+    struct log_place place =
+        log_place_of(log->cpu, CONSTANT(online_cpus), CONSTANT(online_batches));
     uint32_t key = place.first + (sequence & (place.count - 1));
     struct blame_settings *wanted = array_at(&settings, 0);
 
@@ -112,7 +113,7 @@ INLINE bool log_start_batch(struct log *log)
     uint64_t listed = state->listed;
     uint64_t listed_bytes = listed * sizeof(uint64_t);
     OPAQUE(listed_bytes);
-    if (listed_bytes > MAX_LISTED * sizeof(uint64_t))
+    if (listed_bytes > MAX_GROUPS * sizeof(uint64_t))
         return false;
     header->magic = BLAME_MAGIC;
     header->cpu = log->cpu;
@@ -122,7 +123,7 @@ INLINE bool log_start_batch(struct log *log)
     header->drop_below = state->drop_below;
     header->listed = listed;
     header->end = 0;
-    read_kernel(header + 1, listed_bytes, &log->list->sightings[1]);
+    read_kernel(header + 1, listed_bytes, &log->list->samples[1]);
     state->batch_key = key;
     fence(log->cpu);
     state->cursor = sequence * BATCH_ENTRIES + batch_first_entry(listed);
@@ -165,7 +166,7 @@ INLINE bool log_open(struct log *log, void *context, uint32_t cpu, enum trust ho
     return log_start_batch(log);
 }
 
-INLINE struct entry *log_next(struct log *log)
+INLINE struct log_entry *log_next(struct log *log)
 {
     return AT(log->batch->entries, log->state->cursor);
 }
@@ -180,7 +181,7 @@ INLINE void log_commit(struct log *log)
 INLINE void log_change(struct log *log, uint32_t tag, uint32_t wait, uint64_t time_ns,
                        uint64_t first, uint64_t second)
 {
-    struct entry *entry = log_next(log);
+    struct log_entry *entry = log_next(log);
 
     entry->tag = tag;
     entry->wait = wait;
@@ -219,32 +220,32 @@ INLINE uint16_t *list_position(struct group_list *list, uint64_t seen)
     return AT(list->positions, seen >> SLOT_SHIFT);
 }
 
-/* The two arrays are apart, so that a batch's header can take the sightings in one copy. */
-INLINE struct cfs_rq **queue_beside(uint64_t *sighting)
+/* The two arrays are apart, so that a batch's header can take the samples in one copy. */
+INLINE struct cfs_rq **queue_beside(uint64_t *sample)
 {
-    return (struct cfs_rq **)(sighting + LIST_SIZE);
+    return (struct cfs_rq **)(sample + LIST_SIZE);
 }
 
 INLINE void list_put(struct group_list *list, uint64_t at, uint64_t seen, struct cfs_rq *queue)
 {
-    uint64_t *sighting = AT(list->sightings, at);
+    uint64_t *sample = AT(list->samples, at);
 
-    *sighting = seen;
-    *queue_beside(sighting) = queue;
+    *sample = seen;
+    *queue_beside(sample) = queue;
 }
 
-/* Enters a sighting in the list, and returns the one that it replaces, or 0. */
+/* Enters a sample in the list, and returns the one that it replaces, or 0. */
 INLINE uint64_t list_update(struct log *log, uint64_t *seen, struct cfs_rq *queue)
 {
     struct group_list *list = log->list;
     uint16_t *position = list_position(list, *seen);
     uint64_t at = *position;
-    uint64_t before = *AT(list->sightings, at);
+    uint64_t before = *AT(list->samples, at);
 
     if (*seen & WANTS_CPU_MASK) {
         if (!at) {
             at = log->state->listed + 1;
-            if (unlikely(at > CONSTANT(max_listed))) {
+            if (unlikely(at > CONSTANT(max_groups))) {
                 *seen |= FLAG(SEEN_UNLISTED);
                 return 0;
             }
@@ -253,7 +254,7 @@ INLINE uint64_t list_update(struct log *log, uint64_t *seen, struct cfs_rq *queu
         }
         list_put(list, at, *seen, queue);
     } else if (at) {
-        uint64_t *last = AT(list->sightings, log->state->listed--), moved = *last;
+        uint64_t *last = AT(list->samples, log->state->listed--), moved = *last;
         list_put(list, at, moved, *queue_beside(last));
         *list_position(list, moved) = at;
         *position = 0;

@@ -8,7 +8,8 @@ SANITIZED := $(patsubst %.c,$(BUILD)/sanitized/%.o,$(SOURCES) $(UNIT_HELPERS))
 
 $(BUILD)/sanitized/%.o: %.c Makefile tests/unit.mk
 	@mkdir -p $(@D)
-	$(CLANG) $(LANGUAGE) -Wall $(SANITIZE) $(GUIDED) -DBUILD_DIR='"$(BUILD)"' -MMD -MP -c -o $@ $<
+	$(CLANG) $(LANGUAGE) -Wall $(SANITIZE) $(GUIDED) -DCHECKS_INVARIANTS=1 \
+		-DBUILD_DIR='"$(BUILD)"' -MMD -MP -c -o $@ $<
 
 $(BUILD)/sanitized/all.a: $(SANITIZED) $(EMBEDDED)
 	rm -f $@

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/units.h"
-#include "blame/naming.h"
-#include "blame/surveyor.h"
+#include "blame/name_tracker.h"
+#include "blame/rq_scanner.h"
 #include "blame/tracer.h"
 #include "os/clock.h"
 #include "os/cpu_times.h"
@@ -37,11 +37,11 @@ struct collector {
     struct cpu_times *cpu_times;
     struct rings *rings;
     struct log_reader log;
-    struct surveyor surveyor;
+    struct rq_scanner scanner;
     struct reducer *reducer;
-    struct naming naming;
+    struct name_tracker tracker;
     uint64_t *cursors;
-    struct survey_result *surveys;
+    struct rq_scan *scans;
 
     uint64_t cut_ns, drained_ns, next_scan_ns, next_epoch_ns, next_hotplug_check_ns;
     size_t lasting_processes;
@@ -51,14 +51,14 @@ struct collector {
 
 static int scan_cgroups(struct collector *collector, struct error *error)
 {
-    struct directory *directory = &collector->reducer->directory;
+    struct task_map *tasks = &collector->reducer->tasks;
     const struct cgroup_layout *layout = &collector->layout;
     uint64_t used_ns = clock_thread_ns();
-    int status = layout->cpu.present ? tree_scan(&directory->cpu_tree, &layout->cpu, error) : 0;
+    int status = layout->cpu.present ? tree_scan(&tasks->cpu_tree, &layout->cpu, error) : 0;
 
-    if (!status && layout->units.present && directory->unit_hierarchy != directory->cpu_hierarchy)
-        status = tree_scan(&directory->unit_tree, &layout->units, error);
-    directory->met_strangers = false;
+    if (!status && layout->units.present && tasks->unit_hierarchy != tasks->cpu_hierarchy)
+        status = tree_scan(&tasks->unit_tree, &layout->units, error);
+    tasks->needs_rescan = false;
     collector->next_scan_ns =
         clock_monotonic_ns() + (clock_thread_ns() - used_ns) * SCAN_DUTY_DIVISOR;
     return status;
@@ -71,9 +71,9 @@ static void take_record(void *context, int cpu, const void *record, size_t size)
 
     (void)cpu;
     if (size >= sizeof(*move) && move->kind == RECORD_MOVE)
-        surveyor_finish_move(&collector->surveyor, &move->rest);
-    else if (!directory_take_record(&collector->reducer->directory, record, size))
-        collector->reducer->ledger.losses[LOSS_MALFORMED]++;
+        rq_scanner_finish_move(&collector->scanner, &move->rest);
+    else if (!task_map_take_record(&collector->reducer->tasks, record, size))
+        matrix_count_loss(&collector->reducer->matrix, LOSS_MALFORMED, 1);
 }
 
 /* After a cursor is read and before its entries are: their names were sent ahead of them. */
@@ -85,9 +85,9 @@ static void drain_rings(struct collector *collector)
 
     dropped += map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
-    reducer->ledger.losses[LOSS_RECORDS] += dropped;
-    reducer->directory.met_strangers |= dropped > 0;
-    if (reducer->directory.met_strangers && collector->drained_ns >= collector->next_scan_ns)
+    matrix_count_loss(&reducer->matrix, LOSS_RECORDS, dropped);
+    reducer->tasks.needs_rescan |= dropped > 0;
+    if (reducer->tasks.needs_rescan && collector->drained_ns >= collector->next_scan_ns)
         scan_cgroups(collector, &ignored);
 }
 
@@ -114,8 +114,8 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
         all[i] = watched[i];
     for (;;) {
         uint64_t now_ns = clock_monotonic_ns(), resume_ns = collector->drained_ns + DRAIN_PAUSE_NS;
-        naming_follow(&collector->naming, &collector->reducer->ledger, now_ns);
-        uint64_t wake_ns = min_u64(deadline_ns, collector->naming.retry_ns);
+        name_tracker_follow(&collector->tracker, &collector->reducer->matrix, now_ns);
+        uint64_t wake_ns = min_u64(deadline_ns, collector->tracker.retry_ns);
         bool is_paused = now_ns < resume_ns;
         if (is_paused)
             wake_ns = min_u64(wake_ns, resume_ns);
@@ -141,30 +141,30 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
 }
 
 /* Returns when the interval ends, by the calendar. */
-static int64_t survey_cpus(struct collector *collector)
+static int64_t scan_cpus(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
-    struct survey_result *surveys = collector->surveys;
+    struct rq_scan *scans = collector->scans;
     struct cpu_times sum;
     int64_t wall_ns;
     uint64_t now_ns =
-        surveyor_read_runners(&collector->surveyor, surveys, reducer->cpu_count, &wall_ns);
+        rq_scanner_read_runners(&collector->scanner, scans, reducer->cpu_count, &wall_ns);
 
     /* Not even our own CPU could be read. */
     if (now_ns <= reducer->cut_ns)
         now_ns = reducer->cut_ns + (clock_monotonic_ns() - collector->cut_ns);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
-        surveyor_read_queue(&collector->surveyor, &collector->log, cpu, &surveys[cpu]);
+        rq_scanner_read_queue(&collector->scanner, &collector->log, cpu, &scans[cpu]);
     if (!collector->cut_ns && collector->tracer.shape.parks_tasks)
-        surveyor_find_parked(&collector->surveyor, surveys, reducer->cpu_count);
+        rq_scanner_find_parked(&collector->scanner, scans, reducer->cpu_count);
     drain_rings(collector);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
-        log_reader_feed(&collector->log, reducer, cpu, surveys[cpu].cpu.cursor);
+        log_reader_feed(&collector->log, reducer, cpu, scans[cpu].cpu.cursor);
     cpu_times_read(collector->layout.proc, &sum, collector->cpu_times, reducer->cpu_count);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
-        surveys[cpu].softirq_ns = collector->cpu_times[cpu].softirq_ns;
-        surveys[cpu].stolen_ns = collector->cpu_times[cpu].stolen_ns;
-        reducer_take_survey(reducer, cpu, &surveys[cpu], now_ns);
+        scans[cpu].softirq_ns = collector->cpu_times[cpu].softirq_ns;
+        scans[cpu].stolen_ns = collector->cpu_times[cpu].stolen_ns;
+        reducer_take_scan(reducer, cpu, &scans[cpu], now_ns);
     }
     return wall_ns;
 }
@@ -175,16 +175,16 @@ static int64_t survey_cpus(struct collector *collector)
  */
 static void advance_epoch(struct collector *collector)
 {
-    struct directory *directory = &collector->reducer->directory;
+    struct task_map *tasks = &collector->reducer->tasks;
     bool is_due = collector->cut_ns >= collector->next_epoch_ns ||
-                  directory->processes.count >= collector->lasting_processes + PROCESSES_PER_EPOCH;
+                  tasks->processes.count >= collector->lasting_processes + PROCESSES_PER_EPOCH;
 
     if (collector->has_old_epoch) {
-        directory_expire_processes(directory);
-        collector->lasting_processes = directory->processes.count;
+        task_map_expire_processes(tasks);
+        collector->lasting_processes = tasks->processes.count;
         collector->has_old_epoch = false;
     } else if (is_due && blame_tracer_start_epoch(&collector->tracer)) {
-        directory->epoch++;
+        tasks->epoch++;
         collector->next_epoch_ns = collector->cut_ns + EPOCH_NS;
         collector->has_old_epoch = true;
     }
@@ -223,7 +223,7 @@ static int follow_cpus(struct collector *collector, bool suspects_a_ring, struct
 static void await_names(struct collector *collector, uint64_t deadline_ns)
 {
     for (uint64_t began_ns; (began_ns = clock_monotonic_ns()) < deadline_ns;) {
-        names_settle(collector->naming.names, DRAIN_PAUSE_NS);
+        names_settle(collector->tracker.names, DRAIN_PAUSE_NS);
         if (clock_monotonic_ns() - began_ns < DRAIN_PAUSE_NS)
             return;
         read_logs(collector);
@@ -233,14 +233,14 @@ static void await_names(struct collector *collector, uint64_t deadline_ns)
 struct interval *collector_cut(struct collector *collector, uint64_t name_timeout_ns,
                                struct error *error)
 {
-    struct ledger *ledger = &collector->reducer->ledger;
+    struct matrix *matrix = &collector->reducer->matrix;
     struct collector_facts *facts = &collector->tracer.facts;
     struct utsname system = {0};
-    int64_t end_wall_ns = survey_cpus(collector);
+    int64_t end_wall_ns = scan_cpus(collector);
 
     collector->cut_ns = clock_monotonic_ns();
-    ledger->losses[LOSS_HOOK_RUNS] += blame_tracer_take_skipped(&collector->tracer);
-    ledger->drop_below = max_u64(ledger->drop_below, collector->settings.drop_below);
+    matrix_count_loss(matrix, LOSS_HOOK_RUNS, blame_tracer_take_skipped(&collector->tracer));
+    matrix->drop_below = max_u64(matrix->drop_below, collector->settings.drop_below);
     struct interval *interval = reducer_cut(collector->reducer);
 
     uname(&system);
@@ -251,9 +251,9 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
     /* To six places, as it was asked for and not as the tracer's threshold rounds it. */
     interval->sample = (double)max_u64((uint64_t)(interval->sample * 1e6 + 0.5), 1) / 1e6;
 
-    naming_follow(&collector->naming, ledger, collector->cut_ns);
+    name_tracker_follow(&collector->tracker, matrix, collector->cut_ns);
     await_names(collector, collector->cut_ns + name_timeout_ns);
-    naming_finish(&collector->naming, ledger, interval);
+    name_tracker_finish(&collector->tracker, matrix, interval);
     advance_epoch(collector);
     /* A CPU that left and came back has a dead ring: no names come from it, and no doorbell. */
     if (follow_cpus(collector, interval->losses[LOSS_IDENTITIES] || interval->losses[LOSS_RECORDS],
@@ -294,9 +294,9 @@ static int start(struct collector *collector, const struct trace_options *option
         return -1;
     collector->reducer = reducer_open(&tracer->shape);
     collector->cursors = allocate(tracer->shape.cpu_count, sizeof(*collector->cursors));
-    collector->surveys = allocate(tracer->shape.cpu_count, sizeof(*collector->surveys));
+    collector->scans = allocate(tracer->shape.cpu_count, sizeof(*collector->scans));
     collector->cpu_times = allocate(tracer->shape.cpu_count, sizeof(*collector->cpu_times));
-    collector->naming.names = names_open(&collector->layout, options->root, options->names);
+    collector->tracker.names = names_open(&collector->layout, options->root, options->names);
     collector->next_epoch_ns = clock_monotonic_ns() + EPOCH_NS;
     log_reader_open(&collector->log, tracer->object, tracer->log);
     set_cpus_aside(collector);
@@ -307,9 +307,9 @@ static int start(struct collector *collector, const struct trace_options *option
     if (!collector->rings || follow_cpus(collector, false, error) ||
         blame_tracer_watch_cgroups(tracer, error) || scan_cgroups(collector, error) ||
         blame_tracer_watch_cpus(tracer, error) ||
-        surveyor_open(&collector->surveyor, tracer->object, error))
+        rq_scanner_open(&collector->scanner, tracer->object, error))
         return -1;
-    /* The first survey finds who was already running and waiting. */
+    /* The first scan finds who was already running and waiting. */
     struct interval *partial = collector_cut(collector, 0, error);
     interval_free(partial);
     if (partial)
@@ -333,11 +333,11 @@ void collector_close(struct collector *collector)
         return;
     rings_close(collector->rings);
     object_close(collector->tracer.object);
-    surveyor_close(&collector->surveyor);
-    naming_close(&collector->naming);
-    for (uint32_t cpu = 0; collector->surveys && cpu < collector->reducer->cpu_count; cpu++)
-        free(collector->surveys[cpu].queued);
-    free(collector->surveys);
+    rq_scanner_close(&collector->scanner);
+    name_tracker_close(&collector->tracker);
+    for (uint32_t cpu = 0; collector->scans && cpu < collector->reducer->cpu_count; cpu++)
+        free(collector->scans[cpu].queued);
+    free(collector->scans);
     free(collector->cpu_times);
     free(collector->cursors);
     reducer_close(collector->reducer);

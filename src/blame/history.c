@@ -1,162 +1,257 @@
-/* Charging a wait, or taking a charge back, after the runs that it spanned have ended. */
+/* A CPU's recent runs, and the one place where a wait is charged to those who ran during it. */
 #include "blame/runqueue.h"
 
-void history_restart(struct runqueue *rq)
+/* Waits that are still open are charged for the ring's oldest runs, this many at a time. */
+#define SETTLED_AT_ONCE 1024
+
+/* From the newest run to the oldest that the ring still holds. */
+struct history_walk {
+    const struct past_run *run;
+    uint64_t began_ns, end_ns;
+    uint64_t number, oldest;
+};
+
+ALWAYS_INLINE struct history_walk walk_start(const struct runqueue *rq)
 {
-    /* No run has this culprit, so the first is not merged into it. */
-    rq->runs = 0;
-    rq->history[0] = (struct past_run){.end_ns = rq->run_began_ns, .culprit = 1};
-    rq->opened_ns = rq->run_began_ns;
+    return (struct history_walk){.began_ns = rq->run_began_ns,
+                                 .number = rq->runs,
+                                 .oldest = rq->runs - min_u64(rq->runs, HISTORY_RUNS)};
 }
 
-static const struct past_run *run_at(const struct runqueue *rq, uint64_t number)
+/* False once the runs that were passed reach back to `from_ns`, or there are no more. */
+ALWAYS_INLINE bool walk_back(const struct runqueue *rq, struct history_walk *walk, uint64_t from_ns)
 {
-    return &rq->history[number % HISTORY_RUNS];
-}
-
-/* The oldest whose end is still known. It only marks the start of the next. */
-static uint64_t oldest_run(const struct runqueue *rq)
-{
-    return rq->runs - min_u64(rq->runs, HISTORY_RUNS - 1);
-}
-
-uint64_t history_wait_ns(const struct runqueue *rq, const struct claim *claim)
-{
-    uint64_t number = rq->runs;
-
-    while (number > oldest_run(rq) &&
-           culprit_account(run_at(rq, number)->culprit) != claim->account)
-        number--;
-    uint64_t from_ns = max_u64(run_at(rq, number)->end_ns, claim->wanting_ns);
-    return rq->now_ns - min_u64(from_ns, rq->now_ns);
+    if (walk->began_ns <= from_ns || walk->number == walk->oldest)
+        return false;
+    walk->run = &rq->history[--walk->number % HISTORY_RUNS];
+    walk->end_ns = walk->began_ns;
+    walk->began_ns -= walk->run->length_ns;
+    return true;
 }
 
 static void charge_unplaced(struct runqueue *rq, struct account *victim, uint64_t ns)
 {
-    account_charge(victim, culprit_of(rq->ledger->unknown, false), ns);
-    rq->ledger->losses[LOSS_UNPLACED_NS] += ns;
+    account_charge(victim, culprit_of(rq->matrix->unknown, false), ns);
+    matrix_count_loss(rq->matrix, LOSS_UNPLACED_NS, ns);
 }
 
-/* An ordinary task runs ahead of a real-time one only when that one's own budget has run out. */
-static bool can_delay_realtime(culprit_key culprit)
+static bool can_be_named(const struct runqueue *rq, const struct held_wait *wait,
+                         culprit_key culprit)
 {
-    return culprit == CULPRIT_IDLE || culprit_is_realtime(culprit) ||
-           culprit_account(culprit)->identity->kind == KIND_IRQ ||
-           culprit_account(culprit)->identity->key == KEY_FORCED_IDLE;
+    if (culprit == CULPRIT_IDLE)
+        return true;
+    const struct account *account = culprit_account(&rq->matrix->builder, culprit);
+
+    if (wait->kind == WAIT_DOUBTED)
+        return account == wait->workload->account || account == rq->matrix->unknown;
+    /* An ordinary task runs ahead of a real-time one only when sched_rt_runtime_us has run out. */
+    return wait->kind != WAIT_OF_REALTIME_TASK || culprit & 1 ||
+           account->identity->kind == KIND_IRQ || account == rq->matrix->forced_idle;
 }
 
-static void charge_runs(struct runqueue *rq, struct account *victim, uint64_t from_ns,
-                        uint64_t to_ns, bool is_realtime)
+static void charge_part(struct runqueue *rq, const struct held_wait *wait, culprit_key culprit,
+                        uint64_t ns)
 {
-    from_ns = max_u64(from_ns, rq->opened_ns);
-    for (uint64_t number = rq->runs; number > oldest_run(rq) && from_ns < to_ns; number--) {
-        uint64_t began_ns = max_u64(run_at(rq, number - 1)->end_ns, from_ns);
-        culprit_key culprit = run_at(rq, number)->culprit;
+    if (ns && can_be_named(rq, wait, culprit))
+        account_charge(wait->workload->account, culprit, ns);
+    else if (ns)
+        charge_unplaced(rq, wait->workload->account, ns);
+}
+
+/* The kernel says how much interrupts took of a run, not when, so they get that share of a wait. */
+OUT_OF_LINE void charge_unusual_run(struct runqueue *rq, const struct held_wait *wait,
+                                    const struct past_run *run, uint64_t ns)
+{
+    if (wait->kind <= WAIT_DOUBTED && run->weight != RUN_EXACT)
+        ns = run->weight == RUN_KEPT ? scale_u64(ns, rq->kept_weight, 1 << WEIGHT_SHIFT) : 0;
+    uint64_t stolen_ns = scale_u64(ns, run->stolen_ns, run->length_ns);
+    uint64_t interrupted_ns = scale_u64(ns, run->interrupted_ns, run->length_ns);
+
+    charge_part(rq, wait, culprit_of(rq->matrix->hypervisor, false), stolen_ns);
+    charge_part(rq, wait, culprit_of(rq->matrix->interrupts, false), interrupted_ns);
+    charge_part(rq, wait, run->culprit, ns - stolen_ns - interrupted_ns);
+}
+
+ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uint64_t to_ns)
+{
+    struct account *victim = wait->workload->account;
+    uint64_t from_ns = max_u64(wait->from_ns, rq->opened_ns);
+
+    INVARIANT(5, to_ns <= rq->run_began_ns);
+    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);) {
+        const struct past_run *run = walk.run;
+        uint64_t began_ns = max_u64(walk.began_ns, from_ns);
+
         if (began_ns >= to_ns)
             continue;
-        if (is_realtime && !can_delay_realtime(culprit))
-            charge_unplaced(rq, victim, to_ns - began_ns);
+        if (UNLIKELY(wait->kind | run->weight | run->interrupted_ns | run->stolen_ns))
+            charge_unusual_run(rq, wait, run, to_ns - began_ns);
         else
-            account_charge(victim, culprit, to_ns - began_ns);
+            account_charge(victim, run->culprit, to_ns - began_ns);
         to_ns = began_ns;
     }
-    if (from_ns < to_ns)
+    if (UNLIKELY(from_ns < to_ns))
         charge_unplaced(rq, victim, to_ns - from_ns);
 }
 
-void history_charge(struct runqueue *rq, struct claim *claim, uint64_t from_ns, uint64_t to_ns)
+void history_charge(struct runqueue *rq, struct held_wait wait)
 {
-    charge_runs(rq, claim->account, from_ns, to_ns, false);
+    charge(rq, &wait, wait.to_ns);
 }
 
-/* What the open run would be charged for the time since `from_ns`, if it is another's. */
-static uint64_t withdraw_owed(const struct runqueue *rq, struct claim *claim, uint64_t from_ns)
+/* What a held wait has after `time_ns` stays held. */
+ALWAYS_INLINE void charge_held_waits(struct runqueue *rq, uint64_t time_ns)
 {
-    if (rq->runner.flags & TASK_IDLE ||
-        (rq->runner_presence && rq->runner_presence->claim == claim))
-        return 0;
-    uint64_t ns = min_u64(claim->owed_ns, claim->since_ns - min_u64(from_ns, claim->since_ns));
+    size_t kept = 0;
 
-    claim->owed_ns -= ns;
-    return ns;
-}
+    for (size_t i = 0; i < rq->wait_count; i++) {
+        struct held_wait *wait = &rq->waits[i];
 
-static uint64_t withdraw_runs(struct runqueue *rq, struct claim *claim, uint64_t from_ns)
-{
-    from_ns = max_u64(from_ns, max_u64(claim->wanting_ns, claim->released_ns));
-    uint64_t withdrawn_ns = withdraw_owed(rq, claim, from_ns);
-
-    for (uint64_t number = rq->runs; number > oldest_run(rq); number--) {
-        const struct past_run *run = run_at(rq, number);
-        if (run->end_ns <= from_ns)
-            break;
-        if (run->culprit == CULPRIT_IDLE || culprit_account(run->culprit) == rq->ledger->unknown)
-            continue;
-        uint64_t began_ns = max_u64(run_at(rq, number - 1)->end_ns, from_ns);
-        /* Which runs a sample kept is not remembered, so each is taken back as if it was. */
-        uint64_t charged_ns = scale_u64(run->end_ns - began_ns, rq->sample_weight, WEIGHT_ONE);
-        withdrawn_ns += account_withdraw(claim->account, run->culprit, charged_ns);
+        charge(rq, wait, min_u64(wait->to_ns, time_ns));
+        if (UNLIKELY(wait->to_ns > time_ns)) {
+            wait->from_ns = max_u64(wait->from_ns, time_ns);
+            rq->waits[kept++] = *wait;
+        }
     }
-    return withdrawn_ns;
+    rq->wait_count = kept;
 }
 
-void history_doubt(struct runqueue *rq, struct claim *claim, uint64_t from_ns)
+void history_settle(struct runqueue *rq, uint64_t time_ns)
 {
-    uint64_t doubted_ns = withdraw_runs(rq, claim, from_ns);
-
-    if (doubted_ns)
-        charge_unplaced(rq, claim->account, doubted_ns);
+    INDEX_FOR_EACH (cell, &rq->workloads) {
+        struct workload_rq *workload = cell->pointer;
+        if (workload->state == WAITING && workload->since_ns < time_ns)
+            workload_rq_hold_wait(rq, workload, time_ns);
+    }
+    charge_held_waits(rq, rq->run_began_ns);
 }
 
-void history_withdraw(struct runqueue *rq, struct claim *claim, uint64_t from_ns)
+void history_restart(struct runqueue *rq)
 {
-    /* From a sample, too much may be taken back, and that must not look like no wait at all. */
-    if (rq->sample_weight == WEIGHT_ONE)
-        withdraw_runs(rq, claim, from_ns);
+    history_settle(rq, rq->run_began_ns);
+    rq->runs = 0;
+    rq->opened_ns = rq->settled_ns = rq->run_began_ns;
+}
+
+/* The ring is about to overwrite its oldest runs. */
+OUT_OF_LINE void settle_oldest_runs(struct runqueue *rq)
+{
+    const struct past_run *oldest = &rq->history[rq->runs % HISTORY_RUNS];
+
+    for (int i = 0; i < SETTLED_AT_ONCE; i++)
+        rq->settled_ns += oldest[i].length_ns;
+    history_settle(rq, rq->settled_ns);
+}
+
+ALWAYS_INLINE void add_run(struct runqueue *rq, struct past_run run)
+{
+    struct past_run *newest = &rq->history[(rq->runs - 1) % HISTORY_RUNS];
+
+    if (rq->runs && newest->culprit == run.culprit && newest->weight == run.weight &&
+        !(newest->interrupted_ns | newest->stolen_ns | run.interrupted_ns | run.stolen_ns) &&
+        newest->length_ns <= UINT32_MAX - run.length_ns) {
+        newest->length_ns += run.length_ns;
+    } else {
+        if (UNLIKELY(rq->runs % SETTLED_AT_ONCE == 0) && rq->runs >= HISTORY_RUNS)
+            settle_oldest_runs(rq);
+        rq->history[rq->runs++ % HISTORY_RUNS] = run;
+    }
+    rq->run_began_ns += run.length_ns;
+}
+
+/* A past_run holds 4.3 s. A run is longer only if a cut is late, as after a guest was paused. */
+OUT_OF_LINE void add_long_run(struct runqueue *rq, const struct run *run)
+{
+    /* No more than the ring holds: what came before that is forgotten, like any old run. */
+    uint64_t left_ns = min_u64(run->length_ns, (uint64_t)HISTORY_RUNS * UINT32_MAX);
+
+    if (left_ns < run->length_ns) {
+        history_restart(rq);
+        rq->settled_ns = rq->run_began_ns = rq->now_ns - left_ns;
+    }
+    for (uint32_t ns; (ns = (uint32_t)min_u64(left_ns, UINT32_MAX)); left_ns -= ns)
+        add_run(rq, (struct past_run){run->culprit, run->weight, ns,
+                                      (uint32_t)scale_u64(ns, run->interrupted_ns, run->length_ns),
+                                      (uint32_t)scale_u64(ns, run->stolen_ns, run->length_ns)});
+}
+
+void history_add(struct runqueue *rq, const struct run *run)
+{
+    if (UNLIKELY(run->length_ns > UINT32_MAX))
+        add_long_run(rq, run);
     else
-        history_doubt(rq, claim, from_ns);
+        add_run(rq, (struct past_run){run->culprit, run->weight, (uint32_t)run->length_ns,
+                                      (uint32_t)run->interrupted_ns, (uint32_t)run->stolen_ns});
+    INVARIANT(2, rq->run_began_ns == rq->now_ns);
+    charge_held_waits(rq, rq->run_began_ns);
 }
 
-/* A CPU does not go idle on a waiting task. If it did, the kernel's note outlived a sleep. */
+void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
+                          bool is_sure)
+{
+    struct held_wait *wait = NULL;
+
+    for (size_t i = rq->wait_count; i-- > 0 && !wait;)
+        wait = rq->waits[i].workload == workload ? &rq->waits[i] : NULL;
+    /* No wait has just ended if the workload was throttled until now. */
+    if (!wait || wait->to_ns != workload->since_ns || from_ns >= wait->to_ns)
+        return;
+    struct held_wait rest = {workload, max_u64(from_ns, wait->from_ns), wait->to_ns, WAIT_DOUBTED};
+
+    wait->to_ns = rest.from_ns;
+    if (!is_sure)
+        runqueue_hold(rq, rest);
+}
+
+uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload)
+{
+    struct history_walk walk = walk_start(rq);
+    uint64_t from_ns = workload->delayed_ns;
+
+    while (walk_back(rq, &walk, from_ns))
+        if (culprit_is(walk.run->culprit, workload->account))
+            from_ns = walk.end_ns;
+    return rq->now_ns - min_u64(max_u64(from_ns, walk.began_ns), rq->now_ns);
+}
+
+/* A CPU does not go idle on a waiting task. If this one did, last_queued outlived a sleep. */
 static uint64_t believable_start_ns(const struct runqueue *rq, uint64_t from_ns)
 {
-    for (uint64_t number = rq->runs; number > oldest_run(rq); number--) {
-        if (run_at(rq, number - 1)->end_ns <= from_ns)
-            break;
-        if (run_at(rq, number)->culprit == CULPRIT_IDLE)
-            return run_at(rq, number)->end_ns;
-    }
+    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);)
+        if (walk.run->culprit == CULPRIT_IDLE && walk.began_ns > from_ns)
+            return walk.end_ns;
     return from_ns;
 }
 
-/* What its CPU group spent throttled was nobody's doing. Returns where the rest of it starts. */
-static uint64_t book_host_stall(struct claim *claim, const struct claim *host, uint64_t from_ns,
-                                uint64_t to_ns)
+/* A task is throttled along with the CPU group that it shares. Returns when that ended. */
+static uint64_t charge_shared_throttle(struct workload_rq *workload,
+                                       const struct workload_rq *shared, uint64_t from_ns,
+                                       uint64_t to_ns)
 {
-    uint64_t released_ns = host->want == WANT_QUOTA ? to_ns : min_u64(host->released_ns, to_ns);
+    uint64_t released_ns = shared->state == THROTTLED ? to_ns : min_u64(shared->released_ns, to_ns);
 
     if (released_ns <= from_ns)
         return from_ns;
-    claim->limiter = host->limiter;
-    claim->since_ns = from_ns;
-    claim->stalled_ns = min_u64(max_u64(from_ns, host->stalled_ns), released_ns);
-    stall_book(claim, released_ns);
+    workload->limiter = shared->limiter;
+    workload->since_ns = from_ns;
+    workload->throttled_at_ns = min_u64(max_u64(from_ns, shared->throttled_at_ns), released_ns);
+    throttle_charge(workload, released_ns);
     return released_ns;
 }
 
-void history_charge_task(struct runqueue *rq, struct account *account, const struct claim *host,
-                         uint64_t from_ns, bool is_realtime)
+void history_charge_task(struct runqueue *rq, struct account *account,
+                         const struct workload_rq *shared, uint64_t from_ns, enum wait_kind kind)
 {
-    struct claim *claim = claim_find(rq, account);
+    struct workload_rq *workload = workload_rq_find(rq, account);
     uint64_t to_ns = rq->run_began_ns;
 
     /* One unit for each CPU, however many of its tasks were queued there. */
-    from_ns = max_u64(max_u64(from_ns, claim->since_ns), rq->opened_ns);
-    if (claim->want || from_ns >= to_ns)
+    from_ns = max_u64(max_u64(from_ns, workload->since_ns), rq->opened_ns);
+    if (workload->state || from_ns >= to_ns)
         return;
-    if (host && host != claim)
-        from_ns = book_host_stall(claim, host, from_ns, to_ns);
-    charge_runs(rq, account, believable_start_ns(rq, from_ns), to_ns, is_realtime);
-    claim->since_ns = to_ns;
-    claim->has_waited = true;
+    if (shared && shared != workload)
+        from_ns = charge_shared_throttle(workload, shared, from_ns, to_ns);
+    history_charge(rq, (struct held_wait){workload, believable_start_ns(rq, from_ns), to_ns, kind});
+    workload->since_ns = to_ns;
+    workload->has_waited = true;
 }

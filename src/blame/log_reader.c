@@ -29,7 +29,7 @@ struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *onlin
 
 static struct log_place place_of(const struct log_reader *reader, uint32_t cpu)
 {
-    return log_place_of(cpu, reader->shape.roomy_cpus, reader->shape.roomy_batches);
+    return log_place_of(cpu, reader->shape.online_cpus, reader->shape.online_batches);
 }
 
 void log_reader_open(struct log_reader *reader, const struct object *object, struct log_shape shape)
@@ -62,7 +62,8 @@ static bool copy_batch(struct log_reader *reader, uint32_t cpu, uint64_t sequenc
         return map_lookup(reader->batches, &key, &reader->copy) == 0;
     const union batch *batch = &reader->mapped_batches[key];
     reader->copy.header = batch->header;
-    memcpy(&reader->copy.entries[from], &batch->entries[from], (end - from) * sizeof(struct entry));
+    memcpy(&reader->copy.entries[from], &batch->entries[from],
+           (end - from) * sizeof(struct log_entry));
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 /* How many CPUs have a log, and how large. */
 struct log_shape {
-    uint32_t cpu_count, roomy_cpus, roomy_batches; /* see log_place_of() */
+    uint32_t cpu_count, online_cpus, online_batches; /* see log_place_of() */
 };
 
 struct log_reader {

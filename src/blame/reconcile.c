@@ -1,4 +1,4 @@
-/* Setting a CPU's state from a whole picture of it: a batch's header after a loss, or a survey. */
+/* Setting a CPU's state from a whole picture of it: a batch's header after a loss, or a scan. */
 #include "blame/runqueue.h"
 
 #include <stdlib.h>
@@ -7,213 +7,213 @@
 #define LATE_READING_NS (10 * NS_PER_MS)
 
 enum {
-    PASS_MEET, /* which tells who is a parent */
+    PASS_FIND, /* which sets has_children */
     PASS_LEAVES,
     PASS_PARENTS, /* whose own tasks are what the leaves leave over */
     PASS_COUNT,
 };
 
-static bool belongs_to_pass(const struct presence *presence, int pass)
+static bool belongs_to_pass(const struct group_rq *group, int pass)
 {
-    return pass == (presence->group->has_children ? PASS_PARENTS : PASS_LEAVES);
+    return pass == (group->cpu_group->has_children ? PASS_PARENTS : PASS_LEAVES);
+}
+
+void runqueue_start_afresh(struct runqueue *rq)
+{
+    history_restart(rq);
+    rq->wait_count = 0;
+    rq->opened_ns = rq->settled_ns = rq->run_began_ns = rq->watched_ns = rq->now_ns;
 }
 
 void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
-                     const struct sighting *listed)
+                     const struct cfs_rq_sample *listed)
 {
     uint64_t resumed_ns = max_u64(header->opened_ns, rq->now_ns);
 
     /* The open run is lost too: only its end would have said whose it was. */
-    for (size_t i = 0; i < rq->presence_count; i++)
-        presence_clear(rq, rq->presences[i], rq->now_ns);
-    while (rq->waiter_count) {
-        rq->waiters[0]->owed_ns = 0;
-        waiters_remove(rq, rq->waiters[0]);
-    }
+    for (size_t i = 0; i < rq->group_count; i++)
+        group_rq_clear(rq, rq->groups[i], rq->now_ns);
     if (rq->watched_ns)
         runqueue_lose(rq, resumed_ns - rq->run_began_ns);
 
-    rq->now_ns = rq->run_began_ns = rq->watched_ns = resumed_ns;
+    rq->now_ns = resumed_ns;
+    runqueue_start_afresh(rq);
     rq->logged_ns = header->opened_ns;
-    rq->runner_waited_ns = 0;
+    rq->runner_waited_ns = rq->unannounced_ns = 0;
     rq->interruptions = (struct interruptions){.irq_ns = rq->interruptions.irq_ns,
                                                .paused_ns = rq->interruptions.paused_ns};
-    rq->runner_presence = rq->counts_runner = NULL;
+    rq->runner_group = rq->counts_runner = NULL;
     memset(rq->evidence, 0, sizeof(rq->evidence));
-    history_restart(rq);
 
-    /* The runner's own sighting is as old as its run. */
-    struct sighting runner = header->runner;
+    /* The runner's own sample is as old as its run. */
+    struct cfs_rq_sample runner = header->runner;
     runner.tasks = 0;
     runner.flags &= TASK_IDLE | TASK_REALTIME;
     runqueue_set_runner(rq, runner);
     for (int pass = 0; pass < PASS_COUNT; pass++) {
         for (uint32_t i = 0; i < header->listed; i++) {
-            struct presence *presence = listed[i].group ? presence_find(rq, listed[i]) : NULL;
-            if (presence && belongs_to_pass(presence, pass))
-                presence_observe(rq, presence, listed[i], THROUGH_TASK, resumed_ns);
+            struct group_rq *group = listed[i].group ? group_rq_find(rq, listed[i]) : NULL;
+            if (group && belongs_to_pass(group, pass))
+                group_rq_observe(rq, group, listed[i], THROUGH_TASK, resumed_ns);
         }
     }
 }
 
 static int longest_waiting_first(const void *left, const void *right)
 {
-    /* A task that the kernel kept no note for goes last. */
-    uint64_t a = ((const struct surveyed_task *)left)->queued_ns - 1;
-    uint64_t b = ((const struct surveyed_task *)right)->queued_ns - 1;
+    /* A task with no last_queued goes last. */
+    uint64_t a = ((const struct scanned_task *)left)->queued_ns - 1;
+    uint64_t b = ((const struct scanned_task *)right)->queued_ns - 1;
 
     return (a > b) - (a < b);
 }
 
-static void offer_throttle_clock(struct runqueue *rq, const struct surveyed_task *task)
+static void offer_throttle_clock(struct runqueue *rq, const struct scanned_task *task)
 {
     if (task->seen.slot)
-        stall_keep_evidence(rq, (struct stall_evidence){.reading = task->throttle,
-                                                        .read_ns = task->read_ns,
-                                                        .limiter = task->limiter,
-                                                        .slot = task->seen.slot});
+        throttle_keep_evidence(rq, (struct throttle_evidence){.reading = task->throttle,
+                                                              .read_ns = task->read_ns,
+                                                              .limiter = task->limiter,
+                                                              .slot = task->seen.slot});
 }
 
-/* A move between cgroups keeps the kernel's note, but the wait before it was another group's. */
-static uint64_t queued_since_ns(const struct runqueue *rq, const struct survey_result *survey,
-                                const struct surveyed_task *task)
+/* last_queued survives a move between cgroups, but the wait before the move was another group's. */
+static uint64_t queued_since_ns(const struct runqueue *rq, const struct rq_scan *scan,
+                                const struct scanned_task *task)
 {
-    uint64_t since_ns = max_u64(task->queued_ns, max_u64(survey->cpu.moved_ns, rq->watched_ns));
+    uint64_t since_ns = max_u64(task->queued_ns, max_u64(scan->cpu.moved_ns, rq->watched_ns));
 
     return task->queued_ns ? min_u64(since_ns, rq->now_ns) : rq->now_ns;
 }
 
-static void observe_queued(struct runqueue *rq, const struct survey_result *survey,
-                           const struct surveyed_task *task, int pass)
+static void observe_queued(struct runqueue *rq, const struct rq_scan *scan,
+                           const struct scanned_task *task, int pass)
 {
-    struct presence *presence = task->seen.group ? presence_find(rq, task->seen) : NULL;
+    struct group_rq *group = task->seen.group ? group_rq_find(rq, task->seen) : NULL;
 
-    if (!presence || presence->is_surveyed || !belongs_to_pass(presence, pass))
+    if (!group || group->is_scanned || !belongs_to_pass(group, pass))
         return;
-    presence->is_surveyed = true;
-    /* We were held up, and these counters are from well after the cut. */
-    if (presence->want && task->read_ns > rq->now_ns + LATE_READING_NS)
+    group->is_scanned = true;
+    /* The scan was held up, and these counters are from well after the cut. */
+    if (group->state && task->read_ns > rq->now_ns + LATE_READING_NS)
         return;
     /* Counters read at different moments cannot be subtracted. */
-    enum evidence_kind kind = survey->is_whole ? THROUGH_TASK : THROUGH_LIST;
-    struct sighting seen = task->seen;
-    if (seen.tasks && !presence->want && rq->counts_runner != presence)
+    enum sample_source source = scan->is_whole ? THROUGH_TASK : THROUGH_LIST;
+    struct cfs_rq_sample seen = task->seen;
+    if (seen.tasks && !group->state && rq->counts_runner != group)
         seen.flags |= SEEN_ARRIVED;
     offer_throttle_clock(rq, task);
-    presence_observe(rq, presence, seen, kind,
-                     presence->want ? rq->now_ns : queued_since_ns(rq, survey, task));
+    group_rq_observe(rq, group, seen, source,
+                     group->state ? rq->now_ns : queued_since_ns(rq, scan, task));
 }
 
-static void observe_queue(struct runqueue *rq, struct survey_result *survey)
+static void observe_queue(struct runqueue *rq, struct rq_scan *scan)
 {
-    for (size_t i = 0; i < rq->presence_count; i++)
-        rq->presences[i]->is_surveyed = false;
-    if (survey->queued_count > 1)
-        qsort(survey->queued, survey->queued_count, sizeof(*survey->queued), longest_waiting_first);
+    for (size_t i = 0; i < rq->group_count; i++)
+        rq->groups[i]->is_scanned = false;
+    if (scan->queued_count > 1)
+        qsort(scan->queued, scan->queued_count, sizeof(*scan->queued), longest_waiting_first);
     for (int pass = 0; pass < PASS_COUNT; pass++)
-        for (size_t i = 0; i < survey->queued_count; i++)
-            observe_queued(rq, survey, &survey->queued[i], pass);
+        for (size_t i = 0; i < scan->queued_count; i++)
+            observe_queued(rq, scan, &scan->queued[i], pass);
 
-    /* A group that stopped waiting without a word did so at the last move, if there was one. */
-    bool has_moved = survey->cpu.moved_ns >= rq->logged_ns;
-    uint64_t left_ns = has_moved ? min_u64(survey->cpu.moved_ns, rq->now_ns) : rq->now_ns;
-    /* After a switch that the log lacks, it may simply be running. */
+    /* A group that stopped waiting with no hook did so at the last cgroup move, if there was one.
+     */
+    bool has_moved = scan->cpu.moved_ns >= rq->logged_ns;
+    uint64_t left_ns = has_moved ? min_u64(scan->cpu.moved_ns, rq->now_ns) : rq->now_ns;
+    /* After a switch that the log lacks, the waiter may simply be running. */
     bool is_unexplained =
-        !has_moved && !survey->cpu.missed_ns && survey->cpu.switched_ns == rq->switched_ns;
+        !has_moved && !scan->cpu.missed_ns && scan->cpu.switched_ns == rq->switched_ns;
 
-    for (size_t i = 0; survey->is_whole && i < rq->presence_count; i++) {
-        struct presence *presence = rq->presences[i];
-        if (presence->is_surveyed || presence->flags & SEEN_PARKED)
+    for (size_t i = 0; scan->is_whole && i < rq->group_count; i++) {
+        struct group_rq *group = rq->groups[i];
+        if (group->is_scanned || group->flags & SEEN_PARKED)
             continue;
-        bool was_waiting = presence->claim->want == WANT_TURN;
-        presence->tasks = rq->counts_runner == presence;
-        presence_settle(rq, presence, left_ns);
-        if (!is_unexplained || !was_waiting || presence->claim->want != WANT_NOTHING)
+        bool was_waiting = group->workload->state == WAITING;
+        group->tasks = rq->counts_runner == group;
+        group_rq_settle(rq, group, left_ns);
+        if (!is_unexplained || !was_waiting || group->workload->state != NOT_WAITING)
             continue;
-        if (survey->cpu.moved_ns > presence->sighted_ns)
-            history_withdraw(rq, presence->claim, survey->cpu.moved_ns);
-        else
-            history_doubt(rq, presence->claim, presence->sighted_ns);
+        history_shorten_wait(rq, group->workload, max_u64(scan->cpu.moved_ns, group->sampled_ns),
+                             scan->cpu.moved_ns > group->sampled_ns);
     }
 }
 
-static void take_open_wait(struct runqueue *rq, const struct survey_result *survey,
-                           const struct surveyed_task *task)
+static void take_open_wait(struct runqueue *rq, const struct rq_scan *scan,
+                           const struct scanned_task *task)
 {
-    struct presence *presence = task->seen.group ? presence_find(rq, task->seen) : NULL;
-    uint64_t since_ns = queued_since_ns(rq, survey, task);
+    struct group_rq *group = task->seen.group ? group_rq_find(rq, task->seen) : NULL;
+    uint64_t since_ns = queued_since_ns(rq, scan, task);
     struct account *account;
 
-    if (presence && !presence->group->is_shared) {
-        if (!presence->want)
+    if (group && !group->cpu_group->is_shared) {
+        if (!group->state)
             return;
-        account = presence->claim->account;
-        since_ns = max_u64(since_ns, presence->claim->wanting_ns);
+        account = group->workload->account;
+        since_ns = max_u64(since_ns, group->workload->delayed_ns);
     } else {
-        account = directory_process(rq->directory, task->tgid);
-        if (presence)
-            account_note_guest(presence->claim->account, account);
-        if (!account->is_victim)
+        account = task_map_process(rq->tasks, task->tgid);
+        if (group)
+            account_note_member(group->workload->account, account);
+        if (!live_of(account)->can_be_victim)
             return;
-        account->uncounted_ns += rq->now_ns - since_ns;
-        history_charge_task(rq, account, presence ? presence->claim : NULL, since_ns, false);
+        live_of(account)->uncounted_ns += rq->now_ns - since_ns;
+        history_charge_task(rq, account, group ? group->workload : NULL, since_ns, WAIT_OF_TASK);
     }
-    account->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
+    live_of(account)->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
     account_note_open_wait(account, rq->now_ns - since_ns);
 }
 
 static void close_interval(struct runqueue *rq)
 {
-    INDEX_FOR_EACH (cell, &rq->claims) {
-        struct claim *claim = cell->pointer;
-        if (claim->want == WANT_QUOTA)
-            stall_book(claim, rq->now_ns);
-        if (claim->has_waited) {
-            claim->account->idle_within_reach_ns += runqueue_spare_ns(rq);
-            claim->account->is_pinned |= rq->is_isolated;
+    INDEX_FOR_EACH (cell, &rq->workloads) {
+        struct workload_rq *workload = cell->pointer;
+        if (workload->state == THROTTLED)
+            throttle_charge(workload, rq->now_ns);
+        if (workload->has_waited) {
+            live_of(workload->account)->idle_within_reach_ns += runqueue_spare_ns(rq);
+            live_of(workload->account)->is_pinned |= rq->is_isolated;
         }
     }
     rq->interruptions.due_ns = rq->interruptions.stolen_due_ns = 0;
 }
 
-void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uint64_t now_ns)
+void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_ns)
 {
-    struct sighting runner = survey->runner.seen;
+    struct cfs_rq_sample runner = scan->runner.seen;
 
-    rq->now_ns = max_u64(rq->now_ns, max_u64(now_ns, survey->cpu.clock_ns));
-    if (!rq->watched_ns) {
-        rq->run_began_ns = rq->watched_ns = rq->now_ns;
-        history_restart(rq);
-    }
-    rq->is_online = survey->cpu.online;
-    rq->ledger->losses[LOSS_NOTES] += survey->cpu.notes_lost - rq->notes_lost;
-    rq->notes_lost = survey->cpu.notes_lost;
-    runqueue_survey_interruptions(rq, survey);
+    rq->now_ns = max_u64(rq->now_ns, max_u64(now_ns, scan->cpu.clock_ns));
+    if (!rq->watched_ns)
+        runqueue_start_afresh(rq);
+    rq->is_online = scan->cpu.online;
+    matrix_count_loss(rq->matrix, LOSS_ARRIVALS, scan->cpu.arrivals_lost - rq->arrivals_lost);
+    rq->arrivals_lost = scan->cpu.arrivals_lost;
+    runqueue_scan_interruptions(rq, scan);
 
-    /* A move since the last switch may explain its wait, and the note of it is not logged yet. */
-    if (survey->cpu.moved_ns >= rq->switched_ns)
-        rq->unheralded_ns = 0;
-    /* If the survey saw another run than the log's last, that one is left to the next interval. */
-    bool is_current = survey->cpu.switched_ns == rq->switched_ns || !rq->switched_ns;
-    if (is_current && survey->cpu.missed_ns && (survey->is_whole || !(runner.flags & TASK_IDLE)))
-        runqueue_take_missed(rq, runner, survey->cpu.missed_ns);
-    else if (survey->cpu.missed_ns)
+    /* A move since the last switch may explain the runner's wait, and not be logged yet. */
+    if (scan->cpu.moved_ns >= rq->switched_ns)
+        rq->unannounced_ns = 0;
+    /* If the scan saw another run than the log's last, that one is left to the next interval. */
+    bool is_current = scan->cpu.switched_ns == rq->switched_ns || !rq->switched_ns;
+    if (is_current && scan->cpu.missed_ns && (scan->is_whole || !(runner.flags & TASK_IDLE)))
+        runqueue_take_missed(rq, runner, scan->cpu.missed_ns);
+    else if (scan->cpu.missed_ns)
         is_current = false;
     if (runner.group)
-        presence_find(rq, runner);
-    observe_queue(rq, survey);
+        group_rq_find(rq, runner);
+    observe_queue(rq, scan);
     if (is_current) {
         bool has_moved = runner.group != rq->runner.group ||
                          (runner.flags ^ rq->runner.flags) & (TASK_IDLE | TASK_REALTIME);
-        /* As at a switch, a run whose task changed sides unseen goes to where it ended. */
+        /* As at a switch, a run whose task changed group or class unseen goes to the new one. */
         if (has_moved) {
-            offer_throttle_clock(rq, &survey->runner);
+            offer_throttle_clock(rq, &scan->runner);
             runqueue_set_runner(rq, runner);
         }
         rq->runner.flags |= runner.flags & TASK_FORCED_IDLE;
-        runqueue_split_run(rq, survey->runner.tgid);
+        runqueue_split_run(rq, scan->runner.tgid);
     }
-    for (size_t i = 0; i < survey->queued_count; i++)
-        take_open_wait(rq, survey, &survey->queued[i]);
+    for (size_t i = 0; i < scan->queued_count; i++)
+        take_open_wait(rq, scan, &scan->queued[i]);
     close_interval(rq);
 }

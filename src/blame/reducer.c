@@ -1,33 +1,81 @@
+/*
+ * From each CPU's log to the blame matrix.
+ *
+ * A run lasts from one context switch to the next, and is kept in the CPU's history (history.c).
+ * Each sample of a cfs_rq updates that CPU group's group_rq, and so the state of its workload_rq:
+ * not waiting, waiting or throttled (runs.c, group_rq.c). Throttled time goes to the limit
+ * (throttle.c). A stretch of waiting is held until it is over and the run that it ended in is too.
+ * Only then is it laid over the history, and each run's share charged to whoever ran.
+ *
+ * Several changes fire no hook: a migration's arrival, a cgroup move, the end of a throttle. Each
+ * comes to light later, and only moves the start or the end of a stretch that is not yet charged.
+ * After lost batches, and once a second, the state is set from a whole picture (reconcile.c).
+ *
+ * These invariants hold on each CPU, whatever the input. The test and fuzz builds assert them.
+ *
+ *  1. The clock never goes back: opened_ns <= run_began_ns <= now_ns.
+ *  2. Every moment from opened_ns to run_began_ns lies in exactly one run. The history forgets only
+ *     its oldest runs, and waiting before those goes to `unknown`.
+ *  3. States are derived, never counted up from events. A group_rq's follows from its last sample
+ *     and the runner. A workload_rq's is the highest of its groups'.
+ *  4. A workload_rq's since_ns only moves forward, and never past now_ns. Its time before that is
+ *     charged or held, and its time after is not. So no moment counts twice.
+ *  5. A wait is charged only to runs that have ended, and no charge is ever taken back.
+ *  6. A cut leaves no waiting uncharged but that within the open run.
+ */
 #include "blame/reducer.h"
 
-#include "base/memory.h"
 #include "blame/runqueue.h"
 
 #include <stdlib.h>
 
-enum {
-    DEFAULT_MAX_PAIRS = 1 << 19,
-};
-
 /* A shorter interval may hold no interrupt at all. */
 #define SURE_OF_AN_INTERRUPT_NS (50 * NS_PER_MS)
+
+/* The invariants that hold between any two calls. The others are asserted where they apply. */
+static void check_invariants(const struct runqueue *rq)
+{
+    uint64_t history_ns = 0;
+    size_t waiting_count = 0, groups[STATE_COUNT] = {0};
+
+    if (!CHECKS_INVARIANTS)
+        return;
+    INVARIANT(1, rq->opened_ns <= rq->run_began_ns && rq->run_began_ns <= rq->now_ns);
+    for (uint64_t i = 0; i < min_u64(rq->runs, HISTORY_RUNS); i++)
+        history_ns += rq->history[i].length_ns;
+    INVARIANT(2, rq->runs >= HISTORY_RUNS || history_ns == rq->run_began_ns - rq->opened_ns);
+    for (size_t i = 0; i < rq->group_count; i++) {
+        INVARIANT(3, rq->groups[i]->state == group_rq_state(rq, rq->groups[i]));
+        groups[rq->groups[i]->state]++;
+    }
+    INDEX_FOR_EACH (cell, &rq->workloads) {
+        const struct workload_rq *workload = cell->pointer;
+
+        INVARIANT(3, workload->state == workload_rq_state(workload));
+        INVARIANT(4, workload->since_ns <= rq->now_ns);
+        waiting_count += workload->state == WAITING;
+        for (int state = 0; state < STATE_COUNT; state++)
+            groups[state] -= workload->groups[state];
+    }
+    INVARIANT(3, waiting_count == rq->waiting_count && !groups[WAITING] && !groups[THROTTLED]);
+    for (size_t i = 0; i < rq->wait_count; i++)
+        INVARIANT(4, rq->waits[i].to_ns <= rq->waits[i].workload->since_ns);
+}
 
 struct reducer *reducer_open(const struct reducer_shape *shape)
 {
     struct reducer *reducer = allocate(1, sizeof(*reducer));
 
-    ledger_open(&reducer->ledger, shape->max_pairs ? shape->max_pairs : DEFAULT_MAX_PAIRS);
-    directory_open(&reducer->directory, &reducer->ledger, shape->cpu_hierarchy,
-                   shape->unit_hierarchy);
+    matrix_open(&reducer->matrix, shape->max_pairs);
+    task_map_open(&reducer->tasks, &reducer->matrix, shape->cpu_hierarchy, shape->unit_hierarchy);
     reducer->cpu_count = shape->cpu_count;
     reducer->runqueues = allocate(shape->cpu_count, sizeof(*reducer->runqueues));
     for (uint32_t cpu = 0; cpu < shape->cpu_count; cpu++)
         reducer->runqueues[cpu] = (struct runqueue){
             .runner.flags = TASK_IDLE,
-            .sample_weight = WEIGHT_ONE,
             .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
-            .ledger = &reducer->ledger,
-            .directory = &reducer->directory,
+            .matrix = &reducer->matrix,
+            .tasks = &reducer->tasks,
             .parks_tasks = shape->parks_tasks,
         };
     return reducer;
@@ -40,8 +88,8 @@ void reducer_close(struct reducer *reducer)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         runqueue_free(&reducer->runqueues[cpu]);
     free(reducer->runqueues);
-    directory_free(&reducer->directory);
-    ledger_free(&reducer->ledger);
+    task_map_free(&reducer->tasks);
+    matrix_free(&reducer->matrix);
     free(reducer);
 }
 
@@ -59,7 +107,7 @@ uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu)
 static bool header_is_sound(const struct batch_header *header, uint32_t cpu, uint32_t end)
 {
     return header->magic == BLAME_MAGIC && header->cpu == cpu && header->sequence &&
-           header->sequence < UINT64_MAX / BATCH_ENTRIES && header->listed <= MAX_LISTED &&
+           header->sequence < UINT64_MAX / BATCH_ENTRIES && header->listed <= MAX_GROUPS &&
            end >= batch_first_entry(header->listed) && end <= BATCH_ENTRIES;
 }
 
@@ -69,18 +117,22 @@ static void begin_batch(struct runqueue *rq, const union batch *batch)
     uint64_t expected = max_u64(rq->cursor, BATCH_ENTRIES);
 
     if (header->sequence * BATCH_ENTRIES != expected) {
-        rq->ledger->losses[LOSS_RECORDS] += header->sequence - expected / BATCH_ENTRIES;
-        runqueue_resume(rq, header, (const struct sighting *)&batch->entries[BATCH_HEADER_ENTRIES]);
+        matrix_count_loss(rq->matrix, LOSS_RECORDS, header->sequence - expected / BATCH_ENTRIES);
+        runqueue_resume(rq, header,
+                        (const struct cfs_rq_sample *)&batch->entries[BATCH_HEADER_ENTRIES]);
     }
+    if (rq->drop_below != header->drop_below)
+        history_settle(rq, rq->run_began_ns); /* at the old weight */
     rq->drop_below = header->drop_below;
-    rq->sample_weight = (WEIGHT_ONE << 32) / ((UINT64_C(1) << 32) - header->drop_below);
+    rq->kept_weight =
+        (UINT64_C(1) << (WEIGHT_SHIFT + 32)) / ((UINT64_C(1) << 32) - header->drop_below);
 }
 
-/* We have slept since this CPU's turn. Asked for together, its cache misses overlap. */
+/* This CPU's state has left the cache since its last batch. Prefetched, the misses overlap. */
 static void warm_up(const struct runqueue *rq)
 {
-    for (size_t i = 0; i < rq->presence_count; i++)
-        __builtin_prefetch(rq->presences[i]->claim, 1);
+    for (size_t i = 0; i < rq->group_count; i++)
+        __builtin_prefetch(rq->groups[i]->workload, 1);
 }
 
 void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch *batch,
@@ -93,7 +145,7 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
     if (is_finished)
         end = header->end;
     if (!header_is_sound(header, cpu, end)) {
-        reducer->ledger.losses[LOSS_MALFORMED]++;
+        matrix_count_loss(&reducer->matrix, LOSS_MALFORMED, 1);
         return;
     }
     uint64_t start = header->sequence * BATCH_ENTRIES;
@@ -106,36 +158,37 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
         first = (uint32_t)(rq->cursor - start);
     rq->cursor = start + (is_finished ? BATCH_ENTRIES : end);
 
-    /* Nothing is known of the time before a CPU's first entry or survey. */
+    /* Nothing is known of the time before a CPU's first entry or scan. */
     if (!rq->watched_ns && first < end) {
-        rq->now_ns = rq->run_began_ns = rq->watched_ns = batch->entries[first].time_ns;
-        history_restart(rq);
+        rq->now_ns = max_u64(rq->now_ns, batch->entries[first].time_ns);
+        runqueue_start_afresh(rq);
     }
     if (first < end)
-        reducer->ledger.drop_below = max_u64(reducer->ledger.drop_below, rq->drop_below);
-    if (end - first > rq->presence_count)
+        reducer->matrix.drop_below = max_u64(reducer->matrix.drop_below, rq->drop_below);
+    if (end - first > rq->group_count)
         warm_up(rq);
     runqueue_take_entries(rq, &batch->entries[first], end - first);
-    if (rq->presence_count > rq->sweep_at)
+    if (rq->group_count > rq->sweep_at)
         runqueue_sweep(rq);
+    check_invariants(rq);
 }
 
-void reducer_take_survey(struct reducer *reducer, uint32_t cpu, struct survey_result *survey,
-                         uint64_t now_ns)
+void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *scan, uint64_t now_ns)
 {
     struct runqueue *rq = &reducer->runqueues[cpu];
 
-    if (survey->has_runner) {
-        runqueue_take_survey(rq, survey, now_ns);
-    } else if (survey->was_read) {
-        /* So it exists, and whoever is starved on it goes unseen. */
+    if (scan->has_runner) {
+        runqueue_take_scan(rq, scan, now_ns);
+    } else if (scan->was_read) {
+        /* An earlier scan read this CPU, so it exists, and a task may be starving there unseen. */
         rq->now_ns = max_u64(rq->now_ns, now_ns);
         runqueue_lose(rq, rq->now_ns - min_u64(reducer->cut_ns, rq->now_ns));
         runqueue_take_missed(rq, rq->runner, rq->now_ns);
     }
+    check_invariants(rq);
 }
 
-/* A kernel may be built to account for either, and not do so. */
+/* A kernel built to account for interrupt or steal time may not do so: see whether they grow. */
 static void learn_accounting(struct reducer *reducer, uint64_t duration_ns)
 {
     uint64_t irq_ns = 0;
@@ -154,7 +207,7 @@ static void learn_accounting(struct reducer *reducer, uint64_t duration_ns)
 
 struct interval *reducer_cut(struct reducer *reducer)
 {
-    struct ledger *ledger = &reducer->ledger;
+    struct matrix *matrix = &reducer->matrix;
     uint32_t online = 0;
     uint64_t began_ns = reducer->cut_ns;
 
@@ -164,27 +217,29 @@ struct interval *reducer_cut(struct reducer *reducer)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
         online += rq->is_online;
-        ledger->busy_ns += rq->busy_ns;
-        ledger->idle_ns += runqueue_spare_ns(rq);
-        runqueue_pass_on_doubts(rq, reducer->knowledge);
+        matrix->builder.totals.busy_ns += rq->busy_ns;
+        matrix->idle_ns += runqueue_spare_ns(rq);
+        runqueue_report_blindness(rq, reducer->knowledge);
         rq->busy_ns = rq->idle_ns = rq->lost_ns = 0;
-        /* The history points at accounts, which may now be freed. */
+        /* The history holds accounts' numbers, which the cut changes. */
         history_restart(rq);
     }
-    directory_annotate(&reducer->directory);
-    struct interval *interval = ledger_close(ledger);
+    task_map_annotate(&reducer->tasks);
+    struct interval *interval = matrix_cut(matrix);
     interval->cpu_count = online;
     interval->duration_ns = max_u64(reducer->cut_ns - began_ns, 1);
     interval->knowledge = reducer->knowledge | KNOWS_WHOSE_LOSS;
 
-    directory_tidy(&reducer->directory);
+    task_map_tidy(&reducer->tasks);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
         runqueue_sweep(rq);
-        INDEX_FOR_EACH (cell, &rq->claims) {
-            struct claim *claim = cell->pointer;
-            claim->has_waited = claim->position != 0;
+        INDEX_FOR_EACH (cell, &rq->workloads) {
+            struct workload_rq *workload = cell->pointer;
+            workload->has_waited = workload->state == WAITING;
+            INVARIANT(6, workload->state != WAITING || workload->since_ns >= rq->opened_ns);
         }
+        check_invariants(rq);
     }
     return interval;
 }
@@ -194,9 +249,9 @@ void reducer_start_watching(struct reducer *reducer)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
         rq->watched_ns = rq->run_began_ns;
-        INDEX_FOR_EACH (cell, &rq->claims) {
-            struct claim *claim = cell->pointer;
-            claim->wanting_ns = claim->stalled_ns = rq->run_began_ns;
+        INDEX_FOR_EACH (cell, &rq->workloads) {
+            struct workload_rq *workload = cell->pointer;
+            workload->delayed_ns = workload->throttled_at_ns = rq->run_began_ns;
         }
     }
 }

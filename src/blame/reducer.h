@@ -1,12 +1,12 @@
 /* Turns the blame tracer's records into intervals. It makes no system call and reads no clock. */
 #pragma once
 
-#include "blame/directory.h"
-#include "blame/survey_result.h"
+#include "blame/rq_scan.h"
+#include "blame/task_map.h"
 
 struct reducer {
-    struct ledger ledger;
-    struct directory directory; /* the owner keeps its trees, and gives it the rings' records */
+    struct matrix matrix;
+    struct task_map tasks; /* the owner keeps its trees, and gives it the rings' records */
     struct runqueue *runqueues;
     uint32_t cpu_count;
     uint64_t cut_ns;    /* where the last interval ended, on the runqueues' clock */
@@ -38,12 +38,12 @@ uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu);
 void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch *batch,
                         uint32_t end);
 
-/* Ends a CPU's part of the interval at `now_ns` on the runqueues' clock. Sorts the survey's tasks.
+/* Ends a CPU's part of the interval at `now_ns` on the runqueues' clock. Sorts the scan's tasks.
  */
-void reducer_take_survey(struct reducer *reducer, uint32_t cpu, struct survey_result *survey,
-                         uint64_t now_ns);
+void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *scan,
+                       uint64_t now_ns);
 
-/* After each CPU's survey. The caller fills in the date and the host, and adds to the knowledge. */
+/* After each CPU's scan. The caller fills in the date and the host, and adds to the knowledge. */
 struct interval *reducer_cut(struct reducer *reducer);
 /* Just after a cut: no wait or stall reported from now on reaches back before it. */
 void reducer_start_watching(struct reducer *reducer);

@@ -1,71 +1,104 @@
-/*
- * One CPU, as its log tells it. Private to the reducer.
- *
- * A presence holds a CPU group's counters on this CPU. A claim is what a workload, through all its
- * groups, wants of this CPU: nothing more than it has, a turn, or an end to its throttling. A run
- * lasts from one switch to the next, and when it ends each claim that waited in it is charged to
- * the runner. A wait that comes to light late is charged from the history of runs.
+/* One CPU, as its log tells it. Private to the reducer; reducer.c has the map and the invariants.
  */
 #pragma once
 
+#include "base/memory.h"
 #include "base/units.h"
-#include "blame/directory.h"
-#include "blame/survey_result.h"
+#include "blame/rq_scan.h"
+#include "blame/task_map.h"
+
+#include <assert.h>
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE static __attribute__((noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 
-/* When a workload's groups differ, the last of these wins: a limit is never a neighbour's fault. */
-enum want {
-    WANT_NOTHING,
-    WANT_TURN,
-    WANT_QUOTA,
-    WANT_COUNT,
+/* The test and fuzz builds set this. `number` is that of an invariant in reducer.c. */
+#ifndef CHECKS_INVARIANTS
+#define CHECKS_INVARIANTS 0
+#endif
+#define INVARIANT(number, condition) assert(!CHECKS_INVARIANTS || ((condition) && #number))
+
+/* Where a workload's groups differ, the highest wins: a limit is never a neighbour's fault. */
+enum rq_state {
+    NOT_WAITING, /* it has no runnable task here, or only the running one */
+    WAITING,
+    THROTTLED,
+    STATE_COUNT,
 };
 
-struct claim {
+/* A workload on this CPU, through all its CPU groups. */
+struct workload_rq {
     struct account *account;
-    uint64_t since_ns;   /* what it wanted before this is accounted for */
-    uint64_t owed_ns;    /* waits that have ended within the open run */
-    uint64_t wanting_ns; /* when it last began to want anything */
-    uint64_t run_ns;     /* here, in this interval */
-    uint32_t position;   /* among the waiters, plus 1; 0 if it is not one */
-    uint16_t groups[WANT_COUNT];
-    uint8_t want;
-    bool has_waited, has_run;
+    uint64_t since_ns;            /* its time before this is charged, or held in rq->waits */
+    uint64_t delayed_ns;          /* when it last left NOT_WAITING */
+    uint64_t run_ns;              /* here, in this interval */
+    uint16_t groups[STATE_COUNT]; /* how many are in each state */
+    uint8_t state;
+    bool has_waited; /* here, in this interval */
+    bool has_run;    /* here, in the last interval */
     uint32_t limiter;
-    uint64_t stalled_ns;  /* when the current stall began */
-    uint64_t released_ns; /* when the last one ended */
+    uint64_t throttled_at_ns, released_ns; /* of its latest throttle */
 };
 
-struct presence {
+/* A CPU group on this CPU: what is known of its cfs_rq. */
+struct group_rq {
     uint32_t inode;
-    uint8_t tasks; /* its own, the running one included */
+    uint8_t tasks; /* runnable: its own, not its descendants', and the running one too */
     uint8_t flags; /* SEEN_THROTTLED and SEEN_PARKED */
-    uint8_t want;
-    bool is_surveyed;
-    struct group *group;
-    struct claim *claim;
-    uint64_t sighted_ns;
+    uint8_t state;
+    bool is_scanned;
+    struct cpu_group *cpu_group;
+    struct workload_rq *workload;
+    uint64_t sampled_ns;
 
     uint32_t limiter;
     uint16_t slot;
     bool has_reading;
-    uint8_t arrivals; /* the CPU's, when it was last sighted */
+    uint8_t arrivals; /* rq->arrivals, when it was last sampled */
     uint64_t read_ns; /* when it was last known to be throttled */
     struct throttle_reading reading;
+};
+
+/* What --sample made of a run. */
+enum run_weight {
+    RUN_EXACT,
+    RUN_KEPT, /* it stands for 1/p runs */
+    RUN_DROPPED,
+};
+
+/* From one switch to the next. */
+struct run {
+    culprit_key culprit;
+    enum run_weight weight;
+    uint64_t length_ns, interrupted_ns, stolen_ns;
 };
 
 /* Each interval starts at the ring's beginning, so a quiet CPU never touches most of it. */
 #define HISTORY_RUNS 8192
 
 struct past_run {
-    uint64_t end_ns;
-    culprit_key culprit;
+    uint32_t culprit : 30, weight : 2;
+    uint32_t length_ns, interrupted_ns, stolen_ns;
 };
 
-/* A throttle clock whose sighting has not come yet. */
-struct stall_evidence {
+/* --sample applies to the first two. */
+enum wait_kind {
+    WAIT_COUNTED, /* a group's counter showed it */
+    WAIT_DOUBTED, /* the waiter may already have left, so no neighbour is named */
+    WAIT_OF_TASK, /* only the task's sched_info.last_queued showed it */
+    WAIT_OF_REALTIME_TASK,
+};
+
+/* A stretch of waiting that has ended, and is held until the run that it ended in has too. */
+struct held_wait {
+    struct workload_rq *workload;
+    uint64_t from_ns, to_ns;
+    enum wait_kind kind;
+};
+
+/* An ENTRY_THROTTLE, kept until the sample of its group, which comes later in the log. */
+struct throttle_evidence {
     struct throttle_reading reading;
     uint64_t read_ns;
     uint32_t limiter;
@@ -74,15 +107,15 @@ struct stall_evidence {
 
 /* The time that a CPU gave to no task. */
 struct interruptions {
-    uint64_t due_ns, stolen_due_ns; /* not laid on a run yet */
+    uint64_t due_ns, stolen_due_ns; /* not assigned to a run yet */
 
     /* The kernel's and the tracer's totals, as last seen. */
     uint64_t all_ns, stolen_ns, irq_ns, paused_ns;
     uint32_t own_softirq;
     uint64_t early_pause_ns, early_stolen_ns; /* a pause, charged before it shows in those */
-    uint64_t own_credit_ns; /* of that, what has not shown in the kernel's total yet */
+    uint64_t own_credit_ns; /* tasks' own softirq time that the kernel's total does not show yet */
 
-    /* As of the last survey. Then, by interval, guesses for a kernel that does not account. */
+    /* As of the last scan. Then, by interval, guesses for a kernel that does not account. */
     struct interrupt_counts counts;
     uint64_t switches, proc_softirq_ns, proc_stolen_ns;
     uint64_t guessed_irq_ns, guessed_stolen_ns;
@@ -94,119 +127,128 @@ struct runqueue {
     uint64_t logged_ns;   /* the latest time in the log, which a cut may be ahead of */
     uint64_t switched_ns; /* the log's latest switch */
 
+    /* The open run. Its process is known only when it ends. */
     uint64_t run_began_ns;
-    uint64_t runner_waited_ns; /* a wait that can be charged only once the runner is named */
-    uint64_t unheralded_ns;    /* the runner's wait, if its group was not known to want the CPU */
-    struct sighting runner;
-    struct presence *runner_presence; /* NULL if idle or in the root group */
-    struct presence *counts_runner;   /* the same, but NULL for a real-time task too */
-    uint64_t sample_weight;           /* 1/p in units of WEIGHT_ONE */
+    uint64_t runner_waited_ns; /* the runner's wait, if no group's counter follows the runner */
+    uint64_t unannounced_ns;   /* the runner's wait, if its group was not known to be waiting */
+    struct cfs_rq_sample runner;
+    struct group_rq *runner_group;  /* NULL if idle or in the root group */
+    struct group_rq *counts_runner; /* the same, but NULL for a real-time task too */
 
-    struct presence **by_slot;
+    struct group_rq **by_slot;
     size_t slot_count;
-    struct claim **waiters;
-    size_t waiter_count, waiter_capacity;
+    size_t waiting_count; /* of workloads */
+    uint64_t waited_ns;   /* the latest end of a wait */
+    struct held_wait *waits;
+    size_t wait_count, wait_capacity;
 
-    struct past_run *history; /* a ring, whose newest is at runs % HISTORY_RUNS */
-    uint64_t runs;
+    struct past_run *history; /* a ring of the runs that ended in this interval */
+    uint64_t runs;            /* the newest is at (runs - 1) % HISTORY_RUNS */
+    uint64_t settled_ns;      /* when the oldest run that is safe from being overwritten began */
+    uint64_t kept_weight;     /* 1/p, shifted left by WEIGHT_SHIFT */
     uint64_t idle_ns, busy_ns, lost_ns, switches;
 
     struct interruptions interruptions;
-    struct stall_evidence evidence[3];
+    struct throttle_evidence evidence[3];
 
-    struct ledger *ledger;
-    struct directory *directory;
-    struct presence **presences;
-    size_t presence_count, presence_capacity, sweep_at;
-    struct index claims; /* by account */
+    struct matrix *matrix;
+    struct task_map *tasks;
+    struct group_rq **groups;
+    size_t group_count, group_capacity, sweep_at;
+    struct index workloads; /* by the account's address */
 
     uint64_t watched_ns; /* nothing before this was seen */
     uint64_t opened_ns;  /* nothing before this belongs to the interval */
     uint64_t arrived_ns; /* of the latest of `arrivals` */
     uint64_t cursor;
     uint32_t drop_below;
-    uint32_t notes_lost;
+    uint32_t arrivals_lost;
     uint8_t arrivals; /* of tasks by migration or a cgroup move; wraps */
     bool is_online, is_isolated, is_tickless;
     bool parks_tasks; /* the kernel throttles by task, not by group */
 };
 
 #define WEIGHT_SHIFT 16
-#define WEIGHT_ONE (UINT64_C(1) << WEIGHT_SHIFT)
 
-enum evidence_kind {
-    THROUGH_TASK, /* a task of this very group was at hand */
-    THROUGH_LIST,
+enum sample_source {
+    THROUGH_TASK, /* the hook had a task of this very group */
+    THROUGH_LIST, /* the tracer's list of waiting groups */
 };
 
 /* runs.c */
-void runqueue_take_entries(struct runqueue *rq, const struct entry *entries, size_t count);
-/* Ends the open run at rq->now_ns, unsampled, and starts another of the same task. */
+void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count);
+/* Ends the open run at rq->now_ns, and starts another of the same task. */
 void runqueue_split_run(struct runqueue *rq, uint32_t tgid);
 /* The running task turns out to be, or becomes, this one. */
-void runqueue_set_runner(struct runqueue *rq, struct sighting runner);
-
-/* This task got the CPU unseen, at that time. Who had it since the last switch is not known. */
-void runqueue_take_missed(struct runqueue *rq, struct sighting runner, uint64_t arrived_ns);
+void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner);
+/* This task got the CPU at that time with no hook. The run before it goes to `unknown`. */
+void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint64_t arrived_ns);
 
 /* interruptions.c */
 void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t stolen_ns,
                                  uint32_t own_softirq);
 void runqueue_take_pauses(struct runqueue *rq, uint64_t paused_ns);
-void runqueue_survey_interruptions(struct runqueue *rq, const struct survey_result *survey);
-/* At a cut: tells each workload that used this CPU what could not be seen here. */
-void runqueue_pass_on_doubts(struct runqueue *rq, unsigned knowledge);
+void runqueue_scan_interruptions(struct runqueue *rq, const struct rq_scan *scan);
+/* At a cut: adds to the row of each workload that used this CPU what could not be seen here. */
+void runqueue_report_blindness(struct runqueue *rq, unsigned knowledge);
 
-/* presences.c */
-struct presence *presence_find(struct runqueue *rq, struct sighting seen);
-void presence_observe(struct runqueue *rq, struct presence *presence, struct sighting seen,
-                      enum evidence_kind kind, uint64_t time_ns);
-void presence_clear(struct runqueue *rq, struct presence *presence, uint64_t time_ns);
-struct claim *claim_find(struct runqueue *rq, struct account *account);
-/* Frees what wants nothing, and follows groups to the accounts that they have now. */
+/* group_rq.c */
+struct group_rq *group_rq_find(struct runqueue *rq, struct cfs_rq_sample seen);
+void group_rq_observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq_sample seen,
+                      enum sample_source source, uint64_t time_ns);
+void group_rq_clear(struct runqueue *rq, struct group_rq *group, uint64_t time_ns);
+struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *account);
+/* Frees what is not waiting, and moves each group to the account that its cgroup has now. */
 void runqueue_sweep(struct runqueue *rq);
 void runqueue_free(struct runqueue *rq);
 
-/* stalls.c */
-void stall_keep_evidence(struct runqueue *rq, struct stall_evidence evidence);
-void stall_observe(struct runqueue *rq, struct presence *presence, bool is_throttled,
-                   uint64_t time_ns);
-/* Books a throttled claim's time up to `end_ns`. */
-void stall_book(struct claim *claim, uint64_t end_ns);
+/* throttle.c */
+void throttle_keep_evidence(struct runqueue *rq, struct throttle_evidence evidence);
+void throttle_observe(struct runqueue *rq, struct group_rq *group, bool is_throttled,
+                      uint64_t time_ns);
+/* Charges the workload's time up to `end_ns` to its limiter. */
+void throttle_charge(struct workload_rq *workload, uint64_t end_ns);
 
 /* history.c */
-void history_charge(struct runqueue *rq, struct claim *claim, uint64_t from_ns, uint64_t to_ns);
-/*
- * A wait, up to the open run, of a task that no counter follows. `host` is the claim of its CPU
- * group, or NULL.
- */
-void history_charge_task(struct runqueue *rq, struct account *account, const struct claim *host,
-                         uint64_t from_ns, bool is_realtime);
-/* The claim has just stopped waiting, but really did so at `from_ns`. */
-void history_withdraw(struct runqueue *rq, struct claim *claim, uint64_t from_ns);
-/*
- * The claim has just stopped waiting, but may have done so at any time since `from_ns`. Whoever was
- * charged for that time is cleared, and it goes to `unknown`.
- */
-void history_doubt(struct runqueue *rq, struct claim *claim, uint64_t from_ns);
-/* How long a claim has wanted the CPU without once getting it, as far as the history goes. */
-uint64_t history_wait_ns(const struct runqueue *rq, const struct claim *claim);
+/* The open run ends at rq->now_ns. Charges the waits that have ended. */
+void history_add(struct runqueue *rq, const struct run *run);
+/* Charges the held waits up to the open run, and those that are still open up to `time_ns`. */
+void history_settle(struct runqueue *rq, uint64_t time_ns);
+/* Settles all but the open run, and forgets the runs before it. */
 void history_restart(struct runqueue *rq);
+void history_charge(struct runqueue *rq, struct held_wait wait);
+/*
+ * The workload has just stopped waiting, but the waiter may have left at any time since `from_ns`.
+ * If `is_sure`, it left then, and the rest is dropped. Otherwise the rest is in doubt.
+ */
+void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
+                          bool is_sure);
+/*
+ * Charges a wait, up to the open run, of a task that no counter follows. `shared` is the workload
+ * of the task's CPU group, or NULL.
+ */
+void history_charge_task(struct runqueue *rq, struct account *account,
+                         const struct workload_rq *shared, uint64_t from_ns, enum wait_kind kind);
+/* How long a workload has been delayed without once getting the CPU, as far as the history goes. */
+uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload);
 
 /* reconcile.c */
+/* Gives up the open run, and all that was waited in it. Watching starts at rq->now_ns. */
+void runqueue_start_afresh(struct runqueue *rq);
 void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
-                     const struct sighting *listed);
-void runqueue_take_survey(struct runqueue *rq, struct survey_result *survey, uint64_t now_ns);
+                     const struct cfs_rq_sample *listed);
+void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_ns);
 
 static inline void runqueue_lose(struct runqueue *rq, uint64_t ns)
 {
     rq->lost_ns += ns;
-    rq->ledger->losses[LOSS_NS] += ns;
+    matrix_count_loss(rq->matrix, LOSS_NS, ns);
 }
 
-static inline void claim_note_loss(const struct runqueue *rq, const struct claim *claim)
+static inline void workload_rq_note_loss(const struct runqueue *rq,
+                                         const struct workload_rq *workload)
 {
-    claim->account->row.unseen_ns = max_u64(claim->account->row.unseen_ns, rq->lost_ns);
+    workload->account->row.unseen_ns = max_u64(workload->account->row.unseen_ns, rq->lost_ns);
 }
 
 /* The idle time that a workload with a wider affinity could have had. */
@@ -221,77 +263,74 @@ static inline void runqueue_note_arrival(struct runqueue *rq, uint64_t time_ns)
     rq->arrived_ns = time_ns;
 }
 
-static inline void history_add(struct runqueue *rq, culprit_key culprit, uint64_t end_ns)
+ALWAYS_INLINE void runqueue_hold(struct runqueue *rq, struct held_wait wait)
 {
-    rq->runs += rq->history[rq->runs % HISTORY_RUNS].culprit != culprit;
-    rq->history[rq->runs % HISTORY_RUNS] = (struct past_run){end_ns, culprit};
+    if (UNLIKELY(rq->wait_count == rq->wait_capacity))
+        rq->waits = reserve(rq->waits, &rq->wait_capacity, rq->wait_count + 1, sizeof(wait));
+    rq->waits[rq->wait_count++] = wait;
 }
 
-static inline void waiters_remove(struct runqueue *rq, struct claim *claim)
+/* Holds what a WAITING workload has waited up to `end_ns`. */
+ALWAYS_INLINE void workload_rq_hold_wait(struct runqueue *rq, struct workload_rq *workload,
+                                         uint64_t end_ns)
 {
-    struct claim *last = rq->waiters[--rq->waiter_count];
-
-    rq->waiters[claim->position - 1] = last;
-    last->position = claim->position;
-    claim->position = 0;
-}
-
-/* Charges what it waited before the open run, and returns what it waited in it, up to `end_ns`. */
-ALWAYS_INLINE uint64_t claim_take_wait(struct runqueue *rq, struct claim *claim, uint64_t end_ns)
-{
-    uint64_t from_ns = claim->since_ns;
-
-    end_ns = max_u64(end_ns, from_ns);
-    if (UNLIKELY(from_ns < rq->run_began_ns)) {
-        uint64_t late_ns = min_u64(end_ns, rq->run_began_ns);
-        history_charge(rq, claim, from_ns, late_ns);
-        from_ns = late_ns;
+    INVARIANT(4, workload->state == WAITING && end_ns >= workload->since_ns);
+    if (end_ns > workload->since_ns) {
+        runqueue_hold(rq, (struct held_wait){workload, workload->since_ns, end_ns, WAIT_COUNTED});
+        rq->waited_ns = max_u64(rq->waited_ns, end_ns);
     }
-    claim->since_ns = end_ns;
-    return end_ns - from_ns;
+    workload->since_ns = end_ns;
 }
 
-ALWAYS_INLINE void claim_change(struct runqueue *rq, struct claim *claim, enum want want,
-                                uint64_t time_ns)
+ALWAYS_INLINE void workload_rq_change(struct runqueue *rq, struct workload_rq *workload,
+                                      enum rq_state state, uint64_t time_ns)
 {
-    time_ns = max_u64(time_ns, claim->since_ns);
-    if (claim->want == WANT_TURN) {
-        claim->owed_ns += claim_take_wait(rq, claim, time_ns);
-        if (!claim->owed_ns)
-            waiters_remove(rq, claim);
-    } else if (UNLIKELY(claim->want == WANT_QUOTA)) {
-        stall_book(claim, time_ns);
-        claim->released_ns = time_ns;
-    } else if (time_ns != claim->since_ns) {
-        claim->wanting_ns = time_ns;
+    time_ns = max_u64(time_ns, workload->since_ns);
+    if (workload->state == WAITING) {
+        workload_rq_hold_wait(rq, workload, time_ns);
+        rq->waiting_count--;
+    } else if (UNLIKELY(workload->state == THROTTLED)) {
+        throttle_charge(workload, time_ns);
+        workload->released_ns = time_ns;
+    } else if (time_ns != workload->since_ns) {
+        workload->delayed_ns = time_ns;
     }
-    claim->want = (uint8_t)want;
-    claim->since_ns = time_ns;
-    if (UNLIKELY(want == WANT_QUOTA)) {
-        claim->stalled_ns = time_ns;
-    } else if (want == WANT_TURN && !claim->position) {
-        rq->waiters[rq->waiter_count++] = claim;
-        claim->position = (uint32_t)rq->waiter_count;
-        claim->has_waited = true;
+    workload->state = (uint8_t)state;
+    workload->since_ns = time_ns;
+    if (UNLIKELY(state == THROTTLED)) {
+        workload->throttled_at_ns = time_ns;
+    } else if (state == WAITING) {
+        rq->waiting_count++;
+        workload->has_waited = true;
     }
 }
 
-/* Brings the claim in line with the presence, whose counters or runner changed at this time. */
-ALWAYS_INLINE void presence_settle(struct runqueue *rq, struct presence *presence, uint64_t time_ns)
+ALWAYS_INLINE enum rq_state group_rq_state(const struct runqueue *rq, const struct group_rq *group)
 {
-    struct claim *claim = presence->claim;
-    enum want want = presence->tasks > (rq->counts_runner == presence) ? WANT_TURN : WANT_NOTHING;
+    enum rq_state state = group->tasks > (rq->counts_runner == group) ? WAITING : NOT_WAITING;
 
-    if (UNLIKELY(presence->flags) && (want || presence->flags & SEEN_PARKED)) {
-        want = WANT_QUOTA;
-        claim->limiter = presence->limiter;
-    }
-    if (want == presence->want)
+    return UNLIKELY(group->flags) && (state || group->flags & SEEN_PARKED) ? THROTTLED : state;
+}
+
+ALWAYS_INLINE enum rq_state workload_rq_state(const struct workload_rq *workload)
+{
+    return workload->groups[THROTTLED] ? THROTTLED : workload->groups[WAITING] != 0;
+}
+
+/* The group's counters, or the runner, changed at this time: updates its state and its workload's.
+ */
+ALWAYS_INLINE void group_rq_settle(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
+{
+    struct workload_rq *workload = group->workload;
+    enum rq_state state = group_rq_state(rq, group);
+
+    if (UNLIKELY(state == THROTTLED))
+        workload->limiter = group->limiter;
+    if (state == group->state)
         return;
-    claim->groups[presence->want]--;
-    claim->groups[want]++;
-    presence->want = (uint8_t)want;
-    want = claim->groups[WANT_QUOTA] ? WANT_QUOTA : claim->groups[WANT_TURN] != 0;
-    if (want != claim->want)
-        claim_change(rq, claim, want, time_ns);
+    workload->groups[group->state]--;
+    workload->groups[state]++;
+    group->state = (uint8_t)state;
+    if (workload_rq_state(workload) != workload->state)
+        workload_rq_change(rq, workload, workload_rq_state(workload), time_ns);
 }

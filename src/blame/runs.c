@@ -1,306 +1,268 @@
 /* Follows a CPU's log from entry to entry. This is the path that every context switch takes. */
 #include "blame/runqueue.h"
 
-#define OUT_OF_LINE static __attribute__((noinline))
 #define UNEXPLAINED_WAIT_NS (50 * NS_PER_MS)
-/* Leaving out one run this long could hide a victim, and keeping it could invent one. */
-#define NEVER_SAMPLED_NS (25 * NS_PER_MS)
-#define UNUSUAL_SIGHTING (SEEN_THROTTLED | SEEN_UNLISTED | SEEN_ARRIVED)
+/* --sample spares a run this long: dropping it could hide a victim, and scaling it invent one. */
+#define NEVER_DROPPED_NS (25 * NS_PER_MS)
+#define UNUSUAL_FLAGS (SEEN_THROTTLED | SEEN_UNLISTED | SEEN_ARRIVED)
 
 /* NULL for the root group. */
-ALWAYS_INLINE struct presence *presence_of(struct runqueue *rq, struct sighting seen)
+ALWAYS_INLINE struct group_rq *group_rq_of(struct runqueue *rq, struct cfs_rq_sample seen)
 {
     if (!seen.group)
         return NULL;
-    struct presence *presence = seen.slot < rq->slot_count ? rq->by_slot[seen.slot] : NULL;
-    if (UNLIKELY(!presence || presence->inode != seen.group))
-        return presence_find(rq, seen);
-    return presence;
+    struct group_rq *group = seen.slot < rq->slot_count ? rq->by_slot[seen.slot] : NULL;
+    if (UNLIKELY(!group || group->inode != seen.group))
+        return group_rq_find(rq, seen);
+    return group;
 }
 
-ALWAYS_INLINE void observe(struct runqueue *rq, struct presence *presence, struct sighting seen,
-                           enum evidence_kind kind)
+ALWAYS_INLINE void observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq_sample seen,
+                           enum sample_source source)
 {
-    if (UNLIKELY((seen.flags & UNUSUAL_SIGHTING) | presence->flags |
-                 presence->group->has_children)) {
-        presence_observe(rq, presence, seen, kind, rq->now_ns);
+    if (UNLIKELY((seen.flags & UNUSUAL_FLAGS) | group->flags | group->cpu_group->has_children)) {
+        group_rq_observe(rq, group, seen, source, rq->now_ns);
         return;
     }
-    presence->sighted_ns = rq->now_ns;
-    presence->tasks = seen.tasks;
-    presence_settle(rq, presence, rq->now_ns);
+    group->sampled_ns = rq->now_ns;
+    group->tasks = seen.tasks;
+    group_rq_settle(rq, group, rq->now_ns);
 }
 
-struct run {
-    culprit_key culprit;
-    const struct claim *host; /* of the shared group that it ran in, which does not wait for it */
-    uint64_t length_ns;
-    uint64_t interrupted_ns, stolen_ns;
-    uint64_t weight;
-};
-
-/* The kernel says how much was taken, not when: it is taken to be spread evenly over the run. */
-OUT_OF_LINE void lay_interruptions(struct runqueue *rq, struct run *run, struct account *runner)
+/* Gives the run what interrupts and the hypervisor have taken since the last one. */
+OUT_OF_LINE void assign_interruptions(struct runqueue *rq, struct run *run, struct account *runner)
 {
-    struct ledger *ledger = rq->ledger;
+    struct interval *totals = &rq->matrix->builder.totals;
     uint64_t stolen_ns = min_u64(rq->interruptions.stolen_due_ns, run->length_ns);
     uint64_t interrupted_ns = min_u64(rq->interruptions.due_ns, run->length_ns - stolen_ns);
 
     rq->interruptions.stolen_due_ns -= stolen_ns;
     rq->interruptions.due_ns -= interrupted_ns;
-    ledger->stolen_ns += stolen_ns;
-    ledger->interrupted_ns += interrupted_ns;
+    totals->stolen_ns += stolen_ns;
+    totals->interrupted_ns += interrupted_ns;
     if (runner) {
         runner->row.stolen_ns += stolen_ns;
         runner->row.interrupted_ns += interrupted_ns;
     } else if (interrupted_ns + stolen_ns <= run->length_ns / 4) {
-        return; /* an idle CPU is woken by an interrupt, which is no culprit for that */
+        return; /* the interrupt that wakes an idle CPU is no culprit */
     }
     run->stolen_ns = stolen_ns;
     run->interrupted_ns = interrupted_ns;
-    if (interrupted_ns + stolen_ns > run->length_ns / 16) {
-        if (stolen_ns)
-            history_add(rq, culprit_of(ledger->hypervisor, false), rq->run_began_ns + stolen_ns);
-        if (interrupted_ns)
-            history_add(rq, culprit_of(ledger->interrupts, false),
-                        rq->run_began_ns + stolen_ns + interrupted_ns);
-    }
 }
 
-OUT_OF_LINE void charge_unusual(struct runqueue *rq, const struct claim *claim,
-                                const struct run *run, uint64_t ns)
+OUT_OF_LINE void charge_unannounced_wait(struct runqueue *rq)
 {
-    if (claim == run->host)
-        return;
-    ns = (uint64_t)((__uint128_t)ns * run->weight >> WEIGHT_SHIFT);
-    uint64_t stolen_ns = scale_u64(ns, run->stolen_ns, run->length_ns);
-    uint64_t interrupted_ns = scale_u64(ns, run->interrupted_ns, run->length_ns);
+    struct workload_rq *workload = rq->runner_group->workload;
 
-    if (stolen_ns)
-        account_charge(claim->account, culprit_of(rq->ledger->hypervisor, false), stolen_ns);
-    if (interrupted_ns)
-        account_charge(claim->account, culprit_of(rq->ledger->interrupts, false), interrupted_ns);
-    if (ns)
-        account_charge(claim->account, run->culprit, ns - stolen_ns - interrupted_ns);
-}
-
-ALWAYS_INLINE void charge_waiters(struct runqueue *rq, const struct run *run)
-{
-    bool is_unusual =
-        run->weight != WEIGHT_ONE || run->host || run->interrupted_ns + run->stolen_ns;
-
-    for (size_t i = rq->waiter_count; i-- > 0;) {
-        struct claim *claim = rq->waiters[i];
-        uint64_t ns = claim->owed_ns;
-
-        claim->owed_ns = 0;
-        if (UNLIKELY(claim->want != WANT_TURN))
-            waiters_remove(rq, claim);
-        else
-            ns += claim_take_wait(rq, claim, rq->now_ns);
-        if (UNLIKELY(is_unusual))
-            charge_unusual(rq, claim, run, ns);
-        else
-            account_charge(claim->account, run->culprit, ns);
-    }
-}
-
-OUT_OF_LINE void charge_unheralded_wait(struct runqueue *rq)
-{
-    struct claim *claim = rq->runner_presence->claim;
-
-    history_charge(rq, claim, rq->run_began_ns - rq->unheralded_ns, rq->run_began_ns);
-    account_note_wait(claim->account, rq->unheralded_ns);
-    claim->has_waited = true;
-    rq->unheralded_ns = 0;
+    history_charge(rq, (struct held_wait){workload, rq->run_began_ns - rq->unannounced_ns,
+                                          rq->run_began_ns, WAIT_OF_TASK});
+    account_note_wait(workload->account, rq->unannounced_ns);
+    workload->has_waited = true;
+    rq->unannounced_ns = 0;
 }
 
 ALWAYS_INLINE void finish_run(struct runqueue *rq, const struct run *run)
 {
-    if (UNLIKELY(rq->unheralded_ns))
-        charge_unheralded_wait(rq);
-    charge_waiters(rq, run);
-    history_add(rq, run->culprit, rq->now_ns);
-    rq->run_began_ns = rq->now_ns;
+    if (UNLIKELY(rq->unannounced_ns))
+        charge_unannounced_wait(rq);
+    history_add(rq, run);
     rq->runner_waited_ns = 0;
 }
 
-/* A task that no counter follows: one in the root group or a shared one, or a real-time task. */
-OUT_OF_LINE struct account *name_uncounted(struct runqueue *rq, const struct presence *presence,
-                                           uint32_t tgid, struct run *run)
+/* A shared group's row holds its members' running, so the group does not wait behind them. */
+static void run_in_shared_group(struct runqueue *rq, struct workload_rq *shared,
+                                struct account *member)
 {
-    const struct claim *host = presence ? presence->claim : NULL;
+    shared->account->row.run_ns += rq->now_ns - rq->run_began_ns;
+    account_note_member(shared->account, member);
+    if (shared->state == WAITING)
+        workload_rq_hold_wait(rq, shared, max_u64(rq->now_ns, shared->since_ns));
+    for (size_t i = 0; i < rq->wait_count; i++)
+        if (rq->waits[i].workload == shared)
+            rq->waits[i].to_ns = min_u64(rq->waits[i].to_ns, rq->run_began_ns);
+}
+
+/* A task that no counter follows: one in the root group or a shared one, or a real-time task. */
+OUT_OF_LINE struct account *end_uncounted_run(struct runqueue *rq, const struct group_rq *group,
+                                              uint32_t tgid, uint64_t length_ns)
+{
+    struct workload_rq *workload = group ? group->workload : NULL;
     struct account *account;
 
-    if (host && !presence->group->is_shared) {
-        account = host->account;
+    if (workload && !group->cpu_group->is_shared) {
+        account = workload->account;
         account->row.blind_spots |= BLIND_REALTIME;
     } else {
-        account = directory_process(rq->directory, tgid);
-        account->uncounted_ns += run->length_ns + rq->runner_waited_ns;
-        if (account->is_victim)
-            claim_find(rq, account)->run_ns += run->length_ns;
-        run->host = host;
+        account = task_map_process(rq->tasks, tgid);
+        live_of(account)->uncounted_ns += length_ns + rq->runner_waited_ns;
+        if (live_of(account)->can_be_victim)
+            workload_rq_find(rq, account)->run_ns += length_ns;
+        if (workload)
+            run_in_shared_group(rq, workload, account);
     }
-    if (run->host) {
-        host->account->row.run_ns += run->length_ns;
-        account_note_guest(host->account, account);
-    }
-    if (rq->runner_waited_ns && account->is_victim) {
-        account->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
+    if (rq->runner_waited_ns && live_of(account)->can_be_victim) {
+        live_of(account)->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
         account_note_wait(account, rq->runner_waited_ns);
-        history_charge_task(rq, account, host, rq->run_began_ns - rq->runner_waited_ns,
-                            rq->runner.flags & TASK_REALTIME);
+        history_charge_task(rq, account, workload, rq->run_began_ns - rq->runner_waited_ns,
+                            rq->runner.flags & TASK_REALTIME ? WAIT_OF_REALTIME_TASK
+                                                             : WAIT_OF_TASK);
     }
     return account;
 }
 
-ALWAYS_INLINE void end_run(struct runqueue *rq, const struct presence *presence, uint8_t flags,
-                           uint32_t tgid, uint64_t weight)
+ALWAYS_INLINE void end_run(struct runqueue *rq, const struct group_rq *group, uint8_t flags,
+                           uint32_t tgid, enum run_weight weight)
 {
     struct run run = {.length_ns = rq->now_ns - rq->run_began_ns, .weight = weight};
     struct account *account = NULL;
 
     if (UNLIKELY(flags & TASK_FORCED_IDLE)) {
-        run.culprit = culprit_of(rq->ledger->forced_idle, false);
+        run.culprit = culprit_of(rq->matrix->forced_idle, false);
     } else if (flags & TASK_IDLE) {
         rq->idle_ns += run.length_ns;
     } else {
-        if (UNLIKELY(!presence || flags & TASK_REALTIME || presence->group->is_shared)) {
-            account = name_uncounted(rq, presence, tgid, &run);
+        if (UNLIKELY(!group || flags & TASK_REALTIME || group->cpu_group->is_shared)) {
+            account = end_uncounted_run(rq, group, tgid, run.length_ns);
         } else {
-            account = presence->claim->account;
-            presence->claim->run_ns += run.length_ns;
+            account = group->workload->account;
+            group->workload->run_ns += run.length_ns;
         }
         run.culprit = culprit_of(account, flags & TASK_REALTIME);
         account->run_ns += run.length_ns;
         rq->busy_ns += run.length_ns;
-        if (UNLIKELY(account->recent_tgid != tgid) && rq->waiter_count)
-            account_set_recent(account, tgid);
-        account->recent_ns += rq->waiter_count ? run.length_ns : 0;
+        /* A process is the busiest by what it ran while anyone waited. */
+        if (rq->waiting_count || rq->waited_ns > rq->run_began_ns) {
+            if (UNLIKELY(live_of(account)->recent_tgid != tgid))
+                account_set_recent(account, tgid);
+            live_of(account)->recent_ns += run.length_ns;
+        }
     }
     if (UNLIKELY(rq->interruptions.due_ns | rq->interruptions.stolen_due_ns))
-        lay_interruptions(rq, &run, account);
+        assign_interruptions(rq, &run, account);
     finish_run(rq, &run);
 }
 
 void runqueue_split_run(struct runqueue *rq, uint32_t tgid)
 {
-    end_run(rq, rq->runner_presence, rq->runner.flags, tgid, WEIGHT_ONE);
+    end_run(rq, rq->runner_group, rq->runner.flags, tgid, RUN_EXACT);
 }
 
-static inline void start_run(struct runqueue *rq, struct sighting runner, struct presence *presence)
+static inline void start_run(struct runqueue *rq, struct cfs_rq_sample runner,
+                             struct group_rq *group)
 {
     rq->runner = runner;
-    rq->runner_presence = presence;
-    rq->counts_runner = runner.flags & TASK_REALTIME ? NULL : presence;
+    rq->runner_group = group;
+    rq->counts_runner = runner.flags & TASK_REALTIME ? NULL : group;
 }
 
-/* The running task has left its group, or its class, and nothing has read that group since. */
-OUT_OF_LINE void take_runner_out(struct runqueue *rq, struct presence *old)
+/* The running task has left its group or its class, and that group has not been sampled since. */
+OUT_OF_LINE void take_runner_out(struct runqueue *rq, struct group_rq *old)
 {
     old->tasks -= old->tasks > 0;
-    presence_settle(rq, old, rq->now_ns);
+    group_rq_settle(rq, old, rq->now_ns);
 }
 
-void runqueue_set_runner(struct runqueue *rq, struct sighting runner)
+void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner)
 {
-    struct presence *presence = presence_of(rq, runner), *old = rq->counts_runner;
+    struct group_rq *group = group_rq_of(rq, runner), *old = rq->counts_runner;
 
-    rq->unheralded_ns = 0;
-    start_run(rq, runner, presence);
+    rq->unannounced_ns = 0;
+    start_run(rq, runner, group);
     if (old && old != rq->counts_runner)
         take_runner_out(rq, old);
-    if (presence)
-        observe(rq, presence, runner, THROUGH_TASK);
+    if (group)
+        observe(rq, group, runner, THROUGH_TASK);
 }
 
-/* A CPU does not idle on a waiting task. One that goes offline may shed its tasks with no hook. */
+/* A CPU that went idle has no waiters. Up to 5.10, going offline moves its tasks with no hook. */
 static void dismiss_waiters(struct runqueue *rq)
 {
-    for (size_t i = 0; i < rq->presence_count; i++) {
-        struct presence *presence = rq->presences[i];
-        if (presence->want == WANT_TURN && presence->claim->wanting_ns <= rq->now_ns)
-            presence_clear(rq, presence, rq->now_ns);
+    for (size_t i = 0; i < rq->group_count; i++) {
+        struct group_rq *group = rq->groups[i];
+        if (group->state == WAITING && group->workload->delayed_ns <= rq->now_ns)
+            group_rq_clear(rq, group, rq->now_ns);
     }
 }
 
-void runqueue_take_missed(struct runqueue *rq, struct sighting runner, uint64_t arrived_ns)
+void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint64_t arrived_ns)
 {
     uint64_t now_ns = rq->now_ns;
-    struct run run = {.culprit = culprit_of(rq->ledger->unknown, false), .weight = WEIGHT_ONE};
-    struct presence *presence = presence_of(rq, runner), *old = rq->counts_runner;
+    struct run run = {.culprit = culprit_of(rq->matrix->unknown, false)};
+    struct group_rq *group = group_rq_of(rq, runner), *old = rq->counts_runner;
 
     rq->now_ns = min_u64(max_u64(arrived_ns, rq->run_began_ns), now_ns);
     run.length_ns = rq->now_ns - rq->run_began_ns;
-    rq->ledger->losses[LOSS_HOOK_RUNS] += run.length_ns > 0;
-    rq->ledger->unknown->run_ns += run.length_ns;
+    matrix_count_loss(rq->matrix, LOSS_HOOK_RUNS, run.length_ns > 0);
+    rq->matrix->unknown->run_ns += run.length_ns;
     rq->busy_ns += run.length_ns;
     finish_run(rq, &run);
 
-    /* The kernel's note of this wait is gone, but a lone task's is its group's. */
-    if (presence && presence->want == WANT_TURN && presence->tasks == 1 &&
-        !presence->group->is_shared && !(runner.flags & TASK_REALTIME))
-        account_note_wait(presence->claim->account, history_wait_ns(rq, presence->claim));
-    /* Its counters are of now, not of then, and the entry that follows has them. */
-    start_run(rq, runner, presence);
-    if (old && old != presence)
+    /* last_queued has been cleared, but a lone task has waited as long as its group. */
+    if (group && group->state == WAITING && group->tasks == 1 && !group->cpu_group->is_shared &&
+        !(runner.flags & TASK_REALTIME))
+        account_note_wait(group->workload->account, history_wait_ns(rq, group->workload));
+    /* The sample's counters were read later than arrived_ns. The next entry brings them. */
+    start_run(rq, runner, group);
+    if (old && old != group)
         take_runner_out(rq, old);
-    if (presence)
-        presence_settle(rq, presence, rq->now_ns);
+    if (group)
+        group_rq_settle(rq, group, rq->now_ns);
     if (runner.flags & TASK_IDLE)
         dismiss_waiters(rq);
     rq->now_ns = now_ns;
 }
 
 /*
- * The hook of its wakeup was skipped, or it waited in another group and the move's tracepoint is
- * still to fire, so the charge is held until the run ends. A long wait may have been anything.
+ * A task has waited in a group that was not WAITING. Either the kernel skipped its wakeup's hook,
+ * or it waited in another group and cgroup_attach_task has yet to fire. So the wait is held until
+ * the run ends, and cancelled if a move shows up. A long one is not believed.
  */
-OUT_OF_LINE uint64_t hold_unheralded_wait(struct runqueue *rq, const struct claim *claim,
-                                          uint64_t wait_ns)
+OUT_OF_LINE uint64_t hold_unannounced_wait(struct runqueue *rq, const struct workload_rq *workload,
+                                           uint64_t wait_ns)
 {
-    if (wait_ns <= UNEXPLAINED_WAIT_NS && !(claim->account->row.blind_spots & BLIND_CAPACITY))
-        rq->unheralded_ns = min_u64(wait_ns, rq->now_ns - min_u64(claim->since_ns, rq->now_ns));
-    return rq->unheralded_ns;
+    if (wait_ns <= UNEXPLAINED_WAIT_NS && !(workload->account->row.blind_spots & BLIND_CAPACITY))
+        rq->unannounced_ns = min_u64(wait_ns, rq->now_ns - min_u64(workload->since_ns, rq->now_ns));
+    return rq->unannounced_ns;
 }
 
-ALWAYS_INLINE void note_wait(struct runqueue *rq, const struct presence *presence,
-                             const struct entry *entry)
+ALWAYS_INLINE void note_wait(struct runqueue *rq, const struct group_rq *group,
+                             const struct log_entry *entry)
 {
     uint64_t wait_ns = (uint64_t)(entry->wait - 1) << WAIT_UNIT_SHIFT;
     uint8_t flags = entry->seen[1].flags;
 
     wait_ns = min_u64(wait_ns, rq->now_ns - rq->watched_ns);
-    if (UNLIKELY(!presence || flags & TASK_REALTIME || presence->group->is_shared)) {
+    if (UNLIKELY(!group || flags & TASK_REALTIME || group->cpu_group->is_shared)) {
         rq->runner_waited_ns = wait_ns;
         return;
     }
-    /* The kernel's note survives a move between cgroups. */
-    struct claim *claim = presence->claim;
-    bool was_wanting = claim->want || claim->since_ns == rq->now_ns;
-    uint64_t seen_ns = was_wanting ? rq->now_ns - claim->wanting_ns : 0;
+    /* last_queued survives a move between cgroups, so it may reach back into another group. */
+    struct workload_rq *workload = group->workload;
+    bool was_delayed = workload->state || workload->since_ns == rq->now_ns;
+    uint64_t seen_ns = was_delayed ? rq->now_ns - workload->delayed_ns : 0;
 
-    if (UNLIKELY(!was_wanting) && wait_ns && entry->seen[1].tasks &&
-        !((flags | presence->flags) & UNUSUAL_SIGHTING))
-        seen_ns = hold_unheralded_wait(rq, claim, wait_ns);
-    /* Another scheduler class has it, as under sched_ext, or its arrival was missed. */
+    if (UNLIKELY(!was_delayed) && wait_ns && entry->seen[1].tasks &&
+        !((flags | group->flags) & UNUSUAL_FLAGS))
+        seen_ns = hold_unannounced_wait(rq, workload, wait_ns);
+    /* The task is in no cfs_rq, as under sched_ext, or its arrival was missed. */
     if (UNLIKELY(!entry->seen[1].tasks || wait_ns > seen_ns + UNEXPLAINED_WAIT_NS))
-        claim->account->row.blind_spots |= BLIND_UNCOUNTED;
-    if (!rq->unheralded_ns)
-        account_note_wait(claim->account, min_u64(wait_ns, seen_ns));
-    claim->account->is_pinned |= (flags & TASK_PINNED) != 0;
+        workload->account->row.blind_spots |= BLIND_UNCOUNTED;
+    if (!rq->unannounced_ns)
+        account_note_wait(workload->account, min_u64(wait_ns, seen_ns));
+    if (UNLIKELY(flags & TASK_PINNED))
+        live_of(workload->account)->is_pinned = true;
 }
 
-static inline void take_switch(struct runqueue *rq, const struct entry *entry)
+static inline void take_switch(struct runqueue *rq, const struct log_entry *entry)
 {
-    struct sighting ran = entry->seen[0], runs = entry->seen[1];
-    struct presence *prev = presence_of(rq, ran), *next = presence_of(rq, runs);
-    struct presence *counted = rq->counts_runner;
-    uint64_t weight = entry->tag & TAG_NOT_SAMPLED ? 0 : rq->sample_weight;
+    struct cfs_rq_sample ran = entry->seen[0], runs = entry->seen[1];
+    struct group_rq *prev = group_rq_of(rq, ran), *next = group_rq_of(rq, runs);
+    struct group_rq *counted = rq->counts_runner;
+    enum run_weight weight = RUN_EXACT;
 
-    end_run(rq, prev, ran.flags, entry->tag >> TAG_SUBJECT_SHIFT,
-            rq->now_ns - rq->run_began_ns < NEVER_SAMPLED_NS ? weight : WEIGHT_ONE);
+    if (UNLIKELY(rq->drop_below) && rq->now_ns - rq->run_began_ns < NEVER_DROPPED_NS)
+        weight = entry->tag & TAG_DROPPED ? RUN_DROPPED : RUN_KEPT;
+    end_run(rq, prev, ran.flags, entry->tag >> TAG_SUBJECT_SHIFT, weight);
     start_run(rq, runs, next);
     rq->switched_ns = entry->time_ns;
     rq->switches++;
@@ -310,8 +272,8 @@ static inline void take_switch(struct runqueue *rq, const struct entry *entry)
     if (UNLIKELY(counted && counted != prev))
         take_runner_out(rq, counted);
     /* A parent's own tasks are what its descendants leave over, so they are read first. */
-    if (UNLIKELY(prev && prev->group->has_children) && next &&
-        next->group->depth > prev->group->depth)
+    if (UNLIKELY(prev && prev->cpu_group->has_children) && next &&
+        next->cpu_group->depth > prev->cpu_group->depth)
         observe(rq, next, runs, THROUGH_TASK);
     if (prev && prev != next)
         observe(rq, prev, ran, THROUGH_TASK);
@@ -319,59 +281,57 @@ static inline void take_switch(struct runqueue *rq, const struct entry *entry)
         observe(rq, next, runs, THROUGH_TASK);
 }
 
-/* The claim was charged for runs that ended after its waiter had left. */
-static void take_back_charges(struct runqueue *rq, const struct entry *entry,
-                              const struct presence *presence, uint64_t sighted_ns)
+/* The group's waiter left with no hook, at some time since the group was sampled. */
+static void shorten_wait(struct runqueue *rq, const struct log_entry *entry,
+                         const struct group_rq *group, uint64_t sampled_ns)
 {
-    bool has_moved = entry->cause == REREAD_SWEEP && entry->moved_ns > sighted_ns;
-    /* The entry that says so may be the next. */
-    bool may_be_a_childs_sleep = entry->reread.tasks && presence->group->has_children;
+    bool has_moved = entry->cause == REREAD_SWEEP && entry->moved_ns > sampled_ns;
+    /* A descendant's task may just have slept, and the next entry say so. */
+    bool may_be_a_childs_sleep = entry->reread.tasks && group->cpu_group->has_children;
 
     if (entry->cause == REREAD_BACKSTOP)
-        sighted_ns = max_u64(sighted_ns, entry->confirmed_ns);
-    if (has_moved && may_be_a_childs_sleep)
-        history_doubt(rq, presence->claim, entry->moved_ns);
-    else if (has_moved)
-        history_withdraw(rq, presence->claim, entry->moved_ns);
+        sampled_ns = max_u64(sampled_ns, entry->confirmed_ns);
+    if (has_moved)
+        history_shorten_wait(rq, group->workload, entry->moved_ns, !may_be_a_childs_sleep);
     else if (!may_be_a_childs_sleep)
-        history_doubt(rq, presence->claim, sighted_ns);
+        history_shorten_wait(rq, group->workload, sampled_ns, false);
 }
 
 /*
- * Whether this same hook gives the CPU to a task that has waited since then, in a group that was
- * not waiting. It has been moved there, and the move's tracepoint is still to fire.
+ * Whether this same hook gives the CPU to a task that has waited since `since_ns`, in a group that
+ * was not waiting. Then the task was moved there, and cgroup_attach_task has yet to fire.
  */
-static bool runs_in_a_new_group(struct runqueue *rq, const struct entry *entry,
-                                const struct entry *end, uint64_t since_ns)
+static bool runs_in_a_new_group(struct runqueue *rq, const struct log_entry *entry,
+                                const struct log_entry *end, uint64_t since_ns)
 {
     while (entry < end && (entry->tag & TAG_KIND_MASK) != ENTRY_SWITCH)
         entry++;
     if (entry == end || entry->time_ns != rq->now_ns || !entry->seen[1].group)
         return false;
-    return !presence_of(rq, entry->seen[1])->claim->want &&
+    return !group_rq_of(rq, entry->seen[1])->workload->state &&
            (uint64_t)entry->wait << WAIT_UNIT_SHIFT >= rq->now_ns - since_ns;
 }
 
 /* A cgroup move empties a group with no hook, and the rereading may come some hooks later. */
-static void take_rereading(struct runqueue *rq, const struct entry *entry, const struct entry *end)
+static void take_rereading(struct runqueue *rq, const struct log_entry *entry,
+                           const struct log_entry *end)
 {
-    struct sighting seen = entry->reread;
-    struct presence *presence = presence_of(rq, seen);
-    bool was_wanting = presence->claim->want != WANT_NOTHING;
-    uint64_t sighted_ns = presence->sighted_ns;
+    struct cfs_rq_sample seen = entry->reread;
+    struct group_rq *group = group_rq_of(rq, seen);
+    bool was_delayed = group->workload->state != NOT_WAITING;
+    uint64_t sampled_ns = group->sampled_ns;
 
-    if (!seen.tasks && !seen.flags && presence->want == WANT_TURN &&
-        entry->cause != REREAD_BACKSTOP && presence->arrivals != rq->arrivals &&
-        rq->arrived_ns >= sighted_ns)
-        presence_clear(rq, presence, rq->arrived_ns);
-    observe(rq, presence, seen, THROUGH_LIST);
-    if (was_wanting && presence->claim->want == WANT_NOTHING && entry->cause != REREAD_AT_HAND &&
-        !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, end, sighted_ns)))
-        take_back_charges(rq, entry, presence, sighted_ns);
+    if (!seen.tasks && !seen.flags && group->state == WAITING && entry->cause != REREAD_BACKSTOP &&
+        group->arrivals != rq->arrivals && rq->arrived_ns >= sampled_ns)
+        group_rq_clear(rq, group, max_u64(rq->arrived_ns, rq->run_began_ns));
+    observe(rq, group, seen, THROUGH_LIST);
+    if (was_delayed && group->workload->state == NOT_WAITING && entry->cause != REREAD_AT_HAND &&
+        !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, end, sampled_ns)))
+        shorten_wait(rq, entry, group, sampled_ns);
 }
 
-OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry,
-                                 const struct entry *end)
+OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *entry,
+                                 const struct log_entry *end)
 {
     switch (entry->tag & TAG_KIND_MASK) {
     case ENTRY_REREAD:
@@ -379,9 +339,9 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry,
             take_rereading(rq, entry, end);
         break;
     case ENTRY_REGROUP:
-        /* It was moved before it got the CPU, so its wait was the old group's. */
+        /* The task was moved before it got the CPU, so its wait was the old group's. */
         if (entry->seen[0].group == rq->runner.group)
-            rq->unheralded_ns = 0;
+            rq->unannounced_ns = 0;
         runqueue_split_run(rq, entry->tag >> TAG_SUBJECT_SHIFT);
         runqueue_note_arrival(rq, rq->now_ns);
         runqueue_set_runner(rq, entry->seen[0]);
@@ -397,27 +357,27 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct entry *entry,
         runqueue_take_pauses(rq, entry->paused_ns);
         break;
     default:
-        rq->ledger->losses[LOSS_MALFORMED]++;
+        matrix_count_loss(rq->matrix, LOSS_MALFORMED, 1);
     }
 }
 
-void runqueue_take_entries(struct runqueue *rq, const struct entry *entries, size_t count)
+void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count)
 {
-    for (const struct entry *entry = entries; entry < entries + count; entry++) {
+    for (const struct log_entry *entry = entries; entry < entries + count; entry++) {
         uint32_t kind = entry->tag & TAG_KIND_MASK;
 
-        /* This one comes ahead of entries that may be dated earlier. */
+        /* It precedes entries that may be dated earlier, so it must not move the clock. */
         if (UNLIKELY(kind == ENTRY_THROTTLE)) {
-            stall_keep_evidence(rq, (struct stall_evidence){
-                                        .reading = entry->throttle,
-                                        .read_ns = entry->time_ns,
-                                        .limiter = entry->limiter,
-                                        .slot = (uint16_t)(entry->tag >> TAG_SUBJECT_SHIFT),
-                                    });
+            throttle_keep_evidence(rq, (struct throttle_evidence){
+                                           .reading = entry->throttle,
+                                           .read_ns = entry->time_ns,
+                                           .limiter = entry->limiter,
+                                           .slot = (uint16_t)(entry->tag >> TAG_SUBJECT_SHIFT),
+                                       });
             continue;
         }
         /* A reversed time is counted and not believed. The counters that came with it are good. */
-        rq->ledger->losses[LOSS_MALFORMED] += entry->time_ns < rq->logged_ns;
+        matrix_count_loss(rq->matrix, LOSS_MALFORMED, entry->time_ns < rq->logged_ns);
         rq->logged_ns = entry->time_ns;
         rq->now_ns = max_u64(rq->now_ns, entry->time_ns);
 
@@ -426,6 +386,6 @@ void runqueue_take_entries(struct runqueue *rq, const struct entry *entries, siz
         else if (UNLIKELY(kind != ENTRY_SEEN))
             take_rare_entry(rq, entry, entries + count);
         else if (entry->seen[0].group)
-            observe(rq, presence_of(rq, entry->seen[0]), entry->seen[0], THROUGH_TASK);
+            observe(rq, group_rq_of(rq, entry->seen[0]), entry->seen[0], THROUGH_TASK);
     }
 }

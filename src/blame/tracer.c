@@ -8,22 +8,22 @@ extern const struct embedded embedded_blame_418, embedded_blame_510;
 /* The number of no hierarchy. */
 #define ABSENT_HIERARCHY UINT32_MAX
 
-enum stage {
+enum attach_stage {
     STAGE_CGROUPS,
     STAGE_CPUS,
     STAGE_SOFTIRQS, /* only where the kernel would take a task's own for interrupts */
 };
 
 /* In the order of attaching: whatever ends something comes before whatever starts it. */
-static const struct program {
+static const struct blame_program {
     const char *name, *hook; /* no hook: as the one before */
-    enum stage stage;
+    enum attach_stage stage;
 } programs[] = {
     {"on_cgroup_rename", "cgroup_rename", STAGE_CGROUPS},
     {"on_mkdir", "cgroup_mkdir", STAGE_CGROUPS},
     {"on_rmdir", "cgroup_rmdir", STAGE_CGROUPS},
     {"on_rename", "task_rename", STAGE_CPUS},
-    {"on_survey", "itimer_state", STAGE_CPUS},
+    {"on_scan", "itimer_state", STAGE_CPUS},
     {"on_moved_threads", NULL, STAGE_CPUS},
     {"on_timer", "hrtimer_expire_entry", STAGE_CPUS},
     {"on_device", "irq_handler_entry", STAGE_CPUS},
@@ -68,15 +68,15 @@ static int shape_object(void *context, struct object *object, const struct kerne
     const struct blame_tracer *tracer = context;
     const struct log_shape *log = &tracer->log;
     const struct constant_value constants[] = {
-        {"roomy_cpus", log->roomy_cpus},
-        {"roomy_batches", log->roomy_batches},
-        {"max_listed", tracer->max_groups ? min_u64(tracer->max_groups, MAX_LISTED) : MAX_LISTED},
+        {"online_cpus", log->online_cpus},
+        {"online_batches", log->online_batches},
+        {"max_groups", tracer->max_groups ? min_u64(tracer->max_groups, MAX_GROUPS) : MAX_GROUPS},
         {"cpu_hierarchy", tracer->shape.cpu_hierarchy},
         {"unit_hierarchy", tracer->shape.unit_hierarchy},
         {"cgroup_hooks_have_path", tracepoint_arity("cgroup_attach_task") > 3},
         {"has_exchange", kernel->has_exchange},
     };
-    struct log_place past_end = log_place_of(log->cpu_count, log->roomy_cpus, log->roomy_batches);
+    struct log_place past_end = log_place_of(log->cpu_count, log->online_cpus, log->online_batches);
 
     if (object_set_constants(object, constants, COUNT_OF(constants), error) ||
         object_resize_map(object, "cpus", log->cpu_count, error) ||
@@ -108,9 +108,9 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct trace_options *o
     return tracer->object ? 0 : -1;
 }
 
-static int attach(struct blame_tracer *tracer, enum stage stage, struct error *error)
+static int attach(struct blame_tracer *tracer, enum attach_stage stage, struct error *error)
 {
-    for (const struct program *program = programs; program < programs + COUNT_OF(programs);
+    for (const struct blame_program *program = programs; program < programs + COUNT_OF(programs);
          program++) {
         if (program->stage != stage)
             continue;

@@ -30,7 +30,7 @@ const char *loss_name(enum loss loss)
 {
     static const char *const names[LOSS_COUNT] = {
         [LOSS_RECORDS] = "lost_records",        [LOSS_NS] = "lost_ns",
-        [LOSS_MALFORMED] = "malformed_records", [LOSS_NOTES] = "late_arrivals",
+        [LOSS_MALFORMED] = "malformed_records", [LOSS_ARRIVALS] = "late_arrivals",
         [LOSS_IDENTITIES] = "unnamed_runners",  [LOSS_HOOK_RUNS] = "skipped_hook_runs",
         [LOSS_UNPLACED_NS] = "unplaced_ns",
     };

@@ -7,7 +7,6 @@
 #include <stdbool.h>
 
 #define NO_PARTY UINT32_MAX
-#define COMM_SIZE 16
 
 /* Anyone who ran or waited, or a cgroup whose limit stopped someone. */
 struct party {
@@ -68,7 +67,7 @@ enum loss {
     LOSS_RECORDS,     /* batches overwritten before they were read, and dropped cgroup records */
     LOSS_NS,          /* the CPU time that those batches covered */
     LOSS_MALFORMED,   /* records that failed a check, such as time running backwards */
-    LOSS_NOTES,       /* arrivals of a task that its CPU was told of late */
+    LOSS_ARRIVALS,    /* arrivals of a task that its CPU was told of late */
     LOSS_IDENTITIES,  /* runners that could not be named */
     LOSS_HOOK_RUNS,   /* hook runs that the kernel skipped */
     LOSS_UNPLACED_NS, /* waiting, or possible waiting, that was charged to `unknown` */

@@ -1,7 +1,7 @@
 /* Adding intervals up: over time, over hosts, and from containers to what they belong to. Pure. */
 #pragma once
 
-#include "model/interval.h"
+#include "model/builder.h"
 
 enum grouping {
     BY_CONTAINER, /* as measured */
@@ -10,22 +10,24 @@ enum grouping {
     BY_WORKLOAD,
 };
 
-/* The party, of kind unknown, that stands for those folded away. Its row is BLIND_CAPACITY. */
-#define KEY_OTHERS UINT64_C(0x6f7468657273)
-
-struct rollup;
+struct rollup {
+    struct builder builder;
+    size_t max_parties, max_pairs;
+};
 
 /*
  * Memory stays bounded under churn: past `max_parties` (0 means 8,192) those with the least time
- * fold into "others". Past 64 times as many pairs of victim and culprit, the smallest pairs fold
- * into "many small neighbours", or into "others" if they are no neighbours.
+ * fold into "others", whose row is BLIND_CAPACITY. Past `max_pairs`, at first 64 times as many of
+ * victim and culprit, the smallest pairs fold into "many small neighbours", or into "others" if
+ * they are no neighbours.
  */
 struct rollup *rollup_new(size_t max_parties);
-void rollup_limit_pairs(struct rollup *rollup, size_t max_pairs);
 void rollup_free(struct rollup *rollup);
 
 /* Parties with one key are one party, and the identity added last wins. Durations add up. */
 void rollup_add(struct rollup *rollup, const struct interval *interval);
+/* Folds if a limit is passed. For a caller that adds to the builder itself. */
+void rollup_trim(struct rollup *rollup);
 
 /* Returns the sum so far, which the caller frees, and starts again from nothing. */
 struct interval *rollup_take(struct rollup *rollup);

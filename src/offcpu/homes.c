@@ -2,7 +2,7 @@
 
 #include "base/index.h"
 #include "base/units.h"
-#include "workloads/classify.h"
+#include "workloads/resolver.h"
 
 #include <string.h>
 
@@ -12,13 +12,12 @@ static const struct identity *home_of(const struct cgroup_layout *layout, uint32
 {
     struct task_cgroups cgroups;
     struct error error;
+    const struct identity *identity = resolve_thread(layout, (int)pid, &cgroups, &error);
 
-    if (cgroups_of_task(layout, (int)pid, &cgroups, &error) < 0 ||
-        cgroup_is_shared(cgroups.workload))
-        return NULL;
-    return identity_from_path(hash_string(0, cgroups.workload),
-                              cgroup_is_shared(cgroups.cpu) ? KIND_HOST : KIND_WORKLOAD,
-                              cgroups.workload);
+    if (identity && identity->labels[LABEL_CGROUP])
+        return identity;
+    identity_release(identity);
+    return NULL;
 }
 
 static bool release(void *context, struct index_cell *cell)
@@ -48,7 +47,7 @@ void profile_find_homes(struct profile *profile, const struct cgroup_layout *lay
 
         index_put(&by_pid, entry->thread.pid)->pointer = (void *)bare;
         if (bare)
-            identity_release(names_describe(names, bare));
+            names_request(names, bare);
     }
     names_settle(names, NAME_TIMEOUT_NS);
     for (size_t i = 0; i < profile->entry_count; i++) {

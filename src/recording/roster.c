@@ -102,21 +102,6 @@ void roster_names_written(struct roster *roster, unsigned copies)
             roster->members[number].copies = copies;
 }
 
-static struct period period_of(const struct interval *interval)
-{
-    struct period period = {.end_wall_ns = interval->end_wall_ns,
-                            .duration_ns = interval->duration_ns,
-                            .sample = interval->sample,
-                            .knowledge = interval->knowledge,
-                            .cpu_count = interval->cpu_count,
-                            .busy_ns = interval->busy_ns,
-                            .interrupted_ns = interval->interrupted_ns,
-                            .stolen_ns = interval->stolen_ns};
-
-    memcpy(period.losses, interval->losses, sizeof(period.losses));
-    return period;
-}
-
 /* `entries` is still in the order of the parties. `culprits` has room for one more than the row's.
  */
 static void copy_row(struct entry *entries, const struct row *row, struct culprit *culprits)
@@ -171,10 +156,13 @@ static void order_entries(struct sheet *sheet, size_t number_count)
 
 struct sheet roster_sheet(struct roster *roster, const struct interval *interval, bool with_waits)
 {
-    struct sheet sheet = {.period = period_of(interval)};
+    struct sheet sheet = {.period = *interval};
     int64_t now_ms = middle_ms(interval->end_wall_ns, interval->duration_ns);
     size_t culprit_count = 0;
 
+    sheet.period.parties = NULL;
+    sheet.period.rows = NULL;
+    sheet.period.party_count = sheet.period.row_count = 0;
     sheet.entries = allocate(interval->party_count, sizeof(*sheet.entries));
     for (size_t i = 0; i < interval->party_count; i++) {
         const struct party *party = &interval->parties[i];

@@ -53,6 +53,26 @@ static bool is_troubled(const struct entry *entry, uint64_t duration_ns)
            max_u64(entry->longest_wait_ns, entry->longest_throttle_ns) >= LONG_WAIT_NS;
 }
 
+static void add_calm_second(struct builder *calm, struct roster *roster,
+                            const struct interval *interval, const bool *troubled)
+{
+    struct account **accounts = allocate(interval->party_count, sizeof(*accounts));
+    bool *is_calm = allocate(interval->party_count, sizeof(*is_calm));
+
+    for (size_t i = 0; i < interval->party_count; i++) {
+        const struct party *party = &interval->parties[i];
+
+        accounts[i] = builder_party(calm, party->identity);
+        is_calm[i] = !troubled[roster_number(roster, party->identity, 0)];
+        accounts[i]->run_ns += is_calm[i] ? party->run_ns : 0;
+    }
+    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
+        if (is_calm[row->party])
+            account_add_row(accounts[row->party], row, accounts);
+    free(accounts);
+    free(is_calm);
+}
+
 const struct sheet *block_add(struct block *block, struct roster *roster,
                               const struct interval *interval)
 {
@@ -60,8 +80,9 @@ const struct sheet *block_add(struct block *block, struct roster *roster,
 
     *sheet = roster_sheet(roster, interval, interval->row_count <= MOST_ROWS_WITH_WAITS);
     bool *accused = allocate(roster->count, sizeof(*accused));
+    bool *troubled = allocate(roster->count, sizeof(*troubled));
     for (struct entry *entry = sheet->entries; entry < sheet->entries + sheet->count; entry++) {
-        entry->troubled = is_troubled(entry, interval->duration_ns);
+        troubled[entry->number] = entry->troubled = is_troubled(entry, interval->duration_ns);
 
         uint64_t chief_ns = entry->troubled ? entry_external_ns(entry) / CHIEF_PART : UINT64_MAX;
         for (size_t i = 0; i < entry->culprit_count && entry->culprits[i].ns > chief_ns; i++)
@@ -72,6 +93,8 @@ const struct sheet *block_add(struct block *block, struct roster *roster,
         roster->members[entry->number].troubled |= entry->troubled;
         roster->members[entry->number].accused |= entry->accused;
     }
+    add_calm_second(&block->calm, roster, interval, troubled);
+    free(troubled);
     free(accused);
     return sheet;
 }
@@ -89,25 +112,8 @@ struct calm {
 struct calms {
     struct calm *items; /* in order of their numbers */
     size_t count, capacity;
+    struct sheet sums; /* owns their culprits */
 };
-
-static void add_calm_second(struct calm *calm, const struct entry *entry, struct index *blame)
-{
-    struct entry *sum = &calm->sum;
-
-    sum->has_row |= entry->has_row;
-    sum->blind_spots |= entry->blind_spots;
-    sum->limiter = entry->limiter ? entry->limiter : sum->limiter;
-    for (int i = 0; i < AMOUNT_COUNT; i++)
-        sum->amounts_ns[i] += entry->amounts_ns[i];
-    sum->longest_wait_ns = max_u64(sum->longest_wait_ns, entry->longest_wait_ns);
-    sum->longest_throttle_ns = max_u64(sum->longest_throttle_ns, entry->longest_throttle_ns);
-    for (size_t i = 0; i < entry->culprit_count; i++) {
-        const struct culprit *culprit = &entry->culprits[i];
-
-        index_put(blame, (uint64_t)culprit->party << 1 | culprit->realtime)->number += culprit->ns;
-    }
-}
 
 /* One name serves the block, so it is kept only if it holds whenever the party is accused. */
 static void add_busiest(struct calm *calm, const struct entry *entry)
@@ -123,24 +129,6 @@ static void add_busiest(struct calm *calm, const struct entry *entry)
     sum->busiest_ns += entry->busiest_ns;
 }
 
-static void finish_calm(struct calm *calm, struct index *blame)
-{
-    struct entry *sum = &calm->sum;
-    struct row list = {.culprits = allocate(blame->count, sizeof(*list.culprits))};
-
-    for (const struct index_cell *cell = blame->cells; list.culprit_count < blame->count; cell++)
-        if (cell->key)
-            list.culprits[list.culprit_count++] =
-                (struct culprit){(uint32_t)(cell->key >> 1), cell->key & 1, cell->number};
-    row_rank_culprits(&list);
-    index_clear(blame);
-    sum->culprits = list.culprits;
-    sum->culprit_count = list.culprit_count;
-    /* Spread evenly, which is the worst case, it must not make a victim of any second. */
-    calm->keeps_lines =
-        entry_harm_ns(sum) > tolerable_ns(sum->amounts_ns[AMOUNT_RUN], calm->duration_ns) / 20 * 19;
-}
-
 /* The least number that any sheet has yet to give; MOST_PARTIES at the end. */
 static uint32_t next_number(const struct block *block, const size_t *next)
 {
@@ -152,15 +140,20 @@ static uint32_t next_number(const struct block *block, const size_t *next)
     return number;
 }
 
-static void gather_calms(struct calms *calms, const struct block *block)
+static void gather_calms(struct calms *calms, struct block *block, struct roster *roster)
 {
-    size_t next[MOST_INTERVALS_IN_BLOCK] = {0};
-    struct index blame = {0};
+    size_t next[MOST_INTERVALS_IN_BLOCK] = {0}, next_sum = 0;
+    struct interval *sums = builder_finish(&block->calm);
 
+    calms->sums = roster_sheet(roster, sums, false);
+    interval_free(sums);
+    builder_free(&block->calm);
     for (uint32_t number; (number = next_number(block, next)) < MOST_PARTIES;) {
         struct calm *calm = APPEND(calms->items, calms->count, calms->capacity);
 
         *calm = (struct calm){.sum.number = number};
+        if (next_sum < calms->sums.count && calms->sums.entries[next_sum].number == number)
+            calm->sum = calms->sums.entries[next_sum++];
         for (size_t i = 0; i < block->count; i++) {
             const struct sheet *sheet = &block->sheets[i];
 
@@ -169,14 +162,15 @@ static void gather_calms(struct calms *calms, const struct block *block)
             const struct entry *entry = &sheet->entries[next[i]++];
             add_busiest(calm, entry);
             if (!entry->troubled) {
-                add_calm_second(calm, entry, &blame);
                 calm->duration_ns += sheet->period.duration_ns;
                 calm->used_ns[i] = entry->amounts_ns[AMOUNT_USED] + 1;
             }
         }
-        finish_calm(calm, &blame);
+        /* Spread evenly, which is the worst case, the sum must not make a victim of any second. */
+        calm->keeps_lines =
+            entry_harm_ns(&calm->sum) >
+            tolerable_ns(calm->sum.amounts_ns[AMOUNT_RUN], calm->duration_ns) / 20 * 19;
     }
-    index_free(&blame);
 }
 
 static size_t shape_size(size_t intervals, unsigned bits)
@@ -266,8 +260,8 @@ static void put_lines(struct sheet_writer *writer, const struct sheet *sheet,
 
 struct window block_times(const struct block *block)
 {
-    const struct period *first = &block->sheets[0].period;
-    const struct period *last = &block->sheets[block->count - 1].period;
+    const struct interval *first = &block->sheets[0].period;
+    const struct interval *last = &block->sheets[block->count - 1].period;
 
     return (struct window){middle_ms(first->end_wall_ns, first->duration_ns),
                            middle_ms(last->end_wall_ns, last->duration_ns) + 1};
@@ -296,14 +290,14 @@ static bool encode_block(struct sheet_writer *writer, const struct block *block,
     return out->size <= most_bytes;
 }
 
-void block_put(struct block *block, const struct roster *roster, struct allowance *allowance,
+void block_put(struct block *block, struct roster *roster, struct allowance *allowance,
                struct encoder *file)
 {
     struct encoder payload = {0};
     struct sheet_writer writer = {.out = &payload, .kinds = roster->kinds};
     struct calms calms = {0};
 
-    gather_calms(&calms, block);
+    gather_calms(&calms, block, roster);
     for (const struct grade *grade = grades;; grade++) {
         bool last = grade == &grades[COUNT_OF(grades) - 1];
 
@@ -314,8 +308,7 @@ void block_put(struct block *block, const struct roster *roster, struct allowanc
     allowance_spend(allowance, payload.size + RECORD_HEADER_SIZE);
     put_record(file, RECORD_SECONDS, block_times(block), &payload);
     encoder_free(&payload);
-    for (size_t i = 0; i < calms.count; i++)
-        free(calms.items[i].sum.culprits);
+    sheet_free(&calms.sums);
     free(calms.items);
     while (block->count)
         sheet_free(&block->sheets[--block->count]);
@@ -385,7 +378,7 @@ bool seconds_read(const struct record *record, struct window window, struct visi
     struct decoder in = decoder_of(record->payload, record->size);
     uint64_t flags = decode_number(&in);
     struct cut cut = {.count = decode_at_most(&in, MOST_INTERVALS_IN_BLOCK)};
-    struct period period = {.end_wall_ns = ns_of(record->time_ms)};
+    struct interval period = {.end_wall_ns = ns_of(record->time_ms)};
 
     cut.shape_bits = (unsigned)decode_at_most(&in, MOST_SHAPE_BITS);
     for (size_t i = 0; i < cut.count && !in.failed; i++) {

@@ -1,6 +1,7 @@
 /* The record of a few consecutive intervals. */
 #pragma once
 
+#include "model/builder.h"
 #include "recording/allowance.h"
 #include "recording/roster.h"
 
@@ -11,6 +12,7 @@
 struct block {
     struct sheet sheets[MOST_INTERVALS_IN_BLOCK];
     size_t count;
+    struct builder calm; /* the sums of the seconds that were not troubled */
 };
 
 /* Adds an interval, and marks its victims and their chief culprits, in the roster too. */
@@ -19,7 +21,7 @@ const struct sheet *block_add(struct block *block, struct roster *roster,
 /* The middles of a block that is not empty. */
 struct window block_times(const struct block *block);
 /* Appends the record to the file, and empties the block. */
-void block_put(struct block *block, const struct roster *roster, struct allowance *allowance,
+void block_put(struct block *block, struct roster *roster, struct allowance *allowance,
                struct encoder *file);
 
 /* Visits the intervals whose middles are in the window. False if the record is malformed. */

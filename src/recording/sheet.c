@@ -75,7 +75,7 @@ static inline uint64_t decode_sparse(struct decoder *in, uint64_t *values, unsig
     return mask;
 }
 
-void period_encode(struct encoder *out, const struct period *period, int64_t start_guess_ns)
+void period_encode(struct encoder *out, const struct interval *period, int64_t start_guess_ns)
 {
     bool sampled = period->sample > 0 && period->sample < 1;
     uint64_t values[PERIOD_FIELD_COUNT] = {
@@ -93,7 +93,7 @@ void period_encode(struct encoder *out, const struct period *period, int64_t sta
     encode_sparse(out, values, PERIOD_FIELD_COUNT, 0);
 }
 
-void period_decode(struct decoder *in, struct period *period, int64_t start_guess_ns)
+void period_decode(struct decoder *in, struct interval *period, int64_t start_guess_ns)
 {
     uint64_t values[PERIOD_FIELD_COUNT] = {0};
     uint64_t duration_ns = (uint64_t)decode_signed(in) + NS_PER_S;
@@ -113,7 +113,7 @@ void period_decode(struct decoder *in, struct period *period, int64_t start_gues
     memcpy(period->losses, values + PERIOD_FIRST_LOSS, sizeof(period->losses));
 }
 
-struct window period_window(const struct period *period)
+struct window period_window(const struct interval *period)
 {
     return (struct window){ms_of(period->end_wall_ns - (int64_t)period->duration_ns),
                            ms_of(period->end_wall_ns)};

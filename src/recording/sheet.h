@@ -3,23 +3,10 @@
 
 #include "recording/schema.h"
 
-/* The host as a whole. */
-struct period {
-    int64_t end_wall_ns;
-    uint64_t duration_ns;
-    double sample;
-    unsigned knowledge;
-    uint32_t cpu_count;
-    uint64_t busy_ns;
-    uint64_t interrupted_ns;
-    uint64_t stolen_ns;
-    uint64_t losses[LOSS_COUNT];
-};
-
 /* The end is stored as a difference from `start_guess_ns` plus the duration. */
-void period_encode(struct encoder *out, const struct period *period, int64_t start_guess_ns);
-void period_decode(struct decoder *in, struct period *period, int64_t start_guess_ns);
-struct window period_window(const struct period *period);
+void period_encode(struct encoder *out, const struct interval *period, int64_t start_guess_ns);
+void period_decode(struct decoder *in, struct interval *period, int64_t start_guess_ns);
+struct window period_window(const struct interval *period);
 
 /* The figures of a party that add up over time. */
 enum amount {
@@ -68,8 +55,8 @@ static inline uint64_t tolerable_ns(uint64_t run_ns, uint64_t duration_ns)
 }
 
 struct sheet {
-    struct period period;
-    struct entry *entries; /* in order of their numbers */
+    struct interval period; /* the host's figures alone */
+    struct entry *entries;  /* in order of their numbers */
     size_t count;
     struct culprit *culprits; /* what the entries point into */
     struct histogram *waits;
@@ -120,7 +107,7 @@ bool sheet_next(struct sheet_reader *sheet, struct decoder *in);
 
 /* Whoever reads records of seconds, minutes and totals. */
 struct visitor {
-    void (*period)(struct visitor *visitor, const struct period *period);
+    void (*period)(struct visitor *visitor, const struct interval *period);
     void (*stretch)(struct visitor *visitor, struct window recorded);
     void (*entry)(struct visitor *visitor, const struct entry *entry);
     bool abridged; /* set once anything that it was given is not exact */

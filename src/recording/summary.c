@@ -27,7 +27,7 @@ static void add_sum(struct summary *summary, const struct interval *sum, struct 
 {
     if (!summary->rollup) {
         summary->rollup = rollup_new(MOST_PARTIES);
-        rollup_limit_pairs(summary->rollup, MOST_PAIRS);
+        summary->rollup->max_pairs = MOST_PAIRS;
         summary->middles.since_ms = middles.since_ms;
     }
     summary->middles.until_ms = middles.until_ms;
@@ -37,11 +37,9 @@ static void add_sum(struct summary *summary, const struct interval *sum, struct 
 void summary_add(struct summary *summary, const struct interval *interval)
 {
     int64_t middle = middle_ms(interval->end_wall_ns, interval->duration_ns);
-    struct period period = {.end_wall_ns = interval->end_wall_ns,
-                            .duration_ns = interval->duration_ns};
 
     add_sum(summary, interval, (struct window){middle, middle + 1});
-    stretches_add(&summary->recorded, period_window(&period));
+    stretches_add(&summary->recorded, period_window(interval));
 }
 
 void summary_clear(struct summary *summary)
@@ -132,7 +130,7 @@ bool summary_read(const struct record *record, struct visitor *visitor)
 {
     struct decoder in = decoder_of(record->payload, record->size);
     struct window stretch = {.until_ms = record->time_ms};
-    struct period period;
+    struct interval period = {0};
 
     visitor->abridged |= decode_number(&in) & FLAG_ABRIDGED;
     period_decode(&in, &period, ns_of(record->time_ms));

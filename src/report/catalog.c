@@ -242,7 +242,7 @@ static void extend(struct visitor *visitor, struct window recorded)
         extent->until_ms = recorded.until_ms;
 }
 
-static void ignore_period(struct visitor *visitor, const struct period *period)
+static void ignore_period(struct visitor *visitor, const struct interval *period)
 {
     (void)visitor, (void)period;
 }

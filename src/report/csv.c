@@ -64,14 +64,14 @@ void csv_print_heading(FILE *out, enum csv_table table)
     fprintf(out, PLACE_COLUMNS "%s\n", headings[table]);
 }
 
-static void begin_finding(FILE *out, const struct account *account, const struct finding *finding)
+static void begin_finding(FILE *out, const struct host_window *account, const struct finding *finding)
 {
     begin_row(out, account->host, ns_of(account->window.since_ms), ns_of(account->window.until_ms),
               account->interval->duration_ns, finding->identity);
     text_field(out, verdict_name(finding->verdict.kind));
 }
 
-static void print_workload(FILE *out, const struct account *account,
+static void print_workload(FILE *out, const struct host_window *account,
                            const struct interval *interval, const struct finding *finding)
 {
     const struct row *row = finding->row;
@@ -97,7 +97,7 @@ static void print_workload(FILE *out, const struct account *account,
     putc('\n', out);
 }
 
-static void print_pairs(FILE *out, const struct account *account, const struct interval *interval,
+static void print_pairs(FILE *out, const struct host_window *account, const struct interval *interval,
                         const struct finding *finding)
 {
     for (size_t i = 0; i < finding->row->culprit_count; i++) {
@@ -132,7 +132,7 @@ static void print_incident(FILE *out, const struct incident *incident)
     putc('\n', out);
 }
 
-void csv_print_rows(FILE *out, enum csv_table table, const struct account *account,
+void csv_print_rows(FILE *out, enum csv_table table, const struct host_window *account,
                     const struct findings *findings)
 {
     for (size_t i = 0; table == CSV_INCIDENTS && i < account->incidents.count; i++)

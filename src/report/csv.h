@@ -12,7 +12,7 @@ enum csv_table {
 
 /* These come a host at a time, under one heading. */
 void csv_print_heading(FILE *out, enum csv_table table);
-void csv_print_rows(FILE *out, enum csv_table table, const struct account *account,
+void csv_print_rows(FILE *out, enum csv_table table, const struct host_window *account,
                     const struct findings *findings);
 
 void csv_print_fleet(FILE *out, const struct survey *survey);

@@ -27,7 +27,7 @@ void identity_list_free(struct identity_list *list)
     *list = (struct identity_list){0};
 }
 
-void account_free(struct account *account)
+void host_window_free(struct host_window *account)
 {
     interval_free(account->interval);
     free(account->gaps.items);
@@ -98,7 +98,7 @@ static void read_notes(struct mishaps *mishaps, struct reader *reader, struct wi
 
 /* An incident is recorded when it opens, in each file that it lasts into, and when it ends. */
 struct incident_search {
-    struct account *account;
+    struct host_window *account;
     const struct selector *selector;
     struct index positions; /* an incident's id to its position + 1 */
     size_t ongoing_count;
@@ -106,7 +106,7 @@ struct incident_search {
 
 static void read_incidents(struct incident_search *search, struct reader *reader, bool only_known)
 {
-    struct account *account = search->account;
+    struct host_window *account = search->account;
     struct incident *incident;
 
     for (size_t at = 0; (incident = reader_next_incident(reader, &at, account->window.until_ms));) {
@@ -189,7 +189,7 @@ static bool saw_the_same(const struct origin *a, const struct origin *b)
            llabs(a->clock_offset_ms - b->clock_offset_ms) < SHORTEST_GAP_MS;
 }
 
-static void find_gaps(struct account *account, const struct stretches *recorded)
+static void find_gaps(struct host_window *account, const struct stretches *recorded)
 {
     int64_t from_ms = account->window.since_ms;
     uint64_t covered_ms = 0;
@@ -210,10 +210,10 @@ static void find_gaps(struct account *account, const struct stretches *recorded)
         account->mishaps.repeated_ms = counted_ms - covered_ms;
 }
 
-struct account history_account(struct history *history, struct window window, bool with_incidents)
+struct host_window history_window(struct history *history, struct window window, bool with_incidents)
 {
     struct host *host = history->host;
-    struct account account = {.host = host->name, .window = window};
+    struct host_window account = {.host = host->name, .window = window};
     struct incident_search search = {.account = &account, .selector = history->selector};
     struct listed_file *furthest = NULL;
     int64_t counted_until_ms = 0;

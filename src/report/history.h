@@ -31,7 +31,7 @@ struct mishaps {
     uint64_t repeated_ms; /* by which the intervals add up to more than the time that they cover */
 };
 
-struct account {
+struct host_window {
     const char *host;
     struct window window;
     struct interval *interval; /* NULL if nothing was recorded in the window */
@@ -42,7 +42,7 @@ struct account {
     struct identity_list existing;  /* those named in the files that the selector chooses */
 };
 
-void account_free(struct account *account);
+void host_window_free(struct host_window *account);
 
 struct history {
     struct host *host;
@@ -55,5 +55,5 @@ struct history {
 };
 
 /* Damage is reported on stderr as well, once for each file. */
-struct account history_account(struct history *history, struct window window, bool with_incidents);
+struct host_window history_window(struct history *history, struct window window, bool with_incidents);
 void history_close(struct history *history);

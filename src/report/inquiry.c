@@ -23,7 +23,7 @@ static void meet(struct inquiry *inquiry, const struct identity *identity)
         LIST_ADD(&inquiry->met, identity_hold(identity));
 }
 
-static bool visit_account(struct inquiry *inquiry, const struct pass *pass, struct account *account)
+static bool visit_account(struct inquiry *inquiry, const struct pass *pass, struct host_window *account)
 {
     struct query query = *inquiry->query;
     const struct interval *interval = account->interval;
@@ -62,10 +62,10 @@ size_t inquiry_run(struct inquiry *inquiry, const struct pass *pass)
                 part.until_ms = (int64_t)min_u64(
                     (part.since_ms / pass->step_ms + 1) * pass->step_ms, pass->window.until_ms);
 
-            struct account account = history_account(&history, part, pass->with_incidents);
+            struct host_window account = history_window(&history, part, pass->with_incidents);
             answered += account.interval != NULL;
             go_on = visit_account(inquiry, pass, &account);
-            account_free(&account);
+            host_window_free(&account);
         }
         history_close(&history);
     }

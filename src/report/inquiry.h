@@ -18,7 +18,7 @@ struct pass {
     int64_t step_ms; /* 0 for the window as a whole; else each part that ends on a multiple of it */
     bool with_incidents;
     /* `findings` is NULL where nothing was recorded. It may take incidents. False ends the pass. */
-    bool (*visit)(void *context, struct account *account, const struct findings *findings);
+    bool (*visit)(void *context, struct host_window *account, const struct findings *findings);
     void *context;
 };
 

@@ -28,7 +28,7 @@ static void write_mishaps(struct json *json, const struct mishaps *mishaps)
     json_end_object(json);
 }
 
-void objects_print_account(FILE *out, const struct account *account,
+void objects_print_account(FILE *out, const struct host_window *account,
                            const struct findings *findings)
 {
     struct json json = {.out = out};

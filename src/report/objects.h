@@ -5,7 +5,7 @@
 #include "report/changes.h"
 
 /* The live command's "interval", with the window, its gaps and its incidents. */
-void objects_print_account(FILE *out, const struct account *account,
+void objects_print_account(FILE *out, const struct host_window *account,
                            const struct findings *findings);
 void objects_print_gap(FILE *out, const char *host, struct window gap);
 void objects_print_fleet(FILE *out, const struct survey *survey, size_t unreadable_files);

@@ -81,7 +81,7 @@ static size_t lane_count(const struct contents *contents)
     return min_u64(contents->waiters.count, MOST_LANES);
 }
 
-static bool add_to_bar(void *context, struct account *account, const struct findings *findings)
+static bool add_to_bar(void *context, struct host_window *account, const struct findings *findings)
 {
     const struct contents *contents = context;
     struct bar *bar = &contents->bars[account->window.since_ms / contents->step_ms -

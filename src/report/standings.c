@@ -210,7 +210,7 @@ static void add_incident(const struct visit *visit, const struct incident *incid
 }
 
 void standings_add(struct standings *standings, const struct findings *findings,
-                   const struct account *account)
+                   const struct host_window *account)
 {
     const struct interval *interval = findings->interval;
     struct visit visit = {.standings = standings,

@@ -52,7 +52,7 @@ struct standings {
 
 /* The account's host name must outlive the standings. */
 void standings_add(struct standings *standings, const struct findings *findings,
-                   const struct account *account);
+                   const struct host_window *account);
 void standings_rank(struct standings *standings);
 void standings_free(struct standings *standings);
 

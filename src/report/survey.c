@@ -57,7 +57,7 @@ static void add_mishaps(struct mishaps *sum, const struct mishaps *more)
     sum->repeated_ms += more->repeated_ms;
 }
 
-static void add_gaps(struct survey *survey, const struct account *account)
+static void add_gaps(struct survey *survey, const struct host_window *account)
 {
     survey->gapped_hosts += account->gaps.count != 0;
     survey->gap_count += account->gaps.count;
@@ -70,7 +70,7 @@ static void add_gaps(struct survey *survey, const struct account *account)
         keep_longest_gaps(survey);
 }
 
-bool survey_add(void *context, struct account *account, const struct findings *findings)
+bool survey_add(void *context, struct host_window *account, const struct findings *findings)
 {
     struct survey *survey = context;
 

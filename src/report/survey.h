@@ -34,7 +34,7 @@ struct survey {
 };
 
 /* A pass's `visit`, whose context is the survey. It takes the account's incidents. */
-bool survey_add(void *survey, struct account *account, const struct findings *findings);
+bool survey_add(void *survey, struct host_window *account, const struct findings *findings);
 void survey_finish(struct survey *survey);
 void survey_free(struct survey *survey);
 

@@ -1,7 +1,4 @@
-/*
- * Adds up a host's records into one interval. A roll-up would do, but it takes whole intervals, and
- * building one for every record would cost more than everything else that a report does.
- */
+/* Adds a host's records straight into an interval builder, with no interval for each record. */
 #pragma once
 
 #include "recording/reader.h"

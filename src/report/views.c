@@ -87,7 +87,7 @@ static void print_one_host(struct showing *showing, const struct survey *survey,
     text_print_caveats(page, survey, unreadable_files);
 }
 
-static void stream_text(struct showing *showing, struct account *account,
+static void stream_text(struct showing *showing, struct host_window *account,
                         const struct findings *findings)
 {
     struct survey own = {.window = account->window, .every_incident = showing->wanted->everything};
@@ -123,7 +123,7 @@ static void show_gap(struct showing *showing)
     }
 }
 
-static void stream_csv(const struct showing *showing, const struct account *account,
+static void stream_csv(const struct showing *showing, const struct host_window *account,
                        const struct findings *findings)
 {
     enum view view = showing->wanted->view;
@@ -136,7 +136,7 @@ static void stream_csv(const struct showing *showing, const struct account *acco
     csv_print_rows(stdout, table, account, findings);
 }
 
-static bool stream_account(void *context, struct account *account, const struct findings *findings)
+static bool stream_account(void *context, struct host_window *account, const struct findings *findings)
 {
     struct showing *showing = context;
     const struct presentation *wanted = showing->wanted;
@@ -182,7 +182,7 @@ static int stream(struct showing *showing, struct error *error)
     return ferror(stdout) ? 0 : inquiry_check(showing->inquiry, error);
 }
 
-static bool gather_account(void *context, struct account *account, const struct findings *findings)
+static bool gather_account(void *context, struct host_window *account, const struct findings *findings)
 {
     struct showing *showing = context;
 

@@ -3,7 +3,7 @@
 #include "base/index.h"
 #include "base/units.h"
 #include "bpf/target_keys.h"
-#include "workloads/classify.h"
+#include "workloads/resolver.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -43,9 +43,9 @@ struct census {
 static void count_cgroup(void *context, uint32_t id, uint32_t parent_id, const char *path)
 {
     struct census *census = context;
-    char *home = format_string("%.*s", (int)workload_path_length(path), path);
-    const struct identity *bare = identity_from_path(hash_string(0, home), KIND_WORKLOAD, home);
-    const struct identity *named = names_describe(census->names, bare);
+    const struct identity *named = resolve_cgroup(KIND_WORKLOAD, path);
+
+    names_complete(census->names, &named);
     struct identity draft = {.key = named->key, .kind = named->kind};
     size_t count = census->count;
 
@@ -55,8 +55,6 @@ static void count_cgroup(void *context, uint32_t id, uint32_t parent_id, const c
     *APPEND(census->keys, count, census->key_capacity) = TARGET_KEY(census->kind, id);
     *APPEND(census->identities, census->count, census->identity_capacity) = identity_new(&draft);
     identity_release(named);
-    identity_release(bare);
-    free(home);
 }
 
 static void census_free(struct census *census)

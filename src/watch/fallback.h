@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "model/interval.h"
 #include "trace/options.h"
 
 struct fallback;

@@ -1,13 +1,10 @@
 #include "watch/subjects.h"
 
-#include "os/files.h"
-#include "workloads/classify.h"
 #include "workloads/names.h"
+#include "workloads/resolver.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Only a failure waits for the second. */
 #define SHORT_TIMEOUT_NS (100 * NS_PER_MS)
@@ -37,61 +34,22 @@ static int list_existing(struct subjects *subjects, uint64_t timeout_ns, struct 
     return status;
 }
 
-/* Outside any unit, a process goes by its name. */
-static const struct identity *process_identity(const struct subjects *subjects, int tid)
-{
-    char *file = format_string("%s/%d/status", subjects->layout.proc, tid);
-    char *status = file_read_all(AT_FDCWD, file, CGROUP_LISTING_LIMIT, NULL);
-    const char *tgid = status ? strstr(status, "\nTgid:") : NULL;
-
-    free(file);
-    file = format_string("%s/%ld/comm", subjects->layout.proc,
-                         tgid ? strtol(tgid + strlen("\nTgid:"), NULL, 10) : tid);
-    char *name = file_read_all(AT_FDCWD, file, CGROUP_LISTING_LIMIT, NULL);
-    if (name && *name)
-        name[min_u64(strlen(name), COMM_SIZE) - 1] = '\0';
-    /* Kernel threads have no memory, and "ksoftirqd/3" is one party on every CPU. */
-    if (name && status && !strstr(status, "\nVmSize:"))
-        name[strcspn(name, "/")] = '\0';
-
-    struct identity draft = {.kind = KIND_HOST, .labels[LABEL_NAME] = name ? name : "(ended)"};
-    draft.key = hash_string(KIND_HOST, draft.labels[LABEL_NAME]);
-    const struct identity *identity = identity_new(&draft);
-    free(name);
-    free(status);
-    free(file);
-    return identity;
-}
-
-static const struct identity *workload_at(const struct subjects *subjects,
-                                          const struct task_cgroups *cgroups)
-{
-    const struct identity *bare = identity_from_path(
-        hash_string(0, cgroups->workload),
-        cgroup_is_shared(cgroups->cpu) ? KIND_HOST : KIND_WORKLOAD, cgroups->workload);
-
-    identity_release(names_describe(subjects->names, bare));
-    if (!index_find(&subjects->homes, bare->key))
-        names_settle(subjects->names, SHORT_TIMEOUT_NS);
-    const struct identity *named = names_describe(subjects->names, bare);
-    identity_release(bare);
-    return named;
-}
-
 static int add_home(struct subjects *subjects, int tid, struct error *error)
 {
     struct task_cgroups cgroups;
+    const struct identity *workload = resolve_thread(&subjects->layout, tid, &cgroups, error);
 
-    if (cgroups_of_task(&subjects->layout, tid, &cgroups, error) < 0)
+    if (!workload)
         return -1;
-
-    const struct identity *home = cgroup_is_shared(cgroups.workload)
-                                      ? process_identity(subjects, tid)
-                                      : workload_at(subjects, &cgroups);
-    if (index_put(&subjects->homes, home->key)->number++)
-        identity_release(home);
-    else
-        selector_add_task_workload(&subjects->query->selector, home);
+    names_request(subjects->names, workload);
+    if (index_put(&subjects->homes, workload->key)->number++) {
+        identity_release(workload);
+        return 0;
+    }
+    if (workload->labels[LABEL_CGROUP])
+        names_settle(subjects->names, SHORT_TIMEOUT_NS);
+    names_complete(subjects->names, &workload);
+    selector_add_task_workload(&subjects->query->selector, workload);
     return 0;
 }
 

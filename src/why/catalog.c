@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "os/clock.h"
 #include "workloads/classify.h"
+#include "workloads/resolver.h"
 #include "workloads/tree.h"
 
 #include <stdlib.h>
@@ -102,10 +103,8 @@ static struct known *identify(struct catalog *catalog, char *path)
     if (cgroup_is_shared(path))
         return known;
 
-    char *home = format_string("%.*s", (int)workload_path_length(path), path);
-    known->bare = identity_from_path(hash_string(0, home), KIND_WORKLOAD, home);
-    free(home);
-    identity_release(names_describe(catalog->names, known->bare));
+    known->bare = resolve_cgroup(KIND_WORKLOAD, path);
+    names_request(catalog->names, known->bare);
     names_settle(catalog->names, TIMEOUT_NS - min_u64(catalog->spent_ns, TIMEOUT_NS));
     known->announced = names_describe(catalog->names, known->bare);
     return known;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "model/interval.h"
+#include "model/builder.h"
 #include "why/legend.h"
 #include "why/reducer.h"
 
@@ -12,9 +12,7 @@
 struct charges {
     const struct legend *legend;
 
-    struct interval *interval;
-    size_t party_capacity, row_capacity;
-    struct index parties, rows; /* by the key of a party, and by its number plus one */
+    struct builder builder;
     struct charge *items;
     size_t count, capacity;
     struct index charged_until; /* for a victim and a CPU; it outlasts one cut */

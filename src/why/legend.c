@@ -1,7 +1,6 @@
 #include "why/legend.h"
 
 #include "base/memory.h"
-#include "workloads/classify.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,7 +10,7 @@
 struct entry {
     char *path;
     const struct identity *workload;
-    size_t first_unit_length; /* of the path up to its outermost unit or container; else 0 */
+    struct cgroup_role role;
 };
 
 static uint64_t entry_key(enum why_hierarchy hierarchy, uint32_t inode)
@@ -42,11 +41,11 @@ void legend_put(struct legend *legend, const struct why_cgroup *cgroup)
     struct index_cell *cell =
         index_put(&legend->cgroups, entry_key(cgroup->hierarchy, cgroup->inode));
     struct entry *entry = allocate(1, sizeof(*entry));
-    struct lineage lineage;
 
-    lineage_from_path(&lineage, cgroup->path);
-    entry->first_unit_length = lineage.count ? lineage.layers[0].length : 0;
     entry->path = copy_string(cgroup->path);
+    entry->role = cgroup_role_of(entry->path);
+    entry->role.is_workload =
+        cgroup->workload; /* a capture keeps what was decided when it was made */
     entry->workload = cgroup->workload ? identity_hold(cgroup->workload) : NULL;
     free_entry(cell->pointer);
     cell->pointer = entry;
@@ -57,15 +56,6 @@ void legend_free(struct legend *legend)
     INDEX_FOR_EACH (cell, &legend->cgroups)
         free_entry(cell->pointer);
     index_free(&legend->cgroups);
-}
-
-/* A CPU group of no known layout is shared too, if units below it have none of their own. */
-static bool is_unit_inside(const struct entry *unit, const struct entry *group)
-{
-    size_t length = strlen(group->path);
-
-    return unit && unit->workload && unit->first_unit_length > length &&
-           strncmp(unit->path, group->path, length) == 0 && unit->path[length] == '/';
 }
 
 struct who legend_who(const struct legend *legend, const struct occupant *occupant)
@@ -80,12 +70,14 @@ struct who legend_who(const struct legend *legend, const struct occupant *occupa
 
     const struct entry *group = find_entry(legend, WHY_CPU_HIERARCHY, task->group);
     const struct entry *unit = find_entry(legend, WHY_UNIT_HIERARCHY, task->unit);
-    const struct identity *workload =
-        group && !is_unit_inside(unit, group) ? group->workload : NULL;
-    enum party_kind kind = workload ? KIND_WORKLOAD : task->is_kernel ? KIND_KERNEL : KIND_HOST;
+    const struct task_place place = {group ? group->role : (struct cgroup_role){0},
+                                     unit ? unit->role : (struct cgroup_role){0}, task->process,
+                                     task->is_kernel};
+    enum task_owner owner = resolve_owner(&place);
+    enum party_kind kind = owner_kind(owner);
+    const struct entry *own = owner == OWNER_CPU_GROUP ? group : owner == OWNER_UNIT ? unit : NULL;
+    const struct identity *workload = own ? own->workload : NULL;
 
-    if (!workload && unit)
-        workload = unit->workload;
     if (!workload)
         return (struct who){.name = task->process, .kind = kind};
     return (struct who){workload->labels[LABEL_NAME], workload->labels[LABEL_CGROUP], kind,

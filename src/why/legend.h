@@ -3,6 +3,7 @@
 
 #include "output/format.h"
 #include "why/episode.h"
+#include "workloads/resolver.h"
 
 /* All zeroes is an empty one. */
 struct legend {

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "os/files.h"
-#include "workloads/classify.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -257,8 +256,5 @@ int cgroups_of_task(const struct cgroup_layout *layout, int tid, struct task_cgr
                     "cannot tell the cgroup of %d from inside this cgroup namespace; choose the "
                     "workload by name, or run in the host's namespace",
                     tid);
-    bool by_unit = cgroup_is_shared(found->cpu) && !cgroup_is_shared(found->units);
-    const char *path = by_unit ? found->units : found->cpu;
-    text_copy_part(found->workload, PATH_MAX, path, workload_path_length(path));
     return 0;
 }

@@ -37,8 +37,6 @@ int cgroup_walk(const struct hierarchy *hierarchy, cgroup_visitor *visit, void *
 struct task_cgroups {
     char cpu[PATH_MAX];
     char units[PATH_MAX];
-    /* What LABEL_CGROUP would be for its workload: its unit's, if its CPU group is shared. */
-    char workload[PATH_MAX];
 };
 
 /* `tid` is a process or a thread, numbered as in layout->proc. */

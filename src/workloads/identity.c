@@ -32,6 +32,24 @@ const struct identity *identity_new(const struct identity *draft)
     return identity;
 }
 
+const struct identity *special_identity(uint64_t key)
+{
+    static const struct {
+        enum party_kind kind;
+        const char *name;
+    } parties[] = {
+        [KEY_UNKNOWN] = {KIND_UNKNOWN, "unknown"},
+        [KEY_INTERRUPTS] = {KIND_IRQ, "interrupts"},
+        [KEY_HYPERVISOR] = {KIND_IRQ, "hypervisor"},
+        [KEY_FORCED_IDLE] = {KIND_KERNEL, "forced idle"},
+        [KEY_OTHERS] = {KIND_UNKNOWN, "(others)"},
+        [KEY_SMALL_NEIGHBORS] = {KIND_WORKLOAD, SMALL_NEIGHBORS_NAME},
+    };
+
+    return identity_new(&(struct identity){
+        .key = key, .kind = parties[key].kind, .labels[LABEL_NAME] = parties[key].name});
+}
+
 const struct identity *identity_hold(const struct identity *identity)
 {
     atomic_fetch_add(&((struct identity *)identity)->references, 1);

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define COMM_SIZE 16 /* the kernel's TASK_COMM_LEN */
+
 /* These values, and those of `enum label`, are stored in recordings: only add at the end. */
 enum party_kind {
     KIND_WORKLOAD,
@@ -55,13 +57,16 @@ enum {
     KEY_INTERRUPTS,
     KEY_HYPERVISOR,
     KEY_FORCED_IDLE,
-    KEY_SMALL_NEIGHBORS = 9, /* those that there was no room to name */
+    KEY_OTHERS,              /* the parties that a roll-up had no room for */
+    KEY_SMALL_NEIGHBORS = 9, /* the culprits that there was no room to name */
 };
 
 #define SMALL_NEIGHBORS_NAME "(many small neighbours)"
 
 /* Copies the draft, with its strings and levels. References may be held by any thread. */
 const struct identity *identity_new(const struct identity *draft);
+/* A new identity for one of the KEY_ constants. */
+const struct identity *special_identity(uint64_t key);
 const struct identity *identity_hold(const struct identity *identity);
 void identity_release(const struct identity *identity);
 

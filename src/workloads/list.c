@@ -4,12 +4,10 @@
 #include "base/index.h"
 #include "base/memory.h"
 #include "workloads/classify.h"
+#include "workloads/resolver.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* Keeps these keys apart from those that the caller gives to names_describe(). */
-#define KEY_SEED 0x6c697374
 
 struct listing {
     struct workload_list *list;
@@ -21,13 +19,12 @@ static void add_workload(void *context, uint32_t id, uint32_t parent_id, const c
 {
     struct listing *listing = context;
     struct workload_list *list = listing->list;
-    uint64_t key = hash_string(KEY_SEED, path);
 
     (void)id, (void)parent_id;
-    if (path[workload_path_length(path)] || index_put(&listing->seen, key)->number++)
+    if (path[workload_path_length(path)] ||
+        index_put(&listing->seen, hash_string(0, path))->number++)
         return;
-    *APPEND(list->identities, list->count, list->capacity) =
-        identity_from_path(key, listing->kind, path);
+    *APPEND(list->identities, list->count, list->capacity) = resolve_cgroup(listing->kind, path);
 }
 
 int workloads_find(struct workload_list *list, const struct cgroup_layout *layout,
@@ -51,7 +48,7 @@ int workloads_find(struct workload_list *list, const struct cgroup_layout *layou
 void workloads_start_naming(const struct workload_list *list, struct names *names)
 {
     for (size_t i = 0; i < list->count; i++)
-        identity_release(names_describe(names, list->identities[i]));
+        names_request(names, list->identities[i]);
 }
 
 int workloads_list(struct workload_list *list, struct names *names, uint64_t timeout_ns,
@@ -61,12 +58,8 @@ int workloads_list(struct workload_list *list, struct names *names, uint64_t tim
         return -1;
     workloads_start_naming(list, names);
     names_settle(names, timeout_ns);
-    for (size_t i = 0; i < list->count; i++) {
-        const struct identity *bare = list->identities[i];
-
-        list->identities[i] = names_describe(names, bare);
-        identity_release(bare);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        names_complete(names, &list->identities[i]);
     return 0;
 }
 

@@ -456,6 +456,19 @@ const struct identity *names_describe(struct names *names, const struct identity
     return best;
 }
 
+void names_request(struct names *names, const struct identity *bare)
+{
+    identity_release(names_describe(names, bare));
+}
+
+void names_complete(struct names *names, const struct identity **bare)
+{
+    const struct identity *full = names_describe(names, *bare);
+
+    identity_release(*bare);
+    *bare = full;
+}
+
 void names_forget(struct names *names, uint64_t key)
 {
     pthread_mutex_lock(&names->lock);

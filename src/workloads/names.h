@@ -26,6 +26,10 @@ void names_close(struct names *names);
  * is late and refresh old settings. The same pointer comes back while nothing has changed.
  */
 const struct identity *names_describe(struct names *names, const struct identity *bare);
+/* Only starts the reading, or retries it. */
+void names_request(struct names *names, const struct identity *bare);
+/* Puts the fullest identity known so far in the place of `*bare`, which it releases. */
+void names_complete(struct names *names, const struct identity **bare);
 void names_forget(struct names *names, uint64_t key);
 
 /* Waits until every first reading has been tried, or the time is up. */

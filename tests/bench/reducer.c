@@ -85,10 +85,10 @@ static uint64_t reduce_second(struct reducer *reducer, struct simulated_cpu **cp
         }
     }
     uint64_t spent_ns = cpu_time_ns() - began_ns;
-    /* Making up the surveys is the simulation's work, and taking them is little. */
+    /* Making up the scans is the simulation's work, and taking them is little. */
     for (uint32_t i = 0; i < reducer->cpu_count; i++) {
         simulated_deliver(cpus[i], reducer, 0);
-        simulated_survey(cpus[i], reducer);
+        simulated_scan(cpus[i], reducer);
     }
     began_ns = cpu_time_ns();
     struct interval *interval = reducer_cut(reducer);

@@ -1,4 +1,4 @@
-/* The blame tracer's log, surveys and rare records, as far as the answer. */
+/* The blame tracer's log, scans and rare records, as far as the answer. */
 #include "fuzz.h"
 
 #include "answer/answer.h"
@@ -21,41 +21,41 @@ enum {
 enum step {
     STEP_FINISHED_BATCH,
     STEP_OPEN_BATCH,
-    STEP_SURVEY,
+    STEP_SCAN,
     STEP_RECORD,
     STEP_CUT,
     STEP_COUNT,
 };
 
-struct survey_head {
+struct scan_head {
     uint64_t is_whole;
-    struct surveyed_cpu cpu;
-    struct surveyed_task runner;
+    struct scanned_rq cpu;
+    struct scanned_task runner;
 };
 
 static void take_batch(struct reducer *reducer, uint32_t cpu, struct input piece, bool is_open)
 {
     union batch *batch = allocate(1, sizeof(*batch));
-    uint32_t end = is_open ? (uint32_t)(piece.size / sizeof(struct entry)) : BATCH_ENTRIES;
+    uint32_t end = is_open ? (uint32_t)(piece.size / sizeof(struct log_entry)) : BATCH_ENTRIES;
 
     take(&piece, batch, sizeof(*batch));
     reducer_take_batch(reducer, cpu, batch, end);
     free(batch);
 }
 
-static void take_survey(struct reducer *reducer, uint32_t cpu, struct input piece)
+static void take_scan(struct reducer *reducer, uint32_t cpu, struct input piece)
 {
-    struct survey_head head;
+    struct scan_head head;
 
     take(&piece, &head, sizeof(head));
-    struct survey_result survey = {.has_runner = true,
-                                   .is_whole = head.is_whole,
-                                   .cpu = head.cpu,
-                                   .runner = head.runner,
-                                   .queued = exact_copy(piece),
-                                   .queued_count = piece.size / sizeof(struct surveyed_task)};
-    reducer_take_survey(reducer, cpu, &survey, head.cpu.clock_ns);
-    free(survey.queued);
+    struct rq_scan scan = {.has_runner = true,
+                           .is_whole = head.is_whole,
+                           .cpu = head.cpu,
+                           .runner = head.runner,
+                           .queued = exact_copy(piece),
+                           .queued_count = piece.size / sizeof(struct scanned_task)};
+    reducer_take_scan(reducer, cpu, &scan, head.cpu.clock_ns);
+    free(scan.queued);
 }
 
 /* A row's culprits are parties, come largest first, and add up to its wait. */
@@ -94,17 +94,17 @@ static void cut(struct reducer *reducer)
     interval_free(interval);
 }
 
-static void put_survey(struct encoder *out, const struct simulated_cpu *cpu)
+static void put_scan(struct encoder *out, const struct simulated_cpu *cpu)
 {
     struct {
-        struct survey_head head;
-        struct surveyed_task queued;
-    } survey = {{true,
-                 {.clock_ns = cpu->now_ns, .switched_ns = cpu->switched_ns, .online = 1},
-                 {.seen = simulated_sighting(cpu, cpu->runner)}},
-                {.seen = simulated_sighting(cpu, 0), cpu->switched_ns, cpu->now_ns}};
+        struct scan_head head;
+        struct scanned_task queued;
+    } scan = {{true,
+               {.clock_ns = cpu->now_ns, .switched_ns = cpu->switched_ns, .online = 1},
+               {.seen = simulated_sample(cpu, cpu->runner)}},
+              {.seen = simulated_sample(cpu, 0), cpu->switched_ns, cpu->now_ns}};
 
-    put_step(out, STEP_SURVEY, &survey, sizeof(survey));
+    put_step(out, STEP_SCAN, &scan, sizeof(scan));
 }
 
 static void sow_logs(void)
@@ -118,17 +118,17 @@ static void sow_logs(void)
         struct encoder out = {0};
 
         encode_number(&out, number / 4);
-        put_survey(&out, cpu);
+        put_scan(&out, cpu);
         for (int i = 0; i < 40; i++)
             simulated_step(cpu, true);
         cpu->batches[0].header.end = cpu->end;
         put_step(&out, STEP_RECORD, &cgroup, offsetof(struct cgroup_record, name) + 16);
         put_step(&out, STEP_RECORD, &process, sizeof(process));
-        put_step(&out, number % 2, cpu->batches, cpu->end * sizeof(struct entry));
-        put_survey(&out, cpu);
+        put_step(&out, number % 2, cpu->batches, cpu->end * sizeof(struct log_entry));
+        put_scan(&out, cpu);
         put_step(&out, STEP_CUT, "", 0);
         simulated_pass(cpu, NS_PER_S);
-        put_survey(&out, cpu);
+        put_scan(&out, cpu);
         seed(out.bytes, out.size);
         encoder_free(&out);
         simulated_cpu_free(cpu);
@@ -149,11 +149,11 @@ TARGET(blame_records, sow_logs)
         uint32_t cpu = byte / STEP_COUNT % CPUS;
         struct input piece = take_piece(&input);
 
-        if (step == STEP_SURVEY) {
-            take_survey(reducer, cpu, piece);
+        if (step == STEP_SCAN) {
+            take_scan(reducer, cpu, piece);
         } else if (step == STEP_RECORD) {
             void *record = exact_copy(piece);
-            directory_take_record(&reducer->directory, record, piece.size);
+            task_map_take_record(&reducer->tasks, record, piece.size);
             free(record);
         } else if (step == STEP_CUT) {
             cut(reducer);

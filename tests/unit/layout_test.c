@@ -4,6 +4,7 @@
 
 #include "os/thread_times.h"
 #include "workloads/cgroups.h"
+#include "workloads/resolver.h"
 
 static struct cgroup_layout layout;
 static struct error error;
@@ -36,10 +37,13 @@ static const char *mount_of(const struct hierarchy *hierarchy)
 
 static const char *workload_of(const char *listing)
 {
-    static struct task_cgroups found;
+    static const struct identity *found;
+    struct task_cgroups cgroups;
 
     file_tree_write("/proc/9/cgroup", listing);
-    return cgroups_of_task(&layout, 9, &found, &error) ? NULL : found.workload;
+    identity_release(found);
+    found = resolve_thread(&layout, 9, &cgroups, &error);
+    return found ? found->labels[LABEL_CGROUP] : NULL;
 }
 
 #define V1(point, options) "1 1 0:1 / " point " rw shared:9 - cgroup cgroup rw," options "\n"

@@ -70,14 +70,14 @@ static void record_all(struct made_host *host, unsigned seconds)
     list_files();
 }
 
-static struct account read_back(const struct made_host *host, unsigned from, unsigned to)
+static struct host_window read_back(const struct made_host *host, unsigned from, unsigned to)
 {
     struct history history = {.host = catalog.hosts,
                               .tally = tally_new(),
                               .selector = &(struct selector){0},
                               .thorough = true};
     struct window window = {(host->start_s + from) * MS_PER_S, (host->start_s + to) * MS_PER_S};
-    struct account account = history_account(&history, window, true);
+    struct host_window account = history_window(&history, window, true);
 
     history_close(&history);
     tally_free(history.tally);
@@ -138,7 +138,7 @@ static char *json_of(const struct interval *interval)
 
 static void check_same_as_live(struct made_host *host, unsigned from, unsigned to)
 {
-    struct account account = read_back(host, from, to);
+    struct host_window account = read_back(host, from, to);
     struct interval *live = live_sum(host, from, to);
 
     CHECK(account.interval && account.exact);
@@ -148,7 +148,7 @@ static void check_same_as_live(struct made_host *host, unsigned from, unsigned t
     free(recorded_json);
     free(live_json);
     interval_free(live);
-    account_free(&account);
+    host_window_free(&account);
 }
 
 TEST(every_window_of_a_small_recording_is_the_live_answer_to_the_nanosecond)
@@ -213,7 +213,7 @@ static void check_abridged_row(const struct interval *live, const struct row *tr
 
 static void check_abridged(struct made_host *host, unsigned from, unsigned to)
 {
-    struct account account = read_back(host, from, to);
+    struct host_window account = read_back(host, from, to);
     struct interval *live = live_sum(host, from, to);
 
     CHECK(!account.exact);
@@ -222,20 +222,20 @@ static void check_abridged(struct made_host *host, unsigned from, unsigned to)
     for (size_t i = 0; i < live->row_count; i++)
         check_abridged_row(live, &live->rows[i], account.interval, from % 10 == 0 && to % 10 == 0);
     interval_free(live);
-    account_free(&account);
+    host_window_free(&account);
 }
 
 /* It is healthy itself, so its seconds are summed; and these two are in one sum. */
 static void check_culprit_usage(struct made_host *host, unsigned second, uint64_t usual_ns)
 {
-    struct account account = read_back(host, second, second + 1);
+    struct host_window account = read_back(host, second, second + 1);
     struct interval *live = made_host_second(host, second);
 
     CHECK_NEAR(live->rows[MADE_REINDEX].run_ns, usual_ns, usual_ns / 2);
     CHECK_NEAR(row_named(account.interval, host->identities[MADE_REINDEX])->run_ns,
                live->rows[MADE_REINDEX].run_ns, 14 * NS_PER_S / 15);
     interval_free(live);
-    account_free(&account);
+    host_window_free(&account);
 }
 
 TEST(a_large_host_is_stored_in_short_with_every_verdict_and_nobody_blamed_for_more)
@@ -298,13 +298,13 @@ TEST(failed_writes_lose_their_own_detail_and_no_total_name_or_incident)
     check_same_as_live(&host, 0, 45);
     check_same_as_live(&host, 20, 30);
 
-    struct account account = read_back(&host, 0, 30);
+    struct host_window account = read_back(&host, 0, 30);
     CHECK_EQUAL(account.mishaps.unwritten_intervals, 20);
     CHECK_EQUAL(account.mishaps.damaged_files, 0);
     CHECK_EQUAL(account.gaps.count, 1);
     CHECK_EQUAL(account.incidents.count, 1);
     CHECK(!account.incidents.items[0]->ongoing);
-    account_free(&account);
+    host_window_free(&account);
     made_host_free(&host);
 }
 
@@ -336,12 +336,12 @@ TEST(an_incident_is_whole_from_any_hour_that_it_touches)
 
     record_all(&host, 50);
     for (unsigned second = 0; second < 50; second += 4) {
-        struct account account = read_back(&host, second, second + 1);
+        struct host_window account = read_back(&host, second, second + 1);
 
         CHECK_EQUAL(account.incidents.count, second >= 10 && second <= 35);
         for (size_t i = 0; i < account.incidents.count; i++)
             CHECK_NEAR(incident_duration_ns(account.incidents.items[i]), 25 * NS_PER_S, NS_PER_MS);
-        account_free(&account);
+        host_window_free(&account);
     }
     made_host_free(&host);
 }
@@ -362,9 +362,9 @@ TEST(a_late_name_covers_the_time_before_it_only_in_windows_that_reach_it)
     list_files();
     check_same_as_live(&host, 5, 16);
 
-    struct account before = read_back(&host, 5, 15);
+    struct host_window before = read_back(&host, 5, 15);
     CHECK(row_named(before.interval, unnamed));
-    account_free(&before);
+    host_window_free(&before);
     identity_release(unnamed);
     made_host_free(&host);
 }
@@ -410,12 +410,12 @@ TEST(churn_starts_new_files_and_a_long_report_folds_it_without_losing_time)
     list_files();
     CHECK(catalog.file_count >= 10);
 
-    struct account account = read_back(&host, 0, 60);
+    struct host_window account = read_back(&host, 0, 60);
     CHECK(!account.exact && !account.gaps.count && account.interval->row_count < 10000);
     for (size_t i = 0; i < account.interval->row_count; i++)
         external_ns -= account.interval->rows[i].external_ns;
     CHECK_EQUAL(external_ns, 0);
-    account_free(&account);
+    host_window_free(&account);
     made_host_free(&host);
 }
 
@@ -487,12 +487,12 @@ TEST(malformed_records_are_survived)
     for (long left = rounds ? strtol(rounds, NULL, 10) : 150; left > 0; left--) {
         write_mutant(catalog.files[0].path, &original, &seed);
         for (unsigned from = 0; from < 6; from += 3) {
-            struct account account = read_back(&host, from, 25);
+            struct host_window account = read_back(&host, from, 25);
 
             noticed += account.mishaps.damaged_files;
             if (account.interval)
                 free(json_of(account.interval));
-            account_free(&account);
+            host_window_free(&account);
         }
     }
     CHECK(noticed > 50);
@@ -519,7 +519,7 @@ TEST(a_doubt_stays_with_its_own_second_and_workload)
     CHECK_EQUAL(recorder_close(recorder, &error), 0);
     list_files();
     for (unsigned second = 594; second <= 595; second++) {
-        struct account account = read_back(&host, second, second + 1);
+        struct host_window account = read_back(&host, second, second + 1);
         unsigned reasons[REASON_COUNT] = {0};
 
         for (size_t i = 0; i < account.interval->row_count; i++)
@@ -527,7 +527,7 @@ TEST(a_doubt_stays_with_its_own_second_and_workload)
                         .reason]++;
         CHECK_EQUAL(reasons[REASON_LOSS], second == 595);
         CHECK_EQUAL(reasons[REASON_UNACCOUNTED], second == 595);
-        account_free(&account);
+        host_window_free(&account);
     }
     made_host_free(&host);
 }

@@ -31,19 +31,19 @@ static inline void begin(int groups, uint64_t seed)
     cpu = simulated_cpu_new(reducer, 0, groups, seed);
 }
 
-static inline void log_switch(struct sighting ran, uint32_t tgid, struct sighting runs,
+static inline void log_switch(struct cfs_rq_sample ran, uint32_t tgid, struct cfs_rq_sample runs,
                               uint64_t wait_ns)
 {
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SWITCH | tgid << TAG_SUBJECT_SHIFT,
-                                      .wait = (uint32_t)(wait_ns >> WAIT_UNIT_SHIFT) + 1,
-                                      .seen = {ran, runs}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SWITCH | tgid << TAG_SUBJECT_SHIFT,
+                                          .wait = (uint32_t)(wait_ns >> WAIT_UNIT_SHIFT) + 1,
+                                          .seen = {ran, runs}});
 }
 
 static inline void cut(void)
 {
     interval_free(interval);
     simulated_deliver(cpu, reducer, 0);
-    simulated_survey(cpu, reducer);
+    simulated_scan(cpu, reducer);
     interval = reducer_cut(reducer);
 }
 

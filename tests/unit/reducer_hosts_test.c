@@ -18,7 +18,7 @@ static void cut_all(void)
     interval_free(interval);
     for (uint32_t i = 0; i < cpu_count; i++) {
         simulated_deliver(cpus[i], reducer, 0);
-        simulated_survey(cpus[i], reducer);
+        simulated_scan(cpus[i], reducer);
     }
     interval = reducer_cut(reducer);
     interval->knowledge |= KNOWS_CULPRITS;
@@ -120,7 +120,7 @@ static uint64_t log_bytes(const char *online_cpus, const char *present_cpus, uin
 
     CHECK(cpus_parse(online_cpus, &online) && cpus_parse(present_cpus, &present));
     struct log_shape shape = log_shape_for(0, &online, &present, possible);
-    return log_place_of(shape.cpu_count, shape.roomy_cpus, shape.roomy_batches).first *
+    return log_place_of(shape.cpu_count, shape.online_cpus, shape.online_batches).first *
            sizeof(union batch);
 }
 
@@ -191,9 +191,9 @@ TEST(a_pause_that_spans_a_cut_is_charged_once)
 
 static void log_interruptions(uint64_t all_ns, uint64_t own_ns)
 {
-    simulated_log(cpus[0], (struct entry){.tag = ENTRY_INTERRUPTED,
-                                          .own_softirq = (uint32_t)(own_ns >> WAIT_UNIT_SHIFT),
-                                          .interrupted_ns = all_ns});
+    simulated_log(cpus[0], (struct log_entry){.tag = ENTRY_INTERRUPTED,
+                                              .own_softirq = (uint32_t)(own_ns >> WAIT_UNIT_SHIFT),
+                                              .interrupted_ns = all_ns});
 }
 
 TEST(a_tasks_own_softirqs_are_no_interruption_and_excuse_no_later_one)
@@ -251,8 +251,8 @@ TEST(forced_idle_is_lost_time_and_an_ordinary_idle_cpu_is_not)
         begin(1, 1);
         simulated_wake(cpu, 0);
         simulated_pass(cpu, 500 * MS);
-        log_switch((struct sighting){.flags = TASK_IDLE | (forced ? TASK_FORCED_IDLE : 0)}, 0,
-                   simulated_sighting(cpu, 0), 500 * MS);
+        log_switch((struct cfs_rq_sample){.flags = TASK_IDLE | (forced ? TASK_FORCED_IDLE : 0)}, 0,
+                   simulated_sample(cpu, 0), 500 * MS);
         cpu->runner = 0;
         cut();
         CHECK_EQUAL(blame("/g0", "forced idle"), forced ? 500 * MS : 0);
@@ -270,7 +270,7 @@ TEST(a_crowd_keeps_within_its_budget_of_pairs_and_its_hog_is_still_named)
     size_t pairs = 0;
 
     begin_all(1, CROWD);
-    reducer->ledger.max_pairs = BUDGET;
+    reducer->matrix.builder.max_pairs = BUDGET;
     for (int group = 0; group < CROWD; group++)
         simulated_wake(cpus[0], group);
     for (int group = 2; group < CROWD; group++) {

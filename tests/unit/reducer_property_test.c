@@ -178,18 +178,18 @@ TEST(fifty_thousand_cgroups_leave_nothing_behind)
         simulated_switch(cpu, false, 0);
         simulated_pass(cpu, MS);
         simulated_switch(cpu, true, NOBODY);
-        directory_take_record(&reducer->directory, &removal, sizeof(removal));
+        task_map_take_record(&reducer->tasks, &removal, sizeof(removal));
         if (inode % 500 == 499) {
             cut();
             CHECK_EQUAL(interval->row_count, 500);
-            CHECK(reducer->ledger.accounts.count < 2000);
+            CHECK(reducer->matrix.builder.count < 2000);
         }
     }
     for (int i = 0; i < 4; i++)
         cut();
-    CHECK_EQUAL(reducer->directory.cpu_tree.nodes.count, 2);
-    CHECK_EQUAL(reducer->directory.groups.count, 1);
-    CHECK_EQUAL(reducer->ledger.accounts.count, 6);
-    CHECK_EQUAL(reducer->ledger.retired_count, 50000);
+    CHECK_EQUAL(reducer->tasks.cpu_tree.nodes.count, 2);
+    CHECK_EQUAL(reducer->tasks.groups.count, 1);
+    CHECK_EQUAL(reducer->matrix.builder.count, 6);
+    CHECK_EQUAL(reducer->matrix.retired_count, 50000);
     finish();
 }

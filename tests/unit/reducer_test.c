@@ -18,7 +18,7 @@ static void place(int group, uint32_t parent, const char *name)
     simulated_mkdir(reducer, 500 + group, parent, name);
 }
 
-static const struct sighting idle = {.flags = TASK_IDLE}, in_root = {0};
+static const struct cfs_rq_sample idle = {.flags = TASK_IDLE}, in_root = {0};
 
 TEST(a_wait_starts_at_the_wakeup_and_not_with_the_slice)
 {
@@ -142,9 +142,9 @@ TEST(a_parent_is_not_waiting_while_its_child_runs)
     start_running(0);
     simulated_wake(cpu, 1);
     /* The parent's own task sleeps, and its counter still holds the child's. */
-    struct sighting parent = simulated_sighting(cpu, 0);
-    log_switch(parent, 1000, simulated_sighting(cpu, 1), 0);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_REREAD, .seen = {parent}});
+    struct cfs_rq_sample parent = simulated_sample(cpu, 0);
+    log_switch(parent, 1000, simulated_sample(cpu, 1), 0);
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_REREAD, .seen = {parent}});
     cpu->groups[0].tasks = 0;
     cpu->runner = 1;
     simulated_pass(cpu, 50 * MS);
@@ -172,7 +172,7 @@ TEST(a_newcomer_in_a_reused_slot_inherits_nothing)
 
 TEST(the_root_group_is_split_by_unit_then_by_name)
 {
-    const struct sighting realtime = {.flags = TASK_REALTIME};
+    const struct cfs_rq_sample realtime = {.flags = TASK_REALTIME};
 
     begin(1, 1);
     simulated_mkdir(reducer, UNIT_A, ROOT_INODE, "backup.service");
@@ -198,7 +198,7 @@ TEST(the_root_group_is_split_by_unit_then_by_name)
 TEST(a_unit_that_runs_before_it_joins_its_cpu_group_has_one_row)
 {
     begin(1, 1);
-    tree_add(&reducer->directory.cpu_tree, UNIT_A, ROOT_INODE, "late");
+    tree_add(&reducer->tasks.cpu_tree, UNIT_A, ROOT_INODE, "late");
     simulated_process(reducer, 7, UNIT_A, "late", false);
     log_switch(idle, 0, in_root, 0);
     simulated_pass(cpu, MS);
@@ -236,11 +236,11 @@ TEST(a_real_time_runner_is_in_no_counter)
 {
     begin(1, 1);
     simulated_wake(cpu, 0);
-    struct sighting runner = simulated_sighting(cpu, 0);
+    struct cfs_rq_sample runner = simulated_sample(cpu, 0);
     runner.flags = TASK_REALTIME;
     log_switch(idle, 0, runner, 0);
     simulated_pass(cpu, 9 * MS);
-    log_switch(runner, 1000, simulated_sighting(cpu, 0), 0);
+    log_switch(runner, 1000, simulated_sample(cpu, 0), 0);
     cpu->runner = 0;
     cut();
     CHECK_EQUAL(row_of("/g0")->internal_ns, 9 * MS);
@@ -251,13 +251,13 @@ TEST(a_real_time_runner_is_in_no_counter)
 TEST(interrupts_and_stolen_time_are_taken_out_of_the_runners_blame)
 {
     begin(2, 1);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_INTERRUPTED, .interrupted_ns = 1000});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_INTERRUPTED, .interrupted_ns = 1000});
     simulated_wake(cpu, 0);
     start_running(1);
     simulated_pass(cpu, 10 * MS);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_INTERRUPTED,
-                                      .interrupted_ns = 1000 + 7 * MS,
-                                      .stolen_ns = 4 * MS});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_INTERRUPTED,
+                                          .interrupted_ns = 1000 + 7 * MS,
+                                          .stolen_ns = 4 * MS});
     simulated_switch(cpu, false, 0);
     cut();
     CHECK_EQUAL(blame("/g0", "hypervisor"), 4 * MS);
@@ -271,10 +271,10 @@ TEST(a_group_past_the_capacity_is_said_to_be_left_out)
 {
     begin(2, 1);
     start_running(1);
-    struct sighting seen = simulated_sighting(cpu, 0);
+    struct cfs_rq_sample seen = simulated_sample(cpu, 0);
     seen.tasks = 1;
     seen.flags = SEEN_UNLISTED;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {seen}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {seen}});
     simulated_pass(cpu, 10 * MS);
     cut();
     CHECK_EQUAL(row_of("/g0")->blind_spots, BLIND_CAPACITY);
@@ -289,10 +289,10 @@ TEST(a_cgroup_that_was_never_reported_is_unknown_until_it_is_found)
     simulated_wake(cpu, 0);
     start_running(1);
     simulated_pass(cpu, MS);
-    tree_add(&reducer->directory.cpu_tree, 778, ROOT_INODE, "other");
+    tree_add(&reducer->tasks.cpu_tree, 778, ROOT_INODE, "other");
     simulated_deliver(cpu, reducer, 0);
-    CHECK(reducer->directory.met_strangers);
-    tree_add(&reducer->directory.cpu_tree, 777, ROOT_INODE, "late");
+    CHECK(reducer->tasks.needs_rescan);
+    tree_add(&reducer->tasks.cpu_tree, 777, ROOT_INODE, "late");
     cut();
     CHECK_EQUAL(blame("/g0", "cgroup with inode 777"), MS);
     simulated_pass(cpu, 2 * MS);
@@ -310,7 +310,8 @@ TEST(a_moved_runner_is_blamed_for_its_time_on_each_side)
     cpu->groups[1].tasks = 0;
     cpu->groups[2].tasks = 1;
     cpu->runner = 2;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_REGROUP, .seen = {simulated_sighting(cpu, 2)}});
+    simulated_log(cpu,
+                  (struct log_entry){.tag = ENTRY_REGROUP, .seen = {simulated_sample(cpu, 2)}});
     simulated_pass(cpu, 5 * MS);
     cut();
     CHECK_EQUAL(blame("/g0", "/g1"), 3 * MS);
@@ -329,9 +330,9 @@ TEST(runs_that_a_skipped_hook_hid_are_laid_on_nobody)
     uint64_t arrived_ns = cpu->now_ns;
     cpu->runner = 1;
     simulated_pass(cpu, 3 * MS);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_MISSED,
-                                      .arrived = simulated_sighting(cpu, 1),
-                                      .arrived_ns = arrived_ns});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_MISSED,
+                                          .arrived = simulated_sample(cpu, 1),
+                                          .arrived_ns = arrived_ns});
     simulated_switch(cpu, false, 0);
     cut();
     CHECK_EQUAL(blame("/g0", "unknown"), 4 * MS);
@@ -343,14 +344,14 @@ TEST(runs_that_a_skipped_hook_hid_are_laid_on_nobody)
 
 TEST(a_real_time_task_that_overran_its_budget_accuses_no_ordinary_one)
 {
-    struct sighting overrunner = {.group = FIRST_INODE, .slot = 2, .flags = TASK_REALTIME};
+    struct cfs_rq_sample overrunner = {.group = FIRST_INODE, .slot = 2, .flags = TASK_REALTIME};
 
     begin(2, 1);
     start_running(1);
     simulated_pass(cpu, 9 * MS);
-    log_switch(simulated_sighting(cpu, 1), 1001, overrunner, 6 * MS);
+    log_switch(simulated_sample(cpu, 1), 1001, overrunner, 6 * MS);
     simulated_pass(cpu, MS);
-    log_switch(overrunner, 1000, simulated_sighting(cpu, 1), 0);
+    log_switch(overrunner, 1000, simulated_sample(cpu, 1), 0);
     cut();
     CHECK_EQUAL(blame("/g0", "/g1"), 0);
     CHECK_EQUAL(blame("/g0", "unknown"), 6 * MS);
@@ -363,8 +364,8 @@ TEST(what_a_process_ran_before_joining_a_container_makes_no_second_row)
     struct process_record half_joined = {RECORD_PROCESS, 8, FIRST_INODE, ROOT_INODE, 0, "runc"};
 
     begin(1, 1);
-    directory_take_record(&reducer->directory, &joined, sizeof(joined));
-    directory_take_record(&reducer->directory, &half_joined, sizeof(half_joined));
+    task_map_take_record(&reducer->tasks, &joined, sizeof(joined));
+    task_map_take_record(&reducer->tasks, &half_joined, sizeof(half_joined));
     log_switch(idle, 0, in_root, 0);
     simulated_pass(cpu, 20 * MS);
     log_switch(in_root, 7, in_root, 0);
@@ -397,11 +398,11 @@ TEST(a_slice_does_not_repeat_the_waits_of_its_services)
 TEST(a_task_that_its_groups_counter_does_not_know_is_a_blind_spot)
 {
     begin(2, 1);
-    log_switch(idle, 0, simulated_sighting(cpu, 0), 0);
+    log_switch(idle, 0, simulated_sample(cpu, 0), 0);
     simulated_pass(cpu, 100 * MS);
     cpu->groups[1].tasks = 1;
     cpu->runner = 1;
-    log_switch(simulated_sighting(cpu, 0), 1000, simulated_sighting(cpu, 1), 90 * MS);
+    log_switch(simulated_sample(cpu, 0), 1000, simulated_sample(cpu, 1), 90 * MS);
     simulated_pass(cpu, MS);
     cut();
     CHECK_EQUAL(row_of("/g0")->blind_spots, BLIND_UNCOUNTED);
@@ -427,9 +428,9 @@ static void move_waiter(int from, int to)
 {
     cpu->groups[from].tasks = 0;
     cpu->groups[to].tasks = 1;
-    struct sighting arrived = simulated_sighting(cpu, to);
+    struct cfs_rq_sample arrived = simulated_sample(cpu, to);
     arrived.flags = SEEN_ARRIVED;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {arrived}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {arrived}});
 }
 
 TEST(a_task_moved_into_a_child_no_longer_waits_in_the_parent)
@@ -439,9 +440,9 @@ TEST(a_task_moved_into_a_child_no_longer_waits_in_the_parent)
     start_running(2);
     simulated_wake(cpu, 0);
     simulated_pass(cpu, MS);
-    struct sighting parent = simulated_sighting(cpu, 0);
+    struct cfs_rq_sample parent = simulated_sample(cpu, 0);
     move_waiter(0, 1);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_REREAD, .seen = {parent}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_REREAD, .seen = {parent}});
     simulated_pass(cpu, 50 * MS);
     cut();
     CHECK_EQUAL(blame("/g0", "/g2"), MS);
@@ -456,7 +457,7 @@ TEST(a_wait_whose_wakeup_was_skipped_is_dated_by_the_kernels_note)
     simulated_pass(cpu, 20 * MS);
     cpu->groups[0].tasks = 1;
     cpu->runner = 0;
-    log_switch(simulated_sighting(cpu, 1), 1001, simulated_sighting(cpu, 0), 7 * MS);
+    log_switch(simulated_sample(cpu, 1), 1001, simulated_sample(cpu, 0), 7 * MS);
     simulated_pass(cpu, MS);
     cut();
     CHECK_EQUAL(blame("/g0", "/g1"), 7 * MS);
@@ -468,18 +469,18 @@ TEST(a_wait_whose_wakeup_was_skipped_is_dated_by_the_kernels_note)
 /* Up to Linux 5.10, a CPU that goes offline sheds its tasks once its tracepoints are off. */
 TEST(nobody_goes_on_waiting_for_a_cpu_that_went_idle_unseen)
 {
-    struct sighting stopper = {.flags = TASK_REALTIME};
+    struct cfs_rq_sample stopper = {.flags = TASK_REALTIME};
 
     begin(2, 1);
     start_running(0);
     simulated_pass(cpu, 10 * MS);
-    log_switch(simulated_sighting(cpu, 0), 1000, stopper, 0);
+    log_switch(simulated_sample(cpu, 0), 1000, stopper, 0);
     cpu->groups[0].tasks = 0;
     cpu->runner = NOBODY;
     simulated_pass(cpu, 700 * MS);
     simulated_wake(cpu, 1);
     simulated_pass(cpu, MS);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_MISSED, .arrived = idle});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_MISSED, .arrived = idle});
     simulated_switch(cpu, false, 1);
     simulated_pass(cpu, 200 * MS);
     cut();
@@ -497,7 +498,7 @@ TEST(a_group_that_a_move_emptied_stopped_waiting_then_however_late_it_is_reread)
     simulated_pass(cpu, MS);
     move_waiter(0, 1);
     simulated_pass(cpu, 16 * MS);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_REREAD, .seen = {simulated_sighting(cpu, 0)}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_REREAD, .seen = {simulated_sample(cpu, 0)}});
     cut();
     CHECK_EQUAL(blame("/g0", "/g2"), MS);
     CHECK_EQUAL(blame("/g1", "/g2"), 16 * MS);
@@ -512,14 +513,14 @@ TEST(a_wait_that_a_skipped_hook_ended_still_counts)
     simulated_switch(cpu, false, 1);
     simulated_pass(cpu, 4 * MS);
     cpu->groups[1].tasks = 0;
-    log_switch(simulated_sighting(cpu, 1), 1001, in_root, 0);
+    log_switch(simulated_sample(cpu, 1), 1001, in_root, 0);
     simulated_pass(cpu, MS);
     uint64_t arrived_ns = cpu->now_ns;
     cpu->runner = 0;
     simulated_pass(cpu, 3 * MS);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_MISSED,
-                                      .arrived = simulated_sighting(cpu, 0),
-                                      .arrived_ns = arrived_ns});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_MISSED,
+                                          .arrived = simulated_sample(cpu, 0),
+                                          .arrived_ns = arrived_ns});
     simulated_switch(cpu, true, NOBODY);
     cut();
     CHECK_EQUAL(row_of("/g0")->longest_wait_ns, 5 * MS);

@@ -29,16 +29,16 @@ static void let_hogs_run(void)
 
 static void reread_victim(void)
 {
-    simulated_log(cpu, (struct entry){.tag = ENTRY_REREAD,
-                                      .cause = REREAD_BACKSTOP,
-                                      .seen = {simulated_sighting(cpu, VICTIM)}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_REREAD,
+                                          .cause = REREAD_BACKSTOP,
+                                          .seen = {simulated_sample(cpu, VICTIM)}});
 }
 
 static void sweep_victim(enum reread_cause cause, uint64_t moved_ns)
 {
-    struct entry rereading = {.tag = ENTRY_REREAD, .cause = cause};
+    struct log_entry rereading = {.tag = ENTRY_REREAD, .cause = cause};
 
-    rereading.reread = simulated_sighting(cpu, VICTIM);
+    rereading.reread = simulated_sample(cpu, VICTIM);
     rereading.moved_ns = moved_ns;
     simulated_log(cpu, rereading);
 }
@@ -64,7 +64,7 @@ TEST(a_waiter_that_a_rereading_finds_gone_accuses_nobody)
     finish();
 }
 
-TEST(a_waiter_that_a_survey_finds_gone_accuses_nobody)
+TEST(a_waiter_that_a_scan_finds_gone_accuses_nobody)
 {
     begin_behind_two_hogs();
     cpu->groups[VICTIM].tasks = 0;
@@ -87,7 +87,7 @@ TEST(what_it_waited_until_it_was_last_seen_stands)
     finish();
 }
 
-TEST(a_survey_that_saw_it_waiting_counts_as_seeing_it)
+TEST(a_scan_that_saw_it_waiting_counts_as_seeing_it)
 {
     begin_behind_two_hogs();
     let_hogs_run();
@@ -106,9 +106,9 @@ TEST(another_tasks_arrival_does_not_explain_the_loss)
     cpu->groups[VICTIM].tasks = 0;
     let_hogs_run();
     cpu->groups[OTHER_HOG].tasks++;
-    struct sighting arrived = simulated_sighting(cpu, OTHER_HOG);
+    struct cfs_rq_sample arrived = simulated_sample(cpu, OTHER_HOG);
     arrived.flags = SEEN_ARRIVED;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {arrived}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {arrived}});
     reread_victim();
     cut();
     check_blame(0, 0, 9 * MS);
@@ -180,7 +180,7 @@ TEST(a_rereading_that_finds_it_still_waiting_takes_nothing_back)
     finish();
 }
 
-TEST(no_more_is_taken_back_than_a_sample_charged)
+TEST(a_wait_in_doubt_is_sampled_like_any_other)
 {
     begin(GROUPS, 1);
     cpu->drop_below = UINT32_MAX;
@@ -210,9 +210,9 @@ TEST(time_on_an_idle_cpu_does_not_become_a_wait_behind_others)
 TEST(an_earlier_arrival_does_not_date_its_leaving)
 {
     begin_behind_two_hogs();
-    struct sighting arrived = simulated_sighting(cpu, OTHER_HOG);
+    struct cfs_rq_sample arrived = simulated_sample(cpu, OTHER_HOG);
     arrived.flags = SEEN_ARRIVED;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {arrived}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {arrived}});
     let_hogs_run();
     cpu->groups[VICTIM].tasks = 0;
     reread_victim();
@@ -231,8 +231,7 @@ TEST(a_waiter_that_gets_the_cpu_in_another_group_has_waited_until_then)
     cpu->groups[VICTIM].tasks = 0;
     cpu->groups[OTHER_HOG].tasks = 1;
     reread_victim();
-    log_switch(simulated_sighting(cpu, HOG), 1000 + HOG, simulated_sighting(cpu, OTHER_HOG),
-               109 * MS);
+    log_switch(simulated_sample(cpu, HOG), 1000 + HOG, simulated_sample(cpu, OTHER_HOG), 109 * MS);
     cpu->runner = OTHER_HOG;
     cut();
     check_blame(109 * MS, 0, 0);
@@ -243,11 +242,11 @@ TEST(what_it_waited_until_the_backstop_last_found_it_stands)
 {
     begin_behind_two_hogs();
     let_hogs_run();
-    struct entry rereading = {.tag = ENTRY_REREAD, .cause = REREAD_BACKSTOP};
+    struct log_entry rereading = {.tag = ENTRY_REREAD, .cause = REREAD_BACKSTOP};
     rereading.confirmed_ns = cpu->now_ns;
     cpu->groups[VICTIM].tasks = 0;
     let_hogs_run();
-    rereading.reread = simulated_sighting(cpu, VICTIM);
+    rereading.reread = simulated_sample(cpu, VICTIM);
     simulated_log(cpu, rereading);
     cut();
     check_blame(5 * MS, 4 * MS, 9 * MS);
@@ -268,10 +267,11 @@ static uint64_t lose_a_throttled_waiter(void)
     cpu->groups[VICTIM].tasks = 0;
     uint64_t left_ns = cpu->now_ns;
     simulated_pass(cpu, 200 * MS);
-    uint32_t slot = simulated_sighting(cpu, VICTIM).slot;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_THROTTLE | slot << TAG_SUBJECT_SHIFT,
-                                      .throttle = {.total_ns = 10 * MS,
-                                                   .clock = cpu->now_ns >> THROTTLE_UNIT_SHIFT}});
+    uint32_t slot = simulated_sample(cpu, VICTIM).slot;
+    simulated_log(cpu,
+                  (struct log_entry){.tag = ENTRY_THROTTLE | slot << TAG_SUBJECT_SHIFT,
+                                     .throttle = {.total_ns = 10 * MS,
+                                                  .clock = cpu->now_ns >> THROTTLE_UNIT_SHIFT}});
     return left_ns;
 }
 
@@ -294,9 +294,9 @@ TEST(a_throttled_waiter_that_was_moved_out_accuses_nobody)
     finish();
 }
 
-TEST(a_sampled_run_is_taken_back_at_the_weight_that_it_was_charged_at)
+TEST(under_sampling_no_neighbour_is_charged_after_the_waiter_left)
 {
-    int seeds_with_a_kept_run[2] = {0};
+    int seeds_with_a_kept_run = 0;
 
     for (uint64_t seed = 1; seed <= 100; seed++) {
         bool is_moved = seed % 2;
@@ -316,15 +316,16 @@ TEST(a_sampled_run_is_taken_back_at_the_weight_that_it_was_charged_at)
         cut();
         /* The nanosecond before the move may stand, at its weight of 4. */
         CHECK(blame("/g0", "/g1") + blame("/g0", "/g2") <= (is_moved ? 4 : 0));
-        seeds_with_a_kept_run[is_moved] += blame("/g0", "unknown") > MS;
+        CHECK(!is_moved || !blame("/g0", "unknown"));
+        seeds_with_a_kept_run += blame("/g0", "unknown") > MS;
     }
-    CHECK(seeds_with_a_kept_run[false] > 0 && seeds_with_a_kept_run[true] > 0);
+    CHECK(seeds_with_a_kept_run > 0);
     finish();
 }
 
-static void log_switch_with_no_wait(struct sighting prev, struct sighting next)
+static void log_switch_with_no_wait(struct cfs_rq_sample prev, struct cfs_rq_sample next)
 {
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SWITCH, .seen = {prev, next}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SWITCH, .seen = {prev, next}});
 }
 
 /* The rereading comes ahead of the switch that says why the parent's counter fell. */
@@ -334,26 +335,26 @@ static void reread_as_a_child_sleeps(enum reread_cause cause)
         CHILD_INODE = 200,
         CHILD_SLOT = 9
     };
-    struct sighting child = {.group = CHILD_INODE, .slot = CHILD_SLOT, .tasks = 1};
+    struct cfs_rq_sample child = {.group = CHILD_INODE, .slot = CHILD_SLOT, .tasks = 1};
 
     begin(GROUPS, 1);
     simulated_mkdir(reducer, CHILD_INODE, FIRST_INODE, "child");
     simulated_wake(cpu, HOG);
     simulated_switch(cpu, false, HOG);
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {child}});
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {child}});
     cpu->groups[VICTIM].tasks = 1;
     simulated_wake(cpu, VICTIM);
     simulated_pass(cpu, 50 * MS);
     cpu->groups[OTHER_HOG].tasks = 1;
-    struct sighting arrived = simulated_sighting(cpu, OTHER_HOG);
+    struct cfs_rq_sample arrived = simulated_sample(cpu, OTHER_HOG);
     arrived.flags = SEEN_ARRIVED;
-    simulated_log(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {arrived}});
-    log_switch_with_no_wait(simulated_sighting(cpu, HOG), child);
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {arrived}});
+    log_switch_with_no_wait(simulated_sample(cpu, HOG), child);
     simulated_pass(cpu, 2 * MS);
     child.tasks = 0;
     cpu->groups[VICTIM].tasks = 1;
     sweep_victim(cause, cause == REREAD_SWEEP ? cpu->now_ns - 12 * MS : 0);
-    log_switch_with_no_wait(child, simulated_sighting(cpu, VICTIM));
+    log_switch_with_no_wait(child, simulated_sample(cpu, VICTIM));
     cpu->runner = VICTIM;
     cut();
 }
@@ -374,7 +375,7 @@ TEST(a_parent_whose_child_has_just_slept_is_not_taken_to_be_gone)
     finish();
 }
 
-TEST(a_survey_ends_the_wait_at_the_cgroup_move)
+TEST(a_scan_ends_the_wait_at_the_cgroup_move)
 {
     begin_behind_two_hogs();
     let_hogs_run();
@@ -397,14 +398,14 @@ static void run_ahead_of_the_move(void)
     cpu->groups[VICTIM].tasks = 0;
     cpu->groups[GROUPS].tasks = 1;
     cpu->runner = GROUPS;
-    log_switch(simulated_sighting(cpu, HOG), 0, simulated_sighting(cpu, GROUPS), 9 * MS);
+    log_switch(simulated_sample(cpu, HOG), 0, simulated_sample(cpu, GROUPS), 9 * MS);
     simulated_pass(cpu, MS);
 }
 
 static void regroup_into(int group)
 {
     simulated_log(cpu,
-                  (struct entry){.tag = ENTRY_REGROUP, .seen = {simulated_sighting(cpu, group)}});
+                  (struct log_entry){.tag = ENTRY_REGROUP, .seen = {simulated_sample(cpu, group)}});
 }
 
 TEST(a_wait_from_before_a_move_is_not_the_new_groups_too)
@@ -419,7 +420,7 @@ TEST(a_wait_from_before_a_move_is_not_the_new_groups_too)
     finish();
 }
 
-TEST(nor_is_it_if_a_survey_is_the_first_to_tell_of_the_move)
+TEST(nor_is_it_if_a_scan_is_the_first_to_tell_of_the_move)
 {
     run_ahead_of_the_move();
     cpu->moved_ns = cpu->now_ns - MS;
@@ -429,7 +430,7 @@ TEST(nor_is_it_if_a_survey_is_the_first_to_tell_of_the_move)
     finish();
 }
 
-TEST(a_move_to_yet_another_group_does_not_explain_an_unheralded_wait)
+TEST(a_move_to_yet_another_group_does_not_explain_an_unannounced_wait)
 {
     run_ahead_of_the_move();
     cpu->groups[GROUPS].tasks = 0;

@@ -22,7 +22,7 @@ void simulated_mkdir(struct reducer *reducer, uint32_t inode, uint32_t parent, c
     struct cgroup_record record = {.kind = RECORD_CGROUP_MADE, .id = inode, .parent_id = parent};
 
     snprintf(record.name, sizeof(record.name), "%s", name);
-    directory_take_record(&reducer->directory, &record, sizeof(record));
+    task_map_take_record(&reducer->tasks, &record, sizeof(record));
 }
 
 void simulated_process(struct reducer *reducer, uint32_t tgid, uint32_t unit, const char *comm,
@@ -32,14 +32,14 @@ void simulated_process(struct reducer *reducer, uint32_t tgid, uint32_t unit, co
         .kind = RECORD_PROCESS, .tgid = tgid, .unit = unit, .is_kernel_thread = is_kernel_thread};
 
     snprintf(record.comm, sizeof(record.comm), "%s", comm);
-    directory_take_record(&reducer->directory, &record, sizeof(record));
+    task_map_take_record(&reducer->tasks, &record, sizeof(record));
 }
 
 struct reducer *simulated_reducer(uint32_t cpu_count, int group_count)
 {
     struct reducer *reducer = reducer_open(&(struct reducer_shape){.cpu_count = cpu_count});
 
-    tree_add(&reducer->directory.cpu_tree, ROOT_INODE, 0, "");
+    tree_add(&reducer->tasks.cpu_tree, ROOT_INODE, 0, "");
     for (int i = 0; i < group_count; i++) {
         char name[COMM_SIZE];
         snprintf(name, sizeof(name), "g%d", i);
@@ -62,7 +62,7 @@ struct simulated_cpu *simulated_cpu_new(struct reducer *reducer, uint32_t number
     cpu->now_ns = UINT64_C(1) << 40;
     for (int i = 0; i < group_count; i++)
         cpu->groups[i].inode = FIRST_INODE + i;
-    simulated_survey(cpu, reducer);
+    simulated_scan(cpu, reducer);
     return cpu;
 }
 
@@ -79,7 +79,7 @@ static void make_room(struct simulated_cpu *cpu)
     if (cpu->batch_count)
         cpu->batches[cpu->batch_count - 1].header.end = cpu->end;
     union batch *batch = APPEND(cpu->batches, cpu->batch_count, cpu->batch_capacity);
-    struct sighting *listed = (struct sighting *)&batch->entries[BATCH_HEADER_ENTRIES];
+    struct cfs_rq_sample *listed = (struct cfs_rq_sample *)&batch->entries[BATCH_HEADER_ENTRIES];
 
     batch->header = (struct batch_header){.magic = BLAME_MAGIC,
                                           .cpu = cpu->number,
@@ -93,7 +93,7 @@ static void make_room(struct simulated_cpu *cpu)
     cpu->end = batch_first_entry(batch->header.listed);
 }
 
-static void append(struct simulated_cpu *cpu, struct entry entry)
+static void append(struct simulated_cpu *cpu, struct log_entry entry)
 {
     entry.time_ns = entry.time_ns ? entry.time_ns : cpu->now_ns;
     cpu->logged_ns = entry.time_ns;
@@ -104,20 +104,20 @@ static void append(struct simulated_cpu *cpu, struct entry entry)
     }
 }
 
-void simulated_log(struct simulated_cpu *cpu, struct entry entry)
+void simulated_log(struct simulated_cpu *cpu, struct log_entry entry)
 {
     make_room(cpu);
     append(cpu, entry);
 }
 
-struct sighting simulated_sighting(const struct simulated_cpu *cpu, int group)
+struct cfs_rq_sample simulated_sample(const struct simulated_cpu *cpu, int group)
 {
     if (group == NOBODY)
-        return (struct sighting){.flags = TASK_IDLE};
-    return (struct sighting){.group = cpu->groups[group].inode,
-                             .slot = FIRST_SLOT + group,
-                             .tasks = cpu->groups[group].tasks,
-                             .flags = cpu->groups[group].is_throttled ? SEEN_THROTTLED : 0};
+        return (struct cfs_rq_sample){.flags = TASK_IDLE};
+    return (struct cfs_rq_sample){.group = cpu->groups[group].inode,
+                                  .slot = FIRST_SLOT + group,
+                                  .tasks = cpu->groups[group].tasks,
+                                  .flags = cpu->groups[group].is_throttled ? SEEN_THROTTLED : 0};
 }
 
 static struct throttle_reading read_clock(const struct simulated_cpu *cpu, int group)
@@ -130,17 +130,17 @@ static struct throttle_reading read_clock(const struct simulated_cpu *cpu, int g
                                                 THROTTLE_UNIT_SHIFT};
 }
 
-static struct sighting watch(struct simulated_cpu *cpu, int group)
+static struct cfs_rq_sample watch(struct simulated_cpu *cpu, int group)
 {
-    struct sighting seen = simulated_sighting(cpu, group);
+    struct cfs_rq_sample seen = simulated_sample(cpu, group);
 
     if (group == NOBODY)
         return seen;
     if ((seen.flags | cpu->groups[group].listed.flags) & SEEN_THROTTLED)
-        append(cpu, (struct entry){.tag = ENTRY_THROTTLE | seen.slot << TAG_SUBJECT_SHIFT,
-                                   .limiter = seen.flags ? cpu->groups[group].limiter : 0,
-                                   .throttle = read_clock(cpu, group)});
-    cpu->groups[group].listed = seen.tasks ? seen : (struct sighting){0};
+        append(cpu, (struct log_entry){.tag = ENTRY_THROTTLE | seen.slot << TAG_SUBJECT_SHIFT,
+                                       .limiter = seen.flags ? cpu->groups[group].limiter : 0,
+                                       .throttle = read_clock(cpu, group)});
+    cpu->groups[group].listed = seen.tasks ? seen : (struct cfs_rq_sample){0};
     return seen;
 }
 
@@ -170,7 +170,7 @@ static void change_tasks(struct simulated_cpu *cpu, int group, int change)
 {
     cpu->groups[group].tasks += change;
     make_room(cpu);
-    append(cpu, (struct entry){.tag = ENTRY_SEEN, .seen = {watch(cpu, group)}});
+    append(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {watch(cpu, group)}});
 }
 
 void simulated_wake(struct simulated_cpu *cpu, int group)
@@ -185,7 +185,7 @@ void simulated_migrate_away(struct simulated_cpu *cpu, int group)
 
 void simulated_switch(struct simulated_cpu *cpu, bool prev_sleeps, int next)
 {
-    struct entry entry = {.tag = ENTRY_SWITCH, .wait = 1 + simulated_random(cpu) % 10000};
+    struct log_entry entry = {.tag = ENTRY_SWITCH, .wait = 1 + simulated_random(cpu) % 10000};
 
     make_room(cpu);
     if (cpu->runner != NOBODY) {
@@ -193,7 +193,7 @@ void simulated_switch(struct simulated_cpu *cpu, bool prev_sleeps, int next)
         entry.tag |= (FIRST_TGID + cpu->runner) << TAG_SUBJECT_SHIFT;
     }
     if (simulated_random(cpu) < cpu->drop_below)
-        entry.tag |= TAG_NOT_SAMPLED;
+        entry.tag |= TAG_DROPPED;
     entry.wait *= next != NOBODY;
     entry.seen[0] = watch(cpu, cpu->runner);
     entry.seen[1] = watch(cpu, next);
@@ -263,9 +263,9 @@ void simulated_deliver(struct simulated_cpu *cpu, struct reducer *reducer, uint6
     }
 }
 
-void simulated_survey(struct simulated_cpu *cpu, struct reducer *reducer)
+void simulated_scan(struct simulated_cpu *cpu, struct reducer *reducer)
 {
-    struct survey_result survey = {
+    struct rq_scan scan = {
         .has_runner = true,
         .is_whole = true,
         .cpu = {.clock_ns = cpu->now_ns - cpu->silent_ns,
@@ -274,19 +274,19 @@ void simulated_survey(struct simulated_cpu *cpu, struct reducer *reducer)
                 .irq_ns = cpu->irq_ns,
                 .counts = cpu->counts,
                 .online = 1},
-        .runner = {.seen = simulated_sighting(cpu, cpu->runner),
+        .runner = {.seen = simulated_sample(cpu, cpu->runner),
                    .tgid = cpu->runner == NOBODY ? 0 : FIRST_TGID + cpu->runner},
     };
 
     for (int i = 0; i < cpu->group_count; i++)
         if (queued_tasks(cpu, i))
-            *APPEND(survey.queued, survey.queued_count, survey.queued_capacity) =
-                (struct surveyed_task){.seen = simulated_sighting(cpu, i),
-                                       .queued_ns = cpu->switched_ns,
-                                       .read_ns = cpu->now_ns,
-                                       .throttle = read_clock(cpu, i),
-                                       .limiter = cpu->groups[i].limiter,
-                                       .tgid = FIRST_TGID + i};
-    reducer_take_survey(reducer, cpu->number, &survey, cpu->now_ns);
-    free(survey.queued);
+            *APPEND(scan.queued, scan.queued_count, scan.queued_capacity) =
+                (struct scanned_task){.seen = simulated_sample(cpu, i),
+                                      .queued_ns = cpu->switched_ns,
+                                      .read_ns = cpu->now_ns,
+                                      .throttle = read_clock(cpu, i),
+                                      .limiter = cpu->groups[i].limiter,
+                                      .tgid = FIRST_TGID + i};
+    reducer_take_scan(reducer, cpu->number, &scan, cpu->now_ns);
+    free(scan.queued);
 }

@@ -17,7 +17,7 @@ struct simulated_group {
     unsigned tasks;
     bool is_throttled;
     uint64_t throttled_at_ns, throttled_total_ns;
-    struct sighting listed; /* as the tracer last saw it */
+    struct cfs_rq_sample listed; /* as the tracer last saw it */
 };
 
 struct truth {
@@ -32,10 +32,10 @@ struct simulated_cpu {
     uint32_t drop_below;
     struct simulated_group groups[SIMULATED_GROUPS];
     struct truth truth[TRUE_GROUPS];
-    struct sighting logged_runner;
+    struct cfs_rq_sample logged_runner;
     struct interrupt_counts counts;
     uint64_t irq_ns;
-    uint64_t silent_ns; /* for which a survey finds its clock to have stood */
+    uint64_t silent_ns; /* for which a scan finds its clock to have stood */
 
     union batch *batches; /* not yet delivered; the last is open */
     size_t batch_count, batch_capacity;
@@ -49,7 +49,7 @@ void simulated_mkdir(struct reducer *reducer, uint32_t inode, uint32_t parent, c
 void simulated_process(struct reducer *reducer, uint32_t tgid, uint32_t unit, const char *comm,
                        bool is_kernel_thread);
 
-/* It starts idle, and surveyed. */
+/* It starts idle, and scanned. */
 struct simulated_cpu *simulated_cpu_new(struct reducer *reducer, uint32_t number, int group_count,
                                         uint64_t seed);
 void simulated_cpu_free(struct simulated_cpu *cpu);
@@ -69,9 +69,9 @@ void simulated_release(struct simulated_cpu *cpu, int group);
 void simulated_step(struct simulated_cpu *cpu, bool may_throttle);
 
 /* For what the toy cannot do: logs an entry as it is, dated now unless it has a time. */
-void simulated_log(struct simulated_cpu *cpu, struct entry entry);
-struct sighting simulated_sighting(const struct simulated_cpu *cpu, int group);
+void simulated_log(struct simulated_cpu *cpu, struct log_entry entry);
+struct cfs_rq_sample simulated_sample(const struct simulated_cpu *cpu, int group);
 
 /* Hands over what has been written, but for the batch with the sequence number `lost`. */
 void simulated_deliver(struct simulated_cpu *cpu, struct reducer *reducer, uint64_t lost);
-void simulated_survey(struct simulated_cpu *cpu, struct reducer *reducer);
+void simulated_scan(struct simulated_cpu *cpu, struct reducer *reducer);

@@ -22,7 +22,7 @@ static void rank(void)
 
     standings_free(&standings);
     standings = (struct standings){0};
-    standings_add(&standings, findings, &(struct account){.host = "node-17"});
+    standings_add(&standings, findings, &(struct host_window){.host = "node-17"});
     standings_rank(&standings);
     findings_free(findings);
 }

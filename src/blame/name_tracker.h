@@ -1,7 +1,7 @@
-/* Keeps the name readers in step with the ledger's accounts. */
+/* Keeps the name readers in step with the matrix's accounts. */
 #pragma once
 
-#include "blame/ledger.h"
+#include "blame/matrix.h"
 #include "workloads/names.h"
 
 enum {
@@ -14,15 +14,16 @@ struct newcomer {
     uint64_t give_up_ns;
 };
 
-struct naming {
+struct name_tracker {
     struct names *names;
     struct newcomer newcomers[MAX_NEWCOMERS];
     size_t newcomer_count;
-    uint64_t retry_ns; /* when naming_follow() is next due; UINT64_MAX for never */
+    uint64_t retry_ns; /* when name_tracker_follow() is next due; UINT64_MAX for never */
 };
 
-void naming_close(struct naming *naming);
+void name_tracker_close(struct name_tracker *tracker);
 /* Starts reading the names of new accounts, and retries those of new containers. */
-void naming_follow(struct naming *naming, struct ledger *ledger, uint64_t now_ns);
+void name_tracker_follow(struct name_tracker *tracker, struct matrix *matrix, uint64_t now_ns);
 /* Gives the interval's parties their full identities, and forgets the accounts that retired. */
-void naming_finish(struct naming *naming, struct ledger *ledger, struct interval *interval);
+void name_tracker_finish(struct name_tracker *tracker, struct matrix *matrix,
+                         struct interval *interval);

@@ -10,9 +10,9 @@
 #include "bpf/blame_interrupts.h"
 #include "bpf/poke.h"
 
-MAP(survey, MAP_ARRAY, uint32_t, struct survey_state, 1, MAP_MMAPABLE);
+MAP(scan, MAP_ARRAY, uint32_t, struct rq_scan_state, 1, MAP_MMAPABLE);
 
-INLINE void survey_next_process(struct survey_state *asked)
+INLINE void scan_next_process(struct rq_scan_state *asked)
 {
     struct rq *rq = next_process_runqueue(&asked->node);
 
@@ -26,7 +26,7 @@ INLINE void survey_next_process(struct survey_state *asked)
 }
 
 /* NULL between one process and the next. */
-INLINE struct task_struct *survey_next_thread(struct survey_state *asked)
+INLINE struct task_struct *scan_next_thread(struct rq_scan_state *asked)
 {
     struct task_struct *self = (struct task_struct *)current_task();
     struct list_head *own = &PEEK(self->group_leader)->tasks;
@@ -43,18 +43,18 @@ INLINE struct task_struct *survey_next_thread(struct survey_state *asked)
     asked->process = (uint64_t)process;
     asked->node = asked->threads = (uint64_t)&signal->thread_head;
     if (!process || process == own)
-        asked->step = SURVEY_FINISHED;
+        asked->step = SCAN_FINISHED;
     return NULL;
 }
 
-INLINE struct task_struct *survey_runner(struct survey_state *asked, struct cpu_state *state)
+INLINE struct task_struct *scan_runner(struct rq_scan_state *asked, struct cpu_state *state)
 {
-    struct surveyed_cpu *found = &asked->found_cpu;
+    struct scanned_rq *found = &asked->found_cpu;
     struct rq *rq = (struct rq *)state->rq;
 
     found->cursor = state->cursor;
     found->moved_ns = state->moved_ns;
-    found->notes_lost = state->notes_lost;
+    found->arrivals_lost = state->arrivals_lost;
     fence(asked->cpu);
     /* rq->curr changes just before the hook runs, and the log must agree with the answer. */
     struct task_struct *task = (struct task_struct *)state->running_task;
@@ -88,10 +88,10 @@ INLINE struct task_struct *survey_runner(struct survey_state *asked, struct cpu_
     return task;
 }
 
-INLINE void survey_task(void *context, struct survey_state *asked, struct cpu_state *state,
-                        struct task_struct *task)
+INLINE void scan_task(void *context, struct rq_scan_state *asked, struct cpu_state *state,
+                      struct task_struct *task)
 {
-    struct surveyed_task *found = &asked->found_task;
+    struct scanned_task *found = &asked->found_task;
     struct cfs_rq *queue = PEEK(task->se.cfs_rq);
     struct blame_settings *wanted = array_at(&settings, 0);
     struct group_list *list = array_at(&lists, asked->cpu);
@@ -101,7 +101,7 @@ INLINE void survey_task(void *context, struct survey_state *asked, struct cpu_st
     found->tgid = PEEK(task->tgid);
     found->queued_ns = really_queued_ns(list, task, task_queued_ns(UNTRUSTED, task));
     found->limiter = 0;
-    found->packed = sight_group(UNTRUSTED, queue);
+    found->packed = sample_group(UNTRUSTED, queue);
     found->read_ns = PEEK(((struct rq *)state->rq)->clock);
     read_throttle(&found->throttle, queue, (struct rq *)state->rq);
     if (found->seen.flags & SEEN_THROTTLED)
@@ -118,23 +118,23 @@ INLINE void survey_task(void *context, struct survey_state *asked, struct cpu_st
 }
 
 /* Asks the CPU to keep watch on a waiting group that it has not heard of. */
-INLINE void survey_report_unlisted(struct survey_state *asked, struct cpu_state *state,
-                                   struct task_struct *task)
+INLINE void scan_report_unlisted(struct rq_scan_state *asked, struct cpu_state *state,
+                                 struct task_struct *task)
 {
     struct group_list *list = array_at(&lists, asked->cpu);
     uint64_t seen = asked->found_task.packed;
 
     if (!list || !asked->found_task.seen.slot || *list_position(list, seen))
         return;
-    if (state->listed >= CONSTANT(max_listed))
+    if (state->listed >= CONSTANT(max_groups))
         asked->found_task.seen.flags |= SEEN_UNLISTED;
-    else if (state->notes_left - state->notes_taken < MAILBOX_NOTES / 2)
-        leave_note(state, task, 0);
+    else if (state->arrivals_posted - state->arrivals_taken < MAX_ARRIVALS / 2)
+        post_arrival(state, task, 0);
 }
 
-INLINE void survey_parked(void *context, struct survey_state *asked)
+INLINE void scan_parked(void *context, struct rq_scan_state *asked)
 {
-    struct task_struct *task = survey_next_thread(asked);
+    struct task_struct *task = scan_next_thread(asked);
 
     asked->has_task = 0;
     if (!task || !PEEK(task->throttled))
@@ -142,29 +142,29 @@ INLINE void survey_parked(void *context, struct survey_state *asked)
     asked->cpu = task_cpu(UNTRUSTED, task);
     struct cpu_state *state = array_at(&cpus, asked->cpu);
     if (state && state->rq) {
-        survey_task(context, asked, state, task);
-        survey_report_unlisted(asked, state, task);
+        scan_task(context, asked, state, task);
+        scan_report_unlisted(asked, state, task);
     }
 }
 
-INLINE struct list_head *survey_neighbor(struct survey_state *asked, struct list_head *node)
+INLINE struct list_head *scan_neighbor(struct rq_scan_state *asked, struct list_head *node)
 {
     return asked->backwards ? PEEK(node->prev) : PEEK(node->next);
 }
 
-INLINE void survey_step(void *context, struct survey_state *asked)
+INLINE void rq_scan_step(void *context, struct rq_scan_state *asked)
 {
-    if (asked->step == SURVEY_FIND_CPUS) {
-        survey_next_process(asked);
+    if (asked->step == SCAN_FIND_CPUS) {
+        scan_next_process(asked);
         return;
     }
-    if (FIELD_EXISTS(((struct task_struct *)0)->throttled) && asked->step == SURVEY_FIND_PARKED) {
-        survey_parked(context, asked);
+    if (FIELD_EXISTS(((struct task_struct *)0)->throttled) && asked->step == SCAN_FIND_PARKED) {
+        scan_parked(context, asked);
         return;
     }
     struct cpu_state *state = array_at(&cpus, asked->cpu);
     uint32_t step = asked->step;
-    asked->step = SURVEY_ASTRAY;
+    asked->step = SCAN_DISTURBED;
     asked->has_task = 0;
     if (!state || !state->rq)
         return;
@@ -172,9 +172,9 @@ INLINE void survey_step(void *context, struct survey_state *asked)
     struct rq *rq = (struct rq *)state->rq;
     struct task_struct *task;
     bool skip = false;
-    if (step == SURVEY_RUNNER) {
-        task = survey_runner(asked, state);
-    } else if (step == SURVEY_QUEUED) {
+    if (step == SCAN_RUNNER) {
+        task = scan_runner(asked, state);
+    } else if (step == SCAN_QUEUED) {
         task = CONTAINER_OF(asked->node, struct task_struct, se.group_node);
         struct cfs_rq *queue = PEEK(task->se.cfs_rq);
         if (PEEK(queue->rq) != rq)
@@ -184,45 +184,45 @@ INLINE void survey_step(void *context, struct survey_state *asked)
         return;
     }
     if (!skip) {
-        survey_task(context, asked, state, task);
-        if (step == SURVEY_QUEUED)
-            survey_report_unlisted(asked, state, task);
+        scan_task(context, asked, state, task);
+        if (step == SCAN_QUEUED)
+            scan_report_unlisted(asked, state, task);
     }
 
     struct list_head *node = (struct list_head *)asked->node;
-    struct list_head *next = survey_neighbor(asked, node);
+    struct list_head *next = scan_neighbor(asked, node);
     if (next == &rq->cfs_tasks && asked->goes_round)
-        next = survey_neighbor(asked, next);
+        next = scan_neighbor(asked, next);
     asked->node = (uint64_t)next;
     /* The load balancer turns the list with no hook, which shows as an end at another task. */
     if (next == &rq->cfs_tasks)
-        asked->step = (uint64_t)node == asked->last ? SURVEY_FINISHED : SURVEY_ASTRAY;
+        asked->step = (uint64_t)node == asked->last ? SCAN_FINISHED : SCAN_DISTURBED;
     else if (next != node)
-        asked->step = SURVEY_QUEUED;
+        asked->step = SCAN_QUEUED;
 }
 
-INLINE struct survey_state *poked_survey(uint64_t *arguments)
+INLINE struct rq_scan_state *poked_scan(uint64_t *arguments)
 {
     uint32_t argument;
 
-    return take_poke(arguments, &argument) && argument == POKE_SURVEY ? array_at(&survey, 0) : NULL;
+    return take_poke(arguments, &argument) && argument == POKE_SURVEY ? array_at(&scan, 0) : NULL;
 }
 
-POKED int on_survey(uint64_t *arguments)
+POKED int on_scan(uint64_t *arguments)
 {
-    struct survey_state *asked = poked_survey(arguments);
+    struct rq_scan_state *asked = poked_scan(arguments);
 
-    if (asked && asked->step != SURVEY_MOVED)
-        survey_step(arguments, asked);
+    if (asked && asked->step != SCAN_MOVED)
+        rq_scan_step(arguments, asked);
     return 0;
 }
 
 /* One program for both would be too long for 4.18. */
 POKED int on_moved_threads(uint64_t *arguments)
 {
-    struct survey_state *asked = poked_survey(arguments);
+    struct rq_scan_state *asked = poked_scan(arguments);
 
-    if (asked && asked->step == SURVEY_MOVED &&
+    if (asked && asked->step == SCAN_MOVED &&
         !note_moved_threads(&asked->move, asked->move.moved_ns))
         asked->move.node = 0;
     return 0;

@@ -1,0 +1,157 @@
+/*
+ * What no hook reports under the right lock: a task that arrives by migration or by a cgroup move,
+ * and a group that is throttled, released or emptied behind our back. The next hook on that CPU
+ * makes up for it, a few at a time.
+ */
+#pragma once
+
+#include "bpf/blame_groups.h"
+
+/* Without loops each one takes its own instructions, of which 4.18 allows few. */
+#define DEFERRED_PER_HOOK (OBJECT == 510 ? 4 : 2)
+#define ARRIVAL_RETRIES 64
+/* How often one listed group is read again although nothing says that it has changed. */
+#define BACKSTOP_NS 1000000
+
+/* Any CPU may call this. Two that do so at the same instant may lose a note; a scan repairs it.
+ */
+INLINE void post_arrival(struct cpu_state *state, struct task_struct *task, uint64_t moved_ns)
+{
+    uint32_t left = state->arrivals_posted;
+
+    if (left - state->arrivals_taken >= MAX_ARRIVALS) {
+        __sync_fetch_and_add(&state->arrivals_lost, 1);
+        return;
+    }
+    struct arrival *arrival = AT(state->arrivals, left);
+    arrival->task = (uint64_t)task;
+    arrival->moved_ns = moved_ns;
+    BARRIER();
+    state->arrivals_posted = left + 1;
+    BARRIER();
+    state->deferred_due_ns = 0;
+}
+
+struct deferred_read {
+    struct cfs_rq *queue; /* to read; NULL if there is nothing to do */
+    uint64_t time_ns;
+    uint64_t listed; /* what the list says of it, if it came from there */
+    uint32_t tag;
+    enum reread_cause cause;
+};
+
+/* The task may have exited since, so what is read of it counts only if it leads back to this CPU.
+ */
+INLINE void take_arrival(struct log *log, struct deferred_read *work, struct task_struct *leaving)
+{
+    struct cpu_state *state = log->state;
+    struct arrival *arrival = AT(state->arrivals, state->arrivals_taken);
+    struct task_struct *task = (struct task_struct *)arrival->task;
+    int on_rq = task == leaving ? TASK_ON_RQ_QUEUED : PEEK(task->on_rq);
+
+    /* It is still on its way. Patience ends, in case this is freed memory that only looks so. */
+    if (on_rq == TASK_ON_RQ_MIGRATING && state->arrival_retries++ < ARRIVAL_RETRIES)
+        return;
+    state->arrival_retries = 0;
+    state->arrivals_taken++;
+    struct cfs_rq *queue = PEEK(task->se.cfs_rq);
+    if ((uint64_t)PEEK(queue->rq) != state->rq)
+        return;
+
+    uint64_t since_ns = arrival->moved_ns;
+    if (arrival->task == state->running_task) {
+        if (!since_ns)
+            return;
+        work->tag = ENTRY_REGROUP | (uint32_t)PEEK(task->tgid) << TAG_SUBJECT_SHIFT;
+    } else if (on_rq != TASK_ON_RQ_QUEUED || task_is_delayed(UNTRUSTED, task) ||
+               task_is_realtime(UNTRUSTED, task)) {
+        return;
+    } else if (!since_ns) {
+        since_ns = task_queued_ns(UNTRUSTED, task);
+    }
+    if (since_ns && since_ns < work->time_ns)
+        work->time_ns = since_ns;
+    work->queue = queue;
+}
+
+INLINE void pick_listed(struct log *log, struct deferred_read *work, uint64_t position)
+{
+    uint64_t *sample = AT(log->list->samples, position);
+
+    work->queue = *queue_beside(sample);
+    work->listed = *sample;
+    work->tag = ENTRY_REREAD;
+}
+
+INLINE void run_deferred_read(struct log *log, const struct deferred_read *work, uint64_t now_ns)
+{
+    struct cpu_state *state = log->state;
+    uint64_t time_ns = work->time_ns > state->logged_ns ? work->time_ns : state->logged_ns;
+    uint64_t seen = sample_group(UNTRUSTED, work->queue), dated_ns = state->moved_ns;
+
+    if (work->listed && (seen ^ work->listed) & WHO_MASK)
+        seen = work->listed & WHO_MASK; /* the group is gone, and its memory is someone else's */
+    if (work->cause == REREAD_BACKSTOP) {
+        struct confirmation *last = AT(log->list->confirmations, seen >> SLOT_SHIFT);
+        if (seen == work->listed) {
+            *last = (struct confirmation){seen, now_ns};
+            return;
+        }
+        dated_ns = last->seen == work->listed ? last->time_ns : 0;
+    }
+    seen = watch_group(log, seen, work->queue, now_ns, false, NULL);
+    if (work->tag == ENTRY_SEEN) {
+        seen |= FLAG(SEEN_ARRIVED);
+    } else if (work->tag != ENTRY_REREAD) {
+        seen |= state->runner & FLAG(TASK_REALTIME);
+        state->runner = seen;
+        state->runner_queue = (uint64_t)work->queue;
+    }
+    log_change(log, work->tag, work->cause, time_ns, seen, dated_ns);
+}
+
+/* The hook itself reads the group `at_hand`. `leaving` is a task that it takes off the CPU, or
+ * NULL. */
+INLINE void run_deferred(struct log *log, uint64_t now_ns, struct cfs_rq *at_hand,
+                         struct task_struct *leaving)
+{
+    struct cpu_state *state = log->state;
+
+    if (likely(now_ns < state->deferred_due_ns))
+        return;
+    /* Set first, so that a note left from here on is not overlooked. */
+    state->deferred_due_ns = now_ns + BACKSTOP_NS;
+    BARRIER();
+    /* A writer that was held up may have set the count back. */
+    if (state->arrivals_posted - state->arrivals_taken > MAX_ARRIVALS)
+        state->arrivals_taken = state->arrivals_posted;
+
+#pragma unroll
+    for (int i = 0; i < DEFERRED_PER_HOOK; i++) {
+        struct deferred_read work = {.time_ns = now_ns, .tag = ENTRY_SEEN};
+
+        if (state->rereads_due > state->listed)
+            state->rereads_due = state->listed;
+        if (state->arrivals_taken != state->arrivals_posted) {
+            if (AT(state->arrivals, state->arrivals_taken)->moved_ns)
+                state->rereads_due = state->listed; /* nothing names the group that it left */
+            take_arrival(log, &work, leaving);
+        } else if (state->rereads_due) {
+            /* Last to first, since a removal fills its place from the end. */
+            pick_listed(log, &work, state->rereads_due--);
+            work.cause = work.queue == at_hand ? REREAD_AT_HAND : REREAD_SWEEP;
+            if (state->moved_ns >= state->logged_ns && state->moved_ns < now_ns)
+                work.time_ns = state->moved_ns;
+        } else if (i == 0 && state->listed) {
+            pick_listed(log, &work, state->next_reread++ % state->listed + 1);
+            work.cause = REREAD_BACKSTOP;
+            if (work.queue == at_hand)
+                return;
+        } else {
+            return;
+        }
+        if (work.queue)
+            run_deferred_read(log, &work, now_ns);
+    }
+    state->deferred_due_ns = 0;
+}

@@ -1,0 +1,105 @@
+#include "blame/matrix.h"
+
+#include "base/memory.h"
+#include "base/units.h"
+
+#include <stdlib.h>
+
+#define DEFAULT_MAX_PAIRS (1 << 19)
+#define NEGLIGIBLE_DIVISOR 20
+
+void matrix_open(struct matrix *matrix, size_t max_pairs)
+{
+    struct builder *builder = &matrix->builder;
+
+    *matrix = (struct matrix){.builder = {.max_pairs = max_pairs ? max_pairs : DEFAULT_MAX_PAIRS,
+                                          .extra_bytes = sizeof(struct live_account)}};
+    matrix->unknown = account_hold(builder_special(builder, KEY_UNKNOWN));
+    matrix->interrupts = account_hold(builder_special(builder, KEY_INTERRUPTS));
+    matrix->hypervisor = account_hold(builder_special(builder, KEY_HYPERVISOR));
+    matrix->forced_idle = account_hold(builder_special(builder, KEY_FORCED_IDLE));
+    account_hold(builder_special(builder, KEY_SMALL_NEIGHBORS));
+}
+
+static void empty_live_account(struct live_account *live)
+{
+    index_free(&live->processes);
+    index_free(&live->limits);
+    *live = (struct live_account){.can_be_victim = live->can_be_victim};
+}
+
+void matrix_free(struct matrix *matrix)
+{
+    for (size_t i = 0; i < matrix->builder.count; i++)
+        empty_live_account(live_of(matrix->builder.accounts[i]));
+    builder_free(&matrix->builder);
+    for (size_t i = 0; i < matrix->appeared_count; i++)
+        identity_release(matrix->appeared[i]);
+    free(matrix->appeared);
+    free(matrix->retired);
+}
+
+struct account *matrix_put(struct matrix *matrix, struct account *account,
+                           const struct identity *identity)
+{
+    if (account)
+        account_rename(account, identity);
+    else
+        account = builder_add(&matrix->builder, identity);
+    if (identity->labels[LABEL_CGROUP]) {
+        live_of(account)->can_be_victim = true;
+        *APPEND(matrix->appeared, matrix->appeared_count, matrix->appeared_capacity) =
+            identity_hold(identity);
+    }
+    return account;
+}
+
+void account_set_recent(struct account *account, uint32_t tgid)
+{
+    struct live_account *live = live_of(account);
+
+    if (live->recent_tgid && live->recent_ns)
+        index_put(&live->processes, live->recent_tgid)->number += live->recent_ns;
+    live->recent_tgid = tgid;
+    live->recent_ns = 0;
+}
+
+static void finish_row(const struct matrix *matrix, struct account *account)
+{
+    const struct live_account *live = live_of(account);
+    struct row *row = &account->row;
+    uint64_t waited_ns = row->internal_ns;
+
+    /* So far a shared group's row has held its members' running, and any other row none. */
+    row->run_ns += account->run_ns;
+    /* The units of a shared group have rows of their own, which the group's would repeat. */
+    account->has_row = live->can_be_victim && (!live->holds_units || live->holds_others) &&
+                       (row_demand_ns(row) || account->culprits.count || row->idle_wake_ns ||
+                        row->unseen_ns || row->blind_spots & BLIND_CAPACITY);
+    if (live->is_pinned || live->uncounted_ns) {
+        INDEX_FOR_EACH (cell, &account->culprits)
+            waited_ns += cell->number;
+    }
+    /* A container's first process runs for a moment before it joins the CPU group. */
+    if (account->identity->kind == KIND_HOST ||
+        live->uncounted_ns > (row->run_ns + waited_ns + row->throttled_ns) / NEGLIGIBLE_DIVISOR)
+        row->blind_spots |= BLIND_NO_CPU_GROUP;
+    if (live->is_pinned && matrix->idle_ns > live->idle_within_reach_ns)
+        row->pinned_ns = min_u64(waited_ns, matrix->idle_ns - live->idle_within_reach_ns);
+}
+
+struct interval *matrix_cut(struct matrix *matrix)
+{
+    for (size_t i = 0; i < matrix->builder.count; i++) {
+        struct account *account = matrix->builder.accounts[i];
+
+        finish_row(matrix, account);
+        empty_live_account(live_of(account));
+        if (!account->references && account->identity->labels[LABEL_CGROUP])
+            *APPEND(matrix->retired, matrix->retired_count, matrix->retired_capacity) =
+                account->identity->key;
+    }
+    matrix->builder.totals.sample = 1 - matrix->drop_below / 0x1p32;
+    matrix->idle_ns = matrix->drop_below = 0;
+    return builder_finish(&matrix->builder);
+}

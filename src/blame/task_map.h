@@ -1,0 +1,54 @@
+/* From the ids in the log to accounts: the resolver's answers, kept for each CPU group and process.
+ */
+#pragma once
+
+#include "blame/matrix.h"
+#include "bpf/blame.h"
+#include "workloads/tree.h"
+
+struct cpu_group {
+    struct account *account;  /* its workload's; NULL until it is asked for */
+    struct cpu_group *parent; /* NULL just below the root */
+    uint32_t inode;
+    uint32_t references; /* children, and group_rqs */
+    uint16_t depth;
+    bool has_children; /* some have been sampled, so its counter holds tasks not its own */
+    bool is_shared;    /* unrelated services run in it, and each is named for itself */
+    bool is_nameless;  /* its path is not known */
+};
+
+struct task_map {
+    struct matrix *matrix;
+    uint32_t cpu_hierarchy, unit_hierarchy;
+    struct tree cpu_tree, unit_tree; /* the second is unused if they are one hierarchy */
+    struct index groups;             /* by inode number */
+    struct index processes;          /* by process id */
+    uint32_t epoch;
+    bool needs_rescan; /* some cgroup was in neither tree; the owner clears this */
+};
+
+void task_map_open(struct task_map *tasks, struct matrix *matrix, uint32_t cpu_hierarchy,
+                   uint32_t unit_hierarchy);
+void task_map_free(struct task_map *tasks);
+
+/* Takes a record from the perf rings. False if it is malformed. */
+bool task_map_take_record(struct task_map *tasks, const void *record, size_t size);
+
+/* Never NULL, and with an account. */
+struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode);
+/* For a task with no CPU group of its own: its unit's account, else its name's, else `unknown`. */
+struct account *task_map_process(struct task_map *tasks, uint32_t tgid);
+
+/* Just before the matrix is cut: names each account's limiters and processes. */
+void task_map_annotate(struct task_map *tasks);
+/* Just after: forgets the cgroups that are gone, and names those that have been found since. */
+void task_map_tidy(struct task_map *tasks);
+/* Forgets the processes that have not been described in the current epoch. */
+void task_map_expire_processes(struct task_map *tasks);
+
+static inline bool group_is_within(const struct cpu_group *group, uint32_t ancestor_inode)
+{
+    while (group && group->inode != ancestor_inode)
+        group = group->parent;
+    return group != NULL;
+}

@@ -1,0 +1,157 @@
+/*
+ * Throttling. unthrottle_cfs_rq() has no tracepoint, but it adds the finished throttle to a total
+ * in the cfs_rq (see queue_throttle_clock() in bpf/kernel.h). So the next reading of that total
+ * says when the group was released.
+ */
+#include "blame/runqueue.h"
+
+void throttle_keep_evidence(struct runqueue *rq, struct throttle_evidence evidence)
+{
+    struct throttle_evidence *place = &rq->evidence[0];
+
+    for (size_t i = 0; i < COUNT_OF(rq->evidence); i++) {
+        struct throttle_evidence *kept = &rq->evidence[i];
+        if (kept->slot == evidence.slot) {
+            place = kept;
+            if (!evidence.limiter && kept->read_ns == evidence.read_ns)
+                evidence.limiter = kept->limiter;
+            break;
+        }
+        if (kept->read_ns < place->read_ns)
+            place = kept;
+    }
+    *place = evidence;
+}
+
+static struct throttle_evidence take_evidence(struct runqueue *rq, uint16_t slot)
+{
+    struct throttle_evidence taken = {0};
+
+    for (size_t i = 0; i < COUNT_OF(rq->evidence); i++) {
+        if (rq->evidence[i].slot == slot) {
+            taken = rq->evidence[i];
+            rq->evidence[i] = (struct throttle_evidence){0};
+        }
+    }
+    return taken;
+}
+
+void throttle_charge(struct workload_rq *workload, uint64_t end_ns)
+{
+    struct account *account = workload->account;
+    uint64_t ns = end_ns - workload->since_ns;
+
+    INVARIANT(4, end_ns >= workload->since_ns);
+    account->row.throttled_ns += ns;
+    if (workload->limiter && ns)
+        index_put(&live_of(account)->limits, workload->limiter)->number += ns;
+    account->row.longest_throttle_ns =
+        max_u64(account->row.longest_throttle_ns, end_ns - workload->throttled_at_ns);
+    workload->since_ns = end_ns;
+}
+
+/* Some kernels time throttling on rq->clock_pelt, which runs slow. Two readings give its rate. */
+static uint64_t to_wall_ns(const struct group_rq *group, const struct throttle_evidence *later,
+                           uint64_t units)
+{
+    uint32_t passed = later->reading.clock - group->reading.clock;
+
+    return scale_u64(later->read_ns - group->read_ns, min_u64(units, passed), passed);
+}
+
+static uint64_t release_time_ns(const struct group_rq *group, const struct throttle_evidence *later)
+{
+    uint64_t units = (later->reading.total_ns - group->reading.total_ns) >> THROTTLE_UNIT_SHIFT;
+
+    units -= min_u64(units, group->reading.elapsed);
+    return group->read_ns + to_wall_ns(group, later, units);
+}
+
+static void release_one(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
+{
+    if (group->flags & SEEN_PARKED && group->tasks < UINT8_MAX)
+        group->tasks++;
+    group->flags = 0;
+    group->has_reading = false;
+    /* From its release until it got the CPU, the runner waited like any other. */
+    if (rq->counts_runner == group && time_ns < rq->run_began_ns) {
+        rq->counts_runner = NULL;
+        group_rq_settle(rq, group, time_ns);
+        rq->counts_runner = group;
+        time_ns = rq->run_began_ns;
+    }
+    group_rq_settle(rq, group, time_ns);
+}
+
+static void throttle_one(struct runqueue *rq, struct group_rq *group, uint32_t limiter,
+                         uint64_t time_ns)
+{
+    group->flags = SEEN_THROTTLED;
+    group->limiter = limiter;
+    group->has_reading = false;
+    group->read_ns = time_ns;
+    group_rq_settle(rq, group, time_ns);
+}
+
+/* One quota stops and releases every group below it at once, and a hook sees only one of them. */
+static bool limit_is_shared(const struct group_rq *group)
+{
+    return group->limiter && (group->limiter != group->inode || group->cpu_group->has_children);
+}
+
+static void release(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
+{
+    release_one(rq, group, time_ns);
+    for (size_t i = 0; limit_is_shared(group) && i < rq->group_count; i++) {
+        struct group_rq *other = rq->groups[i];
+        if (other->flags && other->limiter == group->limiter && other->read_ns <= time_ns)
+            release_one(rq, other, time_ns);
+    }
+}
+
+static void throttle_siblings(struct runqueue *rq, const struct group_rq *group, uint64_t time_ns)
+{
+    for (size_t i = 0; limit_is_shared(group) && i < rq->group_count; i++) {
+        struct group_rq *other = rq->groups[i];
+        if (!other->flags && other->tasks && group_is_within(other->cpu_group, group->limiter))
+            throttle_one(rq, other, group->limiter, time_ns);
+        else if (other->flags && !other->limiter &&
+                 group_is_within(other->cpu_group, group->limiter))
+            other->workload->limiter = other->limiter = group->limiter;
+    }
+}
+
+void throttle_observe(struct runqueue *rq, struct group_rq *group, bool is_throttled,
+                      uint64_t time_ns)
+{
+    struct throttle_evidence evidence = take_evidence(rq, group->slot);
+    bool has_ended = evidence.slot && group->flags && group->has_reading &&
+                     evidence.read_ns >= group->read_ns &&
+                     evidence.reading.total_ns > group->reading.total_ns;
+    uint64_t began_ns = time_ns;
+
+    if (has_ended) {
+        uint64_t released_ns = min_u64(release_time_ns(group, &evidence), rq->now_ns);
+        uint64_t elapsed_ns = to_wall_ns(group, &evidence, evidence.reading.elapsed);
+        began_ns = min_u64(max_u64(released_ns, evidence.read_ns - elapsed_ns), rq->now_ns);
+        release(rq, group, released_ns);
+    } else if (group->flags && !is_throttled) {
+        /* The time of the release is unknown, so all of it counts as throttled. */
+        release_one(rq, group, rq->now_ns);
+    }
+    if (!is_throttled)
+        return;
+
+    if (evidence.limiter)
+        group->limiter = evidence.limiter;
+    if (!group->flags || evidence.limiter) {
+        if (!group->flags)
+            throttle_one(rq, group, group->limiter, began_ns);
+        throttle_siblings(rq, group, began_ns);
+    }
+    if (evidence.slot && (!group->has_reading || evidence.read_ns >= group->read_ns)) {
+        group->has_reading = true;
+        group->reading = evidence.reading;
+        group->read_ns = evidence.read_ns;
+    }
+}
