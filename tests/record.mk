@@ -1,4 +1,4 @@
-# The recorder's benchmarks. docs/record.md has their figures.
+# The recorder's benchmarks. docs/cost.md and docs/accuracy.md have their figures.
 BENCHES += bench-record bench-incidents
 
 .PHONY: bench-record bench-incidents

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What offcpu and offcputime add to a pipe round trip. docs/offcpu.md has the method."""
+"""What offcpu and offcputime add to a pipe round trip. docs/cost.md has the method."""
 import argparse
 import sys
 from collections import defaultdict

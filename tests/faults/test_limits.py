@@ -1,4 +1,4 @@
-"""docs/limits.md, through the real binary, with little memory and little CPU time to spend."""
+"""The input limits of docs/security.md, through the real binary, in little memory and CPU time."""
 import json
 import os
 import resource

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""What `why` costs the threads that it does not follow, beside runqslower. See docs/why.md."""
+"""What `why` costs the threads that it does not follow, beside runqslower. See docs/cost.md."""
 import argparse
 import contextlib
 import functools
