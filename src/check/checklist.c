@@ -69,25 +69,19 @@ bool checklist_passed(const struct checklist *list)
     return true;
 }
 
-/* The detail is wrapped to the right of the subject, which takes the place of its first indent. */
 static void print_line(const struct check_line *line, const struct page *page)
 {
-    struct memstream wrapped;
-    struct page aside = *page;
-    char *detail = copy_string(line->detail);
-
-    aside.out = memstream_begin(&wrapped);
-    for (char *rest = detail; rest;)
-        page_paragraph(&aside, DETAIL_COLUMN, STYLE_PLAIN, "%s", strsep(&rest, "\n"));
-    if (line->cure)
-        page_paragraph(&aside, DETAIL_COLUMN, STYLE_BOLD, "Cure: %s", line->cure);
-    const char *text = memstream_end(&wrapped);
+    char *detail = copy_string(line->detail), *rest = detail;
 
     page_style(page, outcomes[line->outcome].style);
     fprintf(page->out, "%-*s", OUTCOME_WIDTH, outcomes[line->outcome].word);
     page_style(page, STYLE_PLAIN);
-    fprintf(page->out, "%-*s%s", SUBJECT_WIDTH, line->subject, text + strspn(text, " "));
-    free(wrapped.bytes);
+    fprintf(page->out, "%-*s", SUBJECT_WIDTH, line->subject);
+    page_hanging(page, DETAIL_COLUMN, strsep(&rest, "\n"));
+    while (rest)
+        page_paragraph(page, DETAIL_COLUMN, STYLE_PLAIN, "%s", strsep(&rest, "\n"));
+    if (line->cure)
+        page_paragraph(page, DETAIL_COLUMN, STYLE_BOLD, "Cure: %s", line->cure);
     free(detail);
 }
 

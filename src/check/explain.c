@@ -60,24 +60,13 @@ static void visit_hooks(const struct tracer_use *use,
     object_close(object);
 }
 
-static void print_item(const struct page *page, const char *label, const char *text)
-{
-    struct memstream wrapped;
-    struct page aside = *page;
-
-    aside.out = memstream_begin(&wrapped);
-    page_paragraph(&aside, TEXT_COLUMN, STYLE_PLAIN, "%s", text);
-    const char *lines = memstream_end(&wrapped);
-    fprintf(page->out, "%*s%-*s%s", LABEL_COLUMN, "", TEXT_COLUMN - LABEL_COLUMN, label,
-            lines + strspn(lines, " "));
-    free(wrapped.bytes);
-}
-
-/* Prints it unless it is empty, and frees it. */
+/* Frees the phrase. NULL prints nothing. */
 static void print_phrase(const struct page *page, const char *label, char *phrase)
 {
-    if (phrase)
-        print_item(page, label, phrase);
+    if (!phrase)
+        return;
+    fprintf(page->out, "%*s%-*s", LABEL_COLUMN, "", TEXT_COLUMN - LABEL_COLUMN, label);
+    page_hanging(page, TEXT_COLUMN, phrase);
     free(phrase);
 }
 

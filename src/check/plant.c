@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "confine/confine.h"
 #include "os/clock.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #define SPIN_NS (2 * NS_PER_S)
@@ -48,9 +48,7 @@ static bool write_setting(const struct plant *plant, enum role role, const char 
     if (descriptor < 0)
         return false;
     bool written = write(descriptor, value, strlen(value)) > 0;
-    int cause = errno;
-    close(descriptor);
-    errno = cause;
+    close_keeping_errno(descriptor);
     return written;
 }
 
@@ -101,19 +99,16 @@ static int start_sweeper(struct plant *plant, struct error *error)
         close(ends[1]);
         sweep(plant, ends[0]);
     }
-    int cause = errno;
-    close(ends[0]);
-    return plant->sweeper < 0 ? fail(error, ERROR_FAILED, "cannot fork: %s", strerror(cause)) : 0;
+    close_keeping_errno(ends[0]);
+    return plant->sweeper < 0 ? fail(error, ERROR_FAILED, "cannot fork: %s", strerror(errno)) : 0;
 }
 
 /* False if the kernel does not count waits. Only the clock has the run time up to this moment. */
 static bool read_own_times(struct thread_times *times)
 {
     bool counts_waits = thread_times_read(AT_FDCWD, "/proc/self/schedstat", times);
-    struct timespec used;
 
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    times->run_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+    times->run_ns = clock_thread_ns();
     return counts_waits;
 }
 

@@ -5,7 +5,6 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
-#include <stdlib.h>
 #include <string.h>
 
 #define HELP_COLUMN 26
@@ -91,8 +90,6 @@ static int parse_letters(struct parser *parser, const char *argument)
 
 static void print_flag_help(const struct flag *flag)
 {
-    struct memstream text;
-    struct page page = {.out = memstream_begin(&text), .width = 80};
     int used = flag->letter ? printf("  -%c, ", flag->letter) : printf("      ");
 
     used += printf("--%s%s%s", flag->name, flag->value ? " " : "", flag->value ? flag->value : "");
@@ -100,10 +97,8 @@ static void print_flag_help(const struct flag *flag)
         putchar('\n');
         used = 0;
     }
-    page_paragraph(&page, HELP_COLUMN, STYLE_PLAIN, "%s", flag->help);
-    memstream_end(&text);
-    fputs(text.size ? text.bytes + used : "\n", stdout);
-    free(text.bytes);
+    printf("%*s", HELP_COLUMN - used, "");
+    page_hanging(&(struct page){.out = stdout, .width = 80}, HELP_COLUMN, flag->help);
 }
 
 static int print_help(const struct command *command, const struct flag_group *groups)

@@ -13,7 +13,6 @@
 #include "trace/spool.h"
 #include "watch/watch.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)

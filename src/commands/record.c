@@ -12,7 +12,6 @@
 #include "os/signals.h"
 #include "output/message.h"
 
-#include <arpa/inet.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -79,12 +78,9 @@ static bool only_prints(const struct record_settings *settings)
 static bool names_a_host(const char *webhook)
 {
     struct http_url url;
-    struct in6_addr address;
     struct error ignored;
 
-    return http_parse_url(webhook, &url, &ignored) == 0 &&
-           inet_pton(AF_INET, url.endpoint.host, &address) != 1 &&
-           inet_pton(AF_INET6, url.endpoint.host, &address) != 1;
+    return http_parse_url(webhook, &url, &ignored) == 0 && !http_is_ip_address(url.endpoint.host);
 }
 
 static unsigned asked_for_outputs(const struct record_settings *settings)

@@ -1,5 +1,8 @@
 #include "monitor/config.h"
 
+#include "os/file_bytes.h"
+#include "os/files.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* With those that come from editors and web pages: a BOM, a no-break and a zero-width space. */
 static const char *const blanks[] = {" ", "\t", "\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
@@ -77,61 +79,57 @@ static int parse_line(char *line, const struct flag_group *groups, struct error 
     return options_set(groups, flag_name(line), value, error);
 }
 
-static char *config_parse(const char *path, const char *bytes, size_t size,
-                          const struct flag_group *groups, struct error *error)
+static int parse_lines(const char *path, char *text, size_t size, const struct flag_group *groups,
+                       struct error *error)
 {
-    if (size > CONFIG_SIZE_LIMIT) {
-        fail(error, ERROR_USAGE, "%s: a configuration may be at most %d KiB; check the path", path,
-             CONFIG_SIZE_LIMIT / 1024);
-        return NULL;
-    }
-    if (memchr(bytes, '\0', size)) {
-        fail(error, ERROR_USAGE, "%s: this is UTF-16, or not text; save it as UTF-8", path);
-        return NULL;
-    }
-    char *text = memcpy(allocate(size + 1, 1), bytes, size);
     unsigned number = 1;
+
+    if (memchr(text, '\0', size))
+        return fail(error, ERROR_USAGE, "%s: this is UTF-16, or not text; save it as UTF-8", path);
     for (char *line = text; *line; number++) {
         char *end = line + strcspn(line, "\r\n");
         char *next = end + (strncmp(end, "\r\n", 2) == 0 ? 2 : *end != '\0');
         struct error cause;
 
         *end = '\0';
-        if (parse_line(line, groups, &cause) < 0) {
-            fail(error, ERROR_USAGE, "%s:%u: %s", path, number, cause.text);
-            free(text);
-            return NULL;
-        }
+        if (parse_line(line, groups, &cause) < 0)
+            return fail(error, ERROR_USAGE, "%s:%u: %s", path, number, cause.text);
         line = next;
     }
-    return text;
+    return 0;
 }
 
-/* Links are followed, because that is how Kubernetes mounts a ConfigMap. */
-static ssize_t read_start(const char *path, char *bytes, size_t room, struct error *error)
+/* Not file_read_all(), which refuses the symbolic links by which Kubernetes mounts a ConfigMap. */
+static char *read_text(const char *path, size_t *size, struct error *error)
 {
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     struct stat status;
-    ssize_t size = 0, got = 0;
 
-    if (fd < 0)
-        return fail(error, ERROR_FAILED, "cannot open %s: %s", path, strerror(errno));
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        size = fail(error, ERROR_FAILED, "%s is not a regular file; check the path", path);
-    while (size >= 0 && (got = read(fd, bytes + size, room - (size_t)size)) > 0)
-        size += got;
-    if (got < 0)
-        size = fail(error, ERROR_FAILED, "cannot read %s: %s", path, strerror(errno));
-    close(fd);
-    return size;
+    if (fd < 0) {
+        fail(error, ERROR_FAILED, "cannot open %s: %s", path, strerror(errno));
+        return NULL;
+    }
+    bool is_regular = fstat(fd, &status) == 0 && S_ISREG(status.st_mode);
+    char *text = is_regular ? file_read_to_end(fd, 0, CONFIG_SIZE_LIMIT, size) : NULL;
+
+    close_keeping_errno(fd);
+    if (!is_regular)
+        fail(error, ERROR_FAILED, "%s is not a regular file; check the path", path);
+    else if (!text && errno == EFBIG)
+        fail(error, ERROR_USAGE, "%s: a configuration may be at most %d KiB; check the path", path,
+             CONFIG_SIZE_LIMIT / 1024);
+    else if (!text)
+        fail(error, ERROR_FAILED, "cannot read %s: %s", path, strerror(errno));
+    return text;
 }
 
 char *config_read(const char *path, const struct flag_group *groups, struct error *error)
 {
-    char *bytes = allocate(CONFIG_SIZE_LIMIT + 1, 1);
-    ssize_t size = read_start(path, bytes, CONFIG_SIZE_LIMIT + 1, error);
-    char *text = size < 0 ? NULL : config_parse(path, bytes, (size_t)size, groups, error);
+    size_t size;
+    char *text = read_text(path, &size, error);
 
-    free(bytes);
-    return text;
+    if (text && parse_lines(path, text, size, groups, error) == 0)
+        return text;
+    free(text);
+    return NULL;
 }

@@ -70,7 +70,7 @@ static int parse_authority(struct span rest, int default_port, struct http_endpo
     return port;
 }
 
-static bool is_ip_address(const char *host)
+bool http_is_ip_address(const char *host)
 {
     struct in6_addr address;
 
@@ -87,7 +87,7 @@ int http_parse_listen(const char *text, struct http_endpoint *endpoint, struct e
     int port = parse_authority(span, bare_port, endpoint);
     if (port >= 0 && (!endpoint->host[0] || strcmp(endpoint->host, "localhost") == 0))
         snprintf(endpoint->host, sizeof(endpoint->host), "127.0.0.1");
-    if (port < 0 || !is_ip_address(endpoint->host))
+    if (port < 0 || !http_is_ip_address(endpoint->host))
         return fail(error, ERROR_USAGE,
                     "a port, or an IP address and a port, such as 9464, 0.0.0.0:9464 or [::]:9464");
     return 0;

@@ -20,6 +20,8 @@ struct http_url {
     char target[HTTP_URL_LIMIT + 1];
 };
 
+bool http_is_ip_address(const char *host);
+
 /* These two fail with what they expected. */
 /* "9464", ":9464", "10.0.0.5:9464" or "[::]:9464". With no address it is the loopback's. */
 int http_parse_listen(const char *text, struct http_endpoint *endpoint, struct error *error);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -42,9 +43,7 @@ static int listen_on(const struct addrinfo *address)
     if (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) == 0 &&
         bind(fd, address->ai_addr, address->ai_addrlen) == 0 && listen(fd, 128) == 0)
         return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_keeping_errno(fd);
     return -1;
 }
 

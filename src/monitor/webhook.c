@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #define ATTEMPTS 3
 
@@ -79,9 +79,7 @@ static int exchange(const struct addrinfo *address, const char *request, uint64_
     if ((connect(fd, address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS) &&
         send_all(fd, request, deadline_ns) == 0)
         status = receive_status(fd, deadline_ns);
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_keeping_errno(fd);
     return status;
 }
 

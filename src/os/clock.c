@@ -1,8 +1,9 @@
 #include "os/clock.h"
 
 #include "base/units.h"
-#include "os/file_bytes.h"
+#include "os/files.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -29,7 +30,7 @@ static uint64_t read_namespace_offset_ns(void)
 {
     char text[256];
 
-    if (!file_read_setting("/proc/self/timens_offsets", text, sizeof(text)))
+    if (!file_read_small(AT_FDCWD, "/proc/self/timens_offsets", text, sizeof(text)))
         return 0;
     /* The first line is the monotonic clock's: its name, seconds and nanoseconds. */
     char *numbers = text + strcspn(text, " ");

@@ -13,24 +13,26 @@ enum {
     MAX_COPIED_BYTES = FILE_MAX_COPIED_MIB << 20
 };
 
-static int copy_all(struct file_bytes *file, int fd, size_t expected)
+char *file_read_to_end(int file, size_t hint, size_t limit, size_t *size)
 {
-    size_t capacity = 0;
+    size_t room = hint + 4096;
+    char *text = reallocate(NULL, room, 1);
 
-    if (expected > MAX_COPIED_BYTES)
-        return -EFBIG;
-    while (file->size <= MAX_COPIED_BYTES) {
-        size_t needed = (file->size > expected ? file->size : expected) + 4096;
-        file->bytes = reserve(file->bytes, &capacity, needed, 1);
-        ssize_t got = read(fd, (char *)file->bytes + file->size, capacity - file->size);
-        if (got == 0)
-            return 0;
-        if (got > 0)
-            file->size += got;
-        else if (errno != EINTR)
-            return -errno;
+    for (*size = 0; *size <= limit;) {
+        text = reserve(text, &room, *size + 2048, 1);
+        ssize_t more = read(file, text + *size, room - *size - 1);
+        if (more == 0) {
+            text[*size] = '\0';
+            return text;
+        }
+        if (more < 0 && errno != EINTR)
+            break;
+        *size += more > 0 ? (size_t)more : 0;
     }
-    return -EFBIG;
+    int cause = *size > limit ? EFBIG : errno;
+    free(text);
+    errno = cause;
+    return NULL;
 }
 
 static int map_or_copy(struct file_bytes *file, int fd)
@@ -40,10 +42,14 @@ static int map_or_copy(struct file_bytes *file, int fd)
     if (fstat(fd, &status))
         return -errno;
     void *mapped = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (mapped == MAP_FAILED)
-        return copy_all(file, fd, status.st_size);
-    *file = (struct file_bytes){.bytes = mapped, .size = status.st_size, .is_mapped = true};
-    return 0;
+    if (mapped != MAP_FAILED) {
+        *file = (struct file_bytes){.bytes = mapped, .size = status.st_size, .is_mapped = true};
+        return 0;
+    }
+    if (status.st_size > MAX_COPIED_BYTES)
+        return -EFBIG;
+    file->bytes = file_read_to_end(fd, status.st_size, MAX_COPIED_BYTES, &file->size);
+    return file->bytes ? 0 : -errno;
 }
 
 int file_bytes_open(struct file_bytes *file, const char *path)

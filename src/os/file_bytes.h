@@ -17,5 +17,8 @@ struct file_bytes {
 int file_bytes_open(struct file_bytes *file, const char *path);
 void file_bytes_close(struct file_bytes *file);
 
+/* Adds a NUL, and the caller frees it. NULL sets errno: EFBIG past `limit`. `hint` may be 0. */
+char *file_read_to_end(int file, size_t hint, size_t limit, size_t *size);
+
 /* Reads a small file of /proc or /sys as a string. False, with errno set, if it does not fit. */
 bool file_read_setting(const char *path, char *text, size_t size);

@@ -1,13 +1,12 @@
 #include "os/files.h"
 
-#include "base/memory.h"
+#include "os/file_bytes.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,7 +15,7 @@
 #define STEP_FLAGS (O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY)
 #define MAX_LINKS 16
 
-static void close_keeping_errno(int descriptor)
+void close_keeping_errno(int descriptor)
 {
     int cause = errno;
 
@@ -45,29 +44,6 @@ static bool is_acceptable(const struct stat *status, size_t limit)
     return S_ISREG(status->st_mode) && (size_t)status->st_size <= limit;
 }
 
-/* The size is a hint only: kernel files claim none, and others may grow. */
-static char *read_to_end(int file, size_t hint, size_t limit, size_t *size)
-{
-    size_t room = hint + 4096;
-    char *text = reallocate(NULL, room, 1);
-
-    for (*size = 0; *size <= limit;) {
-        text = reserve(text, &room, *size + 2048, 1);
-        ssize_t more = read(file, text + *size, room - *size - 1);
-        if (more == 0) {
-            text[*size] = '\0';
-            return text;
-        }
-        if (more < 0 && errno != EINTR)
-            break;
-        *size += more > 0 ? (size_t)more : 0;
-    }
-    int cause = *size > limit ? EFBIG : errno;
-    free(text);
-    errno = cause;
-    return NULL;
-}
-
 char *file_read_all(int directory, const char *path, size_t limit, size_t *size)
 {
     struct stat status;
@@ -81,7 +57,7 @@ char *file_read_all(int directory, const char *path, size_t limit, size_t *size)
     if (file < 0)
         return NULL;
     if (!fstat(file, &status) && is_acceptable(&status, limit))
-        text = read_to_end(file, (size_t)status.st_size, limit, size ? size : &unwanted);
+        text = file_read_to_end(file, (size_t)status.st_size, limit, size ? size : &unwanted);
     close_keeping_errno(file);
     return text;
 }

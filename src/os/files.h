@@ -13,6 +13,8 @@ bool file_read_small(int directory, const char *path, char *text, size_t room);
  */
 char *file_read_all(int directory, const char *path, size_t limit, size_t *size);
 
+void close_keeping_errno(int descriptor);
+
 /* Opens a directory as if `root` were "/": no link and no ".." leads outside it. */
 int directory_open_in(int root, const char *path);
 

@@ -193,8 +193,8 @@ __attribute__((destructor)) static void await_replacement(void)
     pthread_mutex_timedlock(&replacing, &deadline);
 }
 
-static int replace_within(int directory, const char *name, const char *temporary,
-                          const struct mapped_file *contents, unsigned mode)
+static int replace_within(int directory, const char *name, const char *temporary, const void *bytes,
+                          size_t size, unsigned mode)
 {
     /* One left by a process that was killed would be in the way for ever. */
     unlinkat(directory, temporary, 0);
@@ -202,8 +202,7 @@ static int replace_within(int directory, const char *name, const char *temporary
 
     if (file < 0)
         return -1;
-    bool written = write_fully(file, contents->bytes, contents->size) == contents->size &&
-                   fchmod(file, mode) == 0;
+    bool written = write_fully(file, bytes, size) == size && fchmod(file, mode) == 0;
     if (close(file) == 0 && written && renameat(directory, temporary, directory, name) == 0)
         return 0;
 
@@ -226,7 +225,7 @@ int output_file_replace(const char *path, const void *bytes, size_t size, unsign
     pthread_mutex_lock(&replacing);
     if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && objection_to(&status))
         result = refuse(path, objection_to(&status), error);
-    else if (replace_within(directory, name, temporary, &(struct mapped_file){bytes, size}, mode))
+    else if (replace_within(directory, name, temporary, bytes, size, mode))
         result = cannot_write(path, error);
     pthread_mutex_unlock(&replacing);
     free(temporary);

@@ -51,24 +51,18 @@ static size_t line_length(const char *text, size_t room)
     return strcspn(text, " ");
 }
 
-void page_paragraph(const struct page *page, unsigned indent, enum style style, const char *format,
-                    ...)
+static void wrap(const struct page *page, unsigned first_indent, unsigned indent, enum style style,
+                 const char *text)
 {
-    struct memstream raw;
-    va_list arguments;
-
-    va_start(arguments, format);
-    vfprintf(memstream_begin(&raw), format, arguments);
-    va_end(arguments);
-
-    char *safe = terminal_text(memstream_end(&raw));
+    char *safe = terminal_text(text);
     size_t widest = page->width > indent + 8 ? page->width - indent : 8;
+
     for (char *line = safe; *line;) {
         char *end = line + line_length(line, widest < WIDEST_PARAGRAPH ? widest : WIDEST_PARAGRAPH);
         char *next = end + strspn(end, " ");
 
         *end = '\0';
-        fprintf(page->out, "%*s", (int)indent, "");
+        fprintf(page->out, "%*s", (int)(line == safe ? first_indent : indent), "");
         if (style != STYLE_PLAIN)
             page_style(page, style);
         write_shortened(page->out, line, widest);
@@ -78,7 +72,26 @@ void page_paragraph(const struct page *page, unsigned indent, enum style style, 
         line = next;
     }
     free(safe);
+}
+
+void page_paragraph(const struct page *page, unsigned indent, enum style style, const char *format,
+                    ...)
+{
+    struct memstream raw;
+    va_list arguments;
+
+    va_start(arguments, format);
+    vfprintf(memstream_begin(&raw), format, arguments);
+    va_end(arguments);
+    wrap(page, indent, indent, style, memstream_end(&raw));
     free(raw.bytes);
+}
+
+void page_hanging(const struct page *page, unsigned indent, const char *text)
+{
+    wrap(page, 0, indent, STYLE_PLAIN, text);
+    if (!*text)
+        putc('\n', page->out);
 }
 
 size_t count_lines(const char *text)

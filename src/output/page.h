@@ -30,6 +30,9 @@ void page_style(const struct page *page, enum style style);
 void page_paragraph(const struct page *page, unsigned indent, enum style style, const char *format,
                     ...) __attribute__((format(printf, 4, 5)));
 
+/* A plain paragraph beside a label: the caller has already written its first `indent` columns. */
+void page_hanging(const struct page *page, unsigned indent, const char *text);
+
 /* Writes ASCII `text` in at most `width` columns, with ".." for its middle. Returns how many. */
 size_t write_shortened(FILE *out, const char *text, size_t width);
 

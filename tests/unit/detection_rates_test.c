@@ -5,7 +5,6 @@
 #include "check.h"
 #include "made_seconds.h"
 
-#include "base/memory.h"
 #include "monitor/detector.h"
 
 #include <math.h>

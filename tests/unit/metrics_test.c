@@ -3,7 +3,6 @@
 
 #include "monitor/exposition.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
