@@ -13,16 +13,16 @@
 #define NAMED_IN_A_SENTENCE 2
 
 /* How many entries each kind of list may show. */
-struct room {
+struct list_limits {
     size_t culprits, workloads;
 };
 
-struct answer {
+struct answer_context {
     const struct page *page;
     const struct findings *findings;
     const struct answer_options *options;
     bool selective;
-    struct room room;
+    struct list_limits limits;
 };
 
 static size_t count_verdicts(const struct findings *findings, enum verdict_kind kind)
@@ -42,7 +42,7 @@ bool answer_is_one_line(const struct findings *findings, const struct answer_opt
            interval_is_whole(findings->measured);
 }
 
-static void print_quiet_line(const struct answer *answer)
+static void print_quiet_line(const struct answer_context *answer)
 {
     const struct interval *interval = answer->findings->interval;
     uint64_t capacity_ns = interval->duration_ns * interval->cpu_count;
@@ -58,7 +58,7 @@ static void print_quiet_line(const struct answer *answer)
     free(unjudged);
 }
 
-static void print_no_victim(const struct answer *answer)
+static void print_no_victim(const struct answer_context *answer)
 {
     const struct findings *findings = answer->findings;
     size_t healthy = count_verdicts(findings, VERDICT_HEALTHY);
@@ -90,7 +90,7 @@ static void print_no_victim(const struct answer *answer)
                        answer->selective ? " that was asked about" : "");
 }
 
-static void print_workloads(const struct answer *answer, size_t first, size_t end)
+static void print_workloads(const struct answer_context *answer, size_t first, size_t end)
 {
     const struct findings *findings = answer->findings;
     const struct column columns[] = {
@@ -109,7 +109,7 @@ static void print_workloads(const struct answer *answer, size_t first, size_t en
         return;
 
     struct table *table = table_new(columns, COUNT_OF(columns));
-    size_t listed = listed_count(end - first, answer->room.workloads);
+    size_t listed = listed_count(end - first, answer->limits.workloads);
     for (size_t i = first; i < first + listed; i++) {
         const struct finding *finding = &findings->chosen[i];
         const struct row *row = finding->row;
@@ -134,7 +134,7 @@ static void print_workloads(const struct answer *answer, size_t first, size_t en
     table_print(table, answer->page, 2);
 }
 
-static void print_idle(const struct answer *answer, bool frozen)
+static void print_idle(const struct answer_context *answer, bool frozen)
 {
     const struct findings *findings = answer->findings;
     size_t count = 0;
@@ -176,7 +176,7 @@ static void print_idle(const struct answer *answer, bool frozen)
     free(text.bytes);
 }
 
-static void print_runners(const struct answer *answer)
+static void print_runners(const struct answer_context *answer)
 {
     const struct findings *findings = answer->findings;
     size_t shown =
@@ -184,7 +184,7 @@ static void print_runners(const struct answer *answer)
 
     for (size_t i = 0; i < shown; i++) {
         putc('\n', answer->page->out);
-        detail_print_runner(answer->page, findings, findings->runners[i], answer->room.culprits);
+        detail_print_runner(answer->page, findings, findings->runners[i], answer->limits.culprits);
     }
     putc('\n', answer->page->out);
     if (shown < findings->runner_count)
@@ -196,7 +196,7 @@ static void print_runners(const struct answer *answer)
 }
 
 /* A command is never wrapped, so that it can be copied. */
-static void print_ending(const struct answer *answer, const struct finding *subject)
+static void print_ending(const struct answer_context *answer, const struct finding *subject)
 {
     const struct page *page = answer->page;
     /* The past cannot be watched again, and a sum that hides victims is no ground for advice. */
@@ -239,7 +239,7 @@ static size_t detailed_count(const struct findings *findings)
 }
 
 /* For advice about someone who has no row. */
-static struct finding stand_in(const struct findings *findings)
+static struct finding finding_without_row(const struct findings *findings)
 {
     if (findings->runner_count)
         return (struct finding){findings->interval->parties[findings->runners[0]].identity,
@@ -250,7 +250,7 @@ static struct finding stand_in(const struct findings *findings)
                                                 : VERDICT_UNKNOWN};
 }
 
-static void print_whole(const struct answer *answer)
+static void print_whole(const struct answer_context *answer)
 {
     const struct findings *findings = answer->findings;
     const struct page *page = answer->page;
@@ -265,10 +265,10 @@ static void print_whole(const struct answer *answer)
     free(heading);
     for (size_t i = 0; i < detailed; i++) {
         putc('\n', page->out);
-        detail_print(page, findings, &findings->chosen[i], answer->room.culprits);
+        detail_print(page, findings, &findings->chosen[i], answer->limits.culprits);
         if (answer->selective)
             detail_print_delayed(page, findings, findings->chosen[i].row->party,
-                                 answer->room.culprits);
+                                 answer->limits.culprits);
     }
     if (!detailed && (findings->chosen_count || !(findings->runner_count + findings->idle_count))) {
         putc('\n', page->out);
@@ -282,7 +282,7 @@ static void print_whole(const struct answer *answer)
     print_idle(answer, true);
     print_idle(answer, false);
     if (!findings->chosen_count && (findings->runner_count || findings->idle_count)) {
-        struct finding subject = stand_in(findings);
+        struct finding subject = finding_without_row(findings);
 
         print_ending(answer, &subject);
     } else {
@@ -290,7 +290,7 @@ static void print_whole(const struct answer *answer)
     }
 }
 
-static size_t height_of(struct answer answer)
+static size_t height_of(struct answer_context answer)
 {
     struct memstream text;
     struct page page = {memstream_begin(&text), answer.page->width, false};
@@ -306,20 +306,20 @@ static size_t height_of(struct answer answer)
 void answer_print(const struct page *page, const struct findings *findings,
                   const struct answer_options *options)
 {
-    static const struct room tighter[] = {{5, 10}, {4, 6}, {3, 4},  {3, 3}, {2, 3}, {2, 2},
-                                          {1, 2},  {1, 1}, {0, 10}, {0, 6}, {0, 2}};
-    struct answer answer = {page, findings, options, !selector_is_empty(&findings->query->selector),
-                            tighter[0]};
+    static const struct list_limits tighter[] = {{5, 10}, {4, 6}, {3, 4},  {3, 3}, {2, 3}, {2, 2},
+                                                 {1, 2},  {1, 1}, {0, 10}, {0, 6}, {0, 2}};
+    struct answer_context answer = {page, findings, options,
+                                    !selector_is_empty(&findings->query->selector), tighter[0]};
 
     if (answer_is_one_line(findings, options)) {
         print_quiet_line(&answer);
         return;
     }
     if (options->everyone) {
-        answer.room = (struct room){SIZE_MAX, SIZE_MAX};
+        answer.limits = (struct list_limits){SIZE_MAX, SIZE_MAX};
     } else if (!answer.selective) {
         for (size_t i = 1; i < COUNT_OF(tighter) && height_of(answer) > SCREEN_LINES; i++)
-            answer.room = tighter[i];
+            answer.limits = tighter[i];
     }
     print_whole(&answer);
 }

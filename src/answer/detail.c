@@ -103,8 +103,8 @@ static void print_terms(const struct page *page, const struct findings *findings
     free(limit);
 }
 
-static void print_tail(const struct page *page, const struct findings *findings,
-                       const struct row *row)
+static void print_wait_latency(const struct page *page, const struct findings *findings,
+                               const struct row *row)
 {
     uint64_t count = histogram_count(&row->waits), longest_ns = row->longest_wait_ns;
     struct memstream text;
@@ -292,7 +292,7 @@ void detail_print(const struct page *page, const struct findings *findings,
         return;
     putc('\n', page->out);
     print_terms(page, findings, finding);
-    print_tail(page, findings, row);
+    print_wait_latency(page, findings, row);
     if (finding->verdict.kind == VERDICT_THROTTLED)
         print_spenders(page, findings, row, most);
     if (names_a_culprit(findings, row) && (most == SIZE_MAX || culprits_matter(findings, finding)))
@@ -313,9 +313,10 @@ void detail_print_delayed(const struct page *page, const struct findings *findin
     size_t count;
     struct portion *delayed = findings_delayed_by(findings, party, &count);
     size_t listed = listed_count(count, most);
-    uint64_t trifle_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000, rest_ns = 0;
+    uint64_t negligible_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000,
+             rest_ns = 0;
 
-    while (listed && delayed[listed - 1].ns < trifle_ns)
+    while (listed && delayed[listed - 1].ns < negligible_ns)
         listed--;
     for (size_t i = listed; i < count; i++)
         rest_ns += delayed[i].ns;

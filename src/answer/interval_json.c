@@ -34,8 +34,8 @@ static void write_positive(struct json *json, const char *key, double value)
     json_double(json, key, value > 0 ? value : NAN);
 }
 
-static void write_entitlement(struct json *json, const struct findings *findings,
-                              const struct party *party)
+static void write_weight_and_limit(struct json *json, const struct findings *findings,
+                                   const struct party *party)
 {
     uint32_t weight = identity_weight(party->identity);
     double fair_cpus = fair_share_cpus(&findings->weights, party->identity);
@@ -68,7 +68,7 @@ static void write_culprits(struct json *json, const struct findings *findings,
         json_uint_or_null(json, "run_ns", party->run_ns,
                           party->run_ns || (party->identity->kind <= KIND_HOST &&
                                             party->identity->key != KEY_SMALL_NEIGHBORS));
-        write_entitlement(json, findings, party);
+        write_weight_and_limit(json, findings, party);
         json_end_object(json);
     }
     json_end_array(json);
@@ -125,7 +125,7 @@ static void write_terms(struct json *json, const struct row *row, unsigned knowl
     json_uint_or_null(json, "pinned_ns", row->pinned_ns, traced);
 }
 
-static void write_tail(struct json *json, const struct row *row, unsigned knowledge)
+static void write_wait_latency(struct json *json, const struct row *row, unsigned knowledge)
 {
     bool known = (knowledge & KNOWS_SINGLE_WAITS) && !row->waits_not_kept;
     uint64_t count = histogram_count(&row->waits);
@@ -158,8 +158,8 @@ static void write_workload(struct json *json, const struct findings *findings,
     if (findings_is_frozen(findings, finding->identity))
         json_bool(json, "frozen", true);
     write_terms(json, row, findings->interval->knowledge);
-    write_tail(json, row, findings->interval->knowledge);
-    write_entitlement(json, findings, &findings->interval->parties[row->party]);
+    write_wait_latency(json, row, findings->interval->knowledge);
+    write_weight_and_limit(json, findings, &findings->interval->parties[row->party]);
     write_limit(json, findings, row);
     write_culprits(json, findings, row);
     /* With no filter, everyone's culprits already answer the reverse question. */

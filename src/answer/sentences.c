@@ -42,27 +42,28 @@ static bool fits_verdict(const struct findings *findings, const struct finding *
 }
 
 /* Those whom the verdict speaks of, which need not include the first of all culprits. */
-struct accused {
+struct verdict_culprits {
     const struct identity *first;
     uint64_t first_ns, all_ns;
 };
 
-static struct accused accused_of(const struct findings *findings, const struct finding *finding)
+static struct verdict_culprits verdict_culprits_of(const struct findings *findings,
+                                                   const struct finding *finding)
 {
-    struct accused accused = {0};
+    struct verdict_culprits culprits = {0};
 
     for (size_t i = 0; i < finding->row->culprit_count; i++) {
         const struct culprit *culprit = &finding->row->culprits[i];
 
         if (!fits_verdict(findings, finding, culprit))
             continue;
-        accused.all_ns += culprit->ns;
-        if (!accused.first && identity_at(findings, culprit->party)->key != KEY_SMALL_NEIGHBORS) {
-            accused.first = identity_at(findings, culprit->party);
-            accused.first_ns = culprit->ns;
+        culprits.all_ns += culprit->ns;
+        if (!culprits.first && identity_at(findings, culprit->party)->key != KEY_SMALL_NEIGHBORS) {
+            culprits.first = identity_at(findings, culprit->party);
+            culprits.first_ns = culprit->ns;
         }
     }
-    return accused;
+    return culprits;
 }
 
 static void say_spent(FILE *out, const struct finding *finding, uint64_t ns, const char *how)
@@ -75,23 +76,24 @@ static void say_spent(FILE *out, const struct finding *finding, uint64_t ns, con
 static void say_behind(FILE *out, const struct findings *findings, const struct finding *finding,
                        const char *how)
 {
-    struct accused accused = accused_of(findings, finding);
+    struct verdict_culprits culprits = verdict_culprits_of(findings, finding);
     bool all =
         finding->verdict.kind == VERDICT_NEIGHBORS && finding->verdict.reason != REASON_REALTIME;
-    uint64_t waited_ns = all ? finding->row->external_ns : accused.all_ns;
+    uint64_t waited_ns = all ? finding->row->external_ns : culprits.all_ns;
 
     say_spent(out, finding, waited_ns, how);
-    if (!accused.first)
+    if (!culprits.first)
         fputs(".", out);
-    else if (accused.first_ns > waited_ns / 2)
-        fprintf(out, ", mostly %s.", name_of(accused.first).text);
+    else if (culprits.first_ns > waited_ns / 2)
+        fprintf(out, ", mostly %s.", name_of(culprits.first).text);
     else
         fprintf(out, ". No single one caused most of that; the largest part, %s, was %s.",
-                format_share(accused.first_ns, waited_ns).text, name_of(accused.first).text);
+                format_share(culprits.first_ns, waited_ns).text, name_of(culprits.first).text);
 }
 
 /* Interrupts and the hypervisor take time from a workload both while it runs and while it waits. */
-static void say_taken(FILE *out, const struct findings *findings, const struct finding *finding)
+static void say_irq_or_steal(FILE *out, const struct findings *findings,
+                             const struct finding *finding)
 {
     const struct row *row = finding->row;
     bool stolen = finding->verdict.reason == REASON_STOLEN;
@@ -265,7 +267,7 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
         else if (reason == REASON_FORCED_IDLE)
             say_forced_idle(out, findings, finding);
         else
-            say_taken(out, findings, finding);
+            say_irq_or_steal(out, findings, finding);
         break;
     default:
         say_unknown(out, finding);
@@ -410,9 +412,9 @@ char *verdict_cause(const struct findings *findings, const struct finding *findi
     struct verdict verdict = finding->verdict;
 
     if (verdict.kind == VERDICT_NEIGHBORS || verdict.reason == REASON_KERNEL) {
-        struct accused accused = accused_of(findings, finding);
+        struct verdict_culprits culprits = verdict_culprits_of(findings, finding);
 
-        return copy_string(accused.first ? name_of(accused.first).text : "");
+        return copy_string(culprits.first ? name_of(culprits.first).text : "");
     }
     if (verdict.kind == VERDICT_THROTTLED && finding->row->throttled_by != NO_PARTY) {
         char *owner = limit_owner(findings, finding->row);

@@ -8,7 +8,7 @@
 
 #define LONGEST_NUMBER 10
 
-static uint8_t *room_for(struct encoder *encoder, size_t size)
+static uint8_t *reserve_bytes(struct encoder *encoder, size_t size)
 {
     if (!encoder->bytes || encoder->capacity - encoder->size < size)
         encoder->bytes = reserve(encoder->bytes, &encoder->capacity, encoder->size + size, 1);
@@ -18,13 +18,13 @@ static uint8_t *room_for(struct encoder *encoder, size_t size)
 void encode_bytes(struct encoder *encoder, const void *bytes, size_t size)
 {
     if (size)
-        memcpy(room_for(encoder, size), bytes, size);
+        memcpy(reserve_bytes(encoder, size), bytes, size);
     encoder->size += size;
 }
 
 void encode_number(struct encoder *encoder, uint64_t number)
 {
-    uint8_t *at = room_for(encoder, LONGEST_NUMBER);
+    uint8_t *at = reserve_bytes(encoder, LONGEST_NUMBER);
 
     for (; number >= 0x80; number >>= 7)
         *at++ = (uint8_t)(number | 0x80);
@@ -43,7 +43,7 @@ void encode_real(struct encoder *encoder, double number)
 
     number = isfinite(number) ? number : 0;
     memcpy(&bits, &number, sizeof(bits));
-    store_fixed(room_for(encoder, sizeof(bits)), sizeof(bits), bits);
+    store_fixed(reserve_bytes(encoder, sizeof(bits)), sizeof(bits), bits);
     encoder->size += sizeof(bits);
 }
 

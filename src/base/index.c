@@ -11,7 +11,7 @@ enum {
 
 static struct index_cell *free_cell_for(const struct index *index, uint64_t key)
 {
-    size_t at = index_home(index, key);
+    size_t at = index_first_slot(index, key);
 
     while (index->cells[at].key)
         at = (at + 1) & (index->capacity - 1);
@@ -64,8 +64,8 @@ void index_remove(struct index *index, uint64_t key)
     size_t mask = index->capacity - 1;
     size_t hole = (size_t)(cell - index->cells);
     for (size_t at = (hole + 1) & mask; index->cells[at].key; at = (at + 1) & mask) {
-        size_t home = index_home(index, index->cells[at].key);
-        if (((at - home) & mask) >= ((at - hole) & mask)) {
+        size_t first = index_first_slot(index, index->cells[at].key);
+        if (((at - first) & mask) >= ((at - hole) & mask)) {
             index->cells[hole] = index->cells[at];
             hole = at;
         }

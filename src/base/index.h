@@ -34,7 +34,7 @@ static inline struct index_cell *index_next(const struct index *index,
     return NULL;
 }
 
-static inline size_t index_home(const struct index *index, uint64_t key)
+static inline size_t index_first_slot(const struct index *index, uint64_t key)
 {
     return (size_t)(((key ^ (key >> 29)) * 0x9e3779b97f4a7c15ULL) >> 32) & (index->capacity - 1);
 }
@@ -44,7 +44,7 @@ static inline struct index_cell *index_find(const struct index *index, uint64_t 
 {
     if (!index->count)
         return NULL;
-    for (size_t at = index_home(index, key);; at = (at + 1) & (index->capacity - 1)) {
+    for (size_t at = index_first_slot(index, key);; at = (at + 1) & (index->capacity - 1)) {
         if (!index->cells[at].key)
             return NULL;
         if (index->cells[at].key == key)

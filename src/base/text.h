@@ -37,14 +37,14 @@ static inline bool text_is_all(const char *text, const char *alphabet)
 }
 
 /* Copies at most `length` bytes, cut to fit. The two may overlap. */
-static inline void text_copy_part(char *to, size_t room, const char *from, size_t length)
+static inline void text_copy_part(char *to, size_t capacity, const char *from, size_t length)
 {
-    length = strnlen(from, length < room ? length : room - 1);
+    length = strnlen(from, length < capacity ? length : capacity - 1);
     memmove(to, from, length);
     to[length] = '\0';
 }
 
-static inline void text_copy(char *to, size_t room, const char *from)
+static inline void text_copy(char *to, size_t capacity, const char *from)
 {
-    text_copy_part(to, room, from, room);
+    text_copy_part(to, capacity, from, capacity);
 }

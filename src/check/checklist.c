@@ -8,21 +8,21 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#define OUTCOME_WIDTH 6
+#define STATUS_WIDTH 6
 #define SUBJECT_WIDTH 11
-#define DETAIL_COLUMN (OUTCOME_WIDTH + SUBJECT_WIDTH)
+#define DETAIL_COLUMN (STATUS_WIDTH + SUBJECT_WIDTH)
 
 static const struct {
     const char *word, *json;
     enum style style;
-} outcomes[] = {
-    [OUTCOME_OK] = {"ok", "ok", STYLE_GREEN},
-    [OUTCOME_NOTE] = {"note", "note", STYLE_YELLOW},
-    [OUTCOME_FAILED] = {"FAIL", "failed", STYLE_RED},
-    [OUTCOME_SKIPPED] = {"-", "skipped", STYLE_DIM},
+} statuses[] = {
+    [STATUS_OK] = {"ok", "ok", STYLE_GREEN},
+    [STATUS_NOTE] = {"note", "note", STYLE_YELLOW},
+    [STATUS_FAILED] = {"FAIL", "failed", STYLE_RED},
+    [STATUS_SKIPPED] = {"-", "skipped", STYLE_DIM},
 };
 
-void checklist_add(struct checklist *list, const char *subject, enum outcome outcome,
+void checklist_add(struct checklist *list, const char *subject, enum check_status status,
                    const char *format, ...)
 {
     struct memstream detail;
@@ -32,7 +32,7 @@ void checklist_add(struct checklist *list, const char *subject, enum outcome out
     vfprintf(memstream_begin(&detail), format, arguments);
     va_end(arguments);
     *APPEND(list->lines, list->count, list->capacity) =
-        (struct check_line){subject, outcome, memstream_end(&detail), NULL};
+        (struct check_line){subject, status, memstream_end(&detail), NULL};
 }
 
 void checklist_cure(struct checklist *list, const char *cure)
@@ -46,7 +46,7 @@ void checklist_fail(struct checklist *list, const char *subject, const struct er
     const char *cure = error->kind == ERROR_VERIFIER ? NULL : strstr(error->text, "; ");
     size_t length = cure ? (size_t)(cure - error->text) : strlen(error->text);
 
-    checklist_add(list, subject, OUTCOME_FAILED, "%.*s", (int)length, error->text);
+    checklist_add(list, subject, STATUS_FAILED, "%.*s", (int)length, error->text);
     if (cure)
         checklist_cure(list, cure + strlen("; "));
 }
@@ -63,7 +63,7 @@ void checklist_free(struct checklist *list)
 bool checklist_passed(const struct checklist *list)
 {
     for (size_t i = 0; i < list->count; i++) {
-        if (list->lines[i].outcome == OUTCOME_FAILED)
+        if (list->lines[i].status == STATUS_FAILED)
             return false;
     }
     return true;
@@ -73,8 +73,8 @@ static void print_line(const struct check_line *line, const struct page *page)
 {
     char *detail = copy_string(line->detail), *rest = detail;
 
-    page_style(page, outcomes[line->outcome].style);
-    fprintf(page->out, "%-*s", OUTCOME_WIDTH, outcomes[line->outcome].word);
+    page_style(page, statuses[line->status].style);
+    fprintf(page->out, "%-*s", STATUS_WIDTH, statuses[line->status].word);
     page_style(page, STYLE_PLAIN);
     fprintf(page->out, "%-*s", SUBJECT_WIDTH, line->subject);
     page_hanging(page, DETAIL_COLUMN, strsep(&rest, "\n"));
@@ -112,7 +112,7 @@ void checklist_print_json(const struct checklist *list, FILE *out)
     for (const struct check_line *line = list->lines; line < list->lines + list->count; line++) {
         json_begin_object(&json, NULL);
         json_string(&json, "name", line->subject);
-        json_string(&json, "status", outcomes[line->outcome].json);
+        json_string(&json, "status", statuses[line->status].json);
         json_string(&json, "detail", line->detail);
         json_string(&json, "cure", line->cure);
         json_end_object(&json);

@@ -6,16 +6,16 @@
 
 #include <stddef.h>
 
-enum outcome {
-    OUTCOME_OK,
-    OUTCOME_NOTE, /* it works, with a gap that the line names */
-    OUTCOME_FAILED,
-    OUTCOME_SKIPPED, /* an earlier failure kept it from being tried */
+enum check_status {
+    STATUS_OK,
+    STATUS_NOTE, /* it works, with a gap that the line names */
+    STATUS_FAILED,
+    STATUS_SKIPPED, /* an earlier failure kept it from being tried */
 };
 
 struct check_line {
     const char *subject;
-    enum outcome outcome;
+    enum check_status status;
     char *detail;
     char *cure; /* or NULL */
 };
@@ -26,7 +26,7 @@ struct checklist {
     size_t count, capacity;
 };
 
-void checklist_add(struct checklist *list, const char *subject, enum outcome outcome,
+void checklist_add(struct checklist *list, const char *subject, enum check_status status,
                    const char *format, ...) __attribute__((format(printf, 4, 5)));
 /* For the line just added. */
 void checklist_cure(struct checklist *list, const char *cure);

@@ -14,13 +14,13 @@
 
 static const struct {
     const char *json, *phrase;
-} tenures[] = {
+} lifetimes[] = {
     [UNTIL_EXIT] = {"exit", NULL},
     [UNTIL_ATTACHED] = {"attached", "until the hooks are attached"},
     [UNTIL_CENSUS] = {"census", "until those stacks are taken"},
 };
 
-static const char legend[] =
+static const char footnote[] =
     "In paths, * is anything and PID any process or thread. CGROUPS is each cgroup mount. STORAGE "
     "is where a runtime's settings move its files, and HOME a home directory. MAPPED is any file "
     "that a profiled process has mapped for execution. BTF, CONFIG, DEBUG, DIR, INPUT, OUTPUT and "
@@ -92,20 +92,22 @@ static void print_policy(const struct page *page, const struct policy *policy)
             phrase_append(&hooks, ": ", use->when);
         print_phrase(page, "hooks", hooks);
     }
-    for (const struct clause *clause = policy->clauses; clause->grant != GRANT_COUNT; clause++)
-        if (!clause->when && clause->tenure == UNTIL_EXIT)
+    for (const struct policy_clause *clause = policy->clauses; clause->grant != GRANT_COUNT;
+         clause++)
+        if (!clause->when && clause->lifetime == UNTIL_EXIT)
             phrase_append(&always, ", ", grants[clause->grant].name);
     print_phrase(page, "grants", always);
-    for (const struct clause *clause = policy->clauses; clause->grant != GRANT_COUNT; clause++) {
+    for (const struct policy_clause *clause = policy->clauses; clause->grant != GRANT_COUNT;
+         clause++) {
         char *phrase = NULL;
 
-        if (!clause->when && clause->tenure == UNTIL_EXIT)
+        if (!clause->when && clause->lifetime == UNTIL_EXIT)
             continue;
         phrase_append(&phrase, "", grants[clause->grant].name);
         if (clause->when)
             phrase_append(&phrase, ", ", clause->when);
-        if (tenures[clause->tenure].phrase)
-            phrase_append(&phrase, ", ", tenures[clause->tenure].phrase);
+        if (lifetimes[clause->lifetime].phrase)
+            phrase_append(&phrase, ", ", lifetimes[clause->lifetime].phrase);
         print_phrase(page, "", phrase);
     }
     putc('\n', page->out);
@@ -165,23 +167,23 @@ void explain_print(const struct page *page, unsigned chosen)
     for (enum grant_id id = 0; id < GRANT_COUNT; id++)
         if (mentioned >> id & 1)
             print_grant(page, &grants[id]);
-    page_paragraph(page, 0, STYLE_PLAIN, "%s", legend);
+    page_paragraph(page, 0, STYLE_PLAIN, "%s", footnote);
 }
 
-struct hook_writing {
+struct hook_json {
     struct json *json;
     const char *when;
 };
 
 static void write_hook(void *context, const char *kind, const char *name)
 {
-    const struct hook_writing *writing = context;
+    const struct hook_json *target = context;
 
-    json_begin_object(writing->json, NULL);
-    json_string(writing->json, "name", name);
-    json_string(writing->json, "kind", kind);
-    json_string(writing->json, "when", writing->when);
-    json_end_object(writing->json);
+    json_begin_object(target->json, NULL);
+    json_string(target->json, "name", name);
+    json_string(target->json, "kind", kind);
+    json_string(target->json, "when", target->when);
+    json_end_object(target->json);
 }
 
 static void write_pair(struct json *json, const char *key, const char *value, const char *other_key,
@@ -193,7 +195,7 @@ static void write_pair(struct json *json, const char *key, const char *value, co
     json_end_object(json);
 }
 
-static void write_clause(struct json *json, const struct clause *clause)
+static void write_clause(struct json *json, const struct policy_clause *clause)
 {
     const struct grant *grant = &grants[clause->grant];
 
@@ -201,8 +203,8 @@ static void write_clause(struct json *json, const struct clause *clause)
     json_string(json, "name", grant->name);
     json_string(json, "purpose", grant->purpose);
     json_string(json, "when", clause->when);
-    json_string(json, "until", tenures[clause->tenure].json);
-    json_bool(json, "every_thread", grant->is_for_helpers);
+    json_string(json, "until", lifetimes[clause->lifetime].json);
+    json_bool(json, "every_thread", grant->is_for_workers);
     json_begin_array(json, "capabilities");
     for (const struct capability_rule *rule = grant->capabilities; rule && rule->name; rule++) {
         json_begin_object(json, NULL);
@@ -232,10 +234,11 @@ static void write_policy(FILE *out, const struct policy *policy)
     json_string(&json, "command", policy->command);
     json_begin_array(&json, "hooks");
     for (const struct tracer_use *use = policy->tracers; use->object; use++)
-        visit_hooks(use, write_hook, &(struct hook_writing){&json, use->when});
+        visit_hooks(use, write_hook, &(struct hook_json){&json, use->when});
     json_end_array(&json);
     json_begin_array(&json, "grants");
-    for (const struct clause *clause = policy->clauses; clause->grant != GRANT_COUNT; clause++)
+    for (const struct policy_clause *clause = policy->clauses; clause->grant != GRANT_COUNT;
+         clause++)
         write_clause(&json, clause);
     json_end_array(&json);
     json_end_line(&json);

@@ -4,7 +4,7 @@
  */
 #include "check/checks.h"
 
-#include "check/plant.h"
+#include "check/spinners.h"
 #include "confine/confine.h"
 #include "model/rollup.h"
 #include "model/verdict.h"
@@ -14,13 +14,13 @@
 
 #include <string.h>
 
-#define GIVE_UP_NS (15 * NS_PER_S)
+#define TIMEOUT_NS (15 * NS_PER_S)
 #define TOLERANCE_PERCENT 5
 /* The spinners do not start and stop at the same instant. */
-#define EDGES_NS (10 * NS_PER_MS)
+#define START_SKEW_NS (10 * NS_PER_MS)
 
-struct experiment {
-    struct plant plant;
+struct self_test {
+    struct spinners spinners;
     struct interval *interval;
     uint64_t throttled_ns; /* the kernel's count for the limited spinner */
 };
@@ -36,15 +36,15 @@ static int add_cut(struct collector *collector, struct rollup *rollup, struct er
     return 0;
 }
 
-static int watch_spinners(struct plant *plant, struct collector *collector, struct rollup *rollup,
-                          struct error *error)
+static int watch_spinners(struct spinners *spinners, struct collector *collector,
+                          struct rollup *rollup, struct error *error)
 {
     uint64_t start_ns = clock_monotonic_ns();
 
-    if (plant_start(plant, error))
+    if (spinners_start(spinners, error))
         return -1;
-    for (enum role role = 0; role < ROLE_COUNT;) {
-        struct pollfd watched[] = {plant_watch(plant, role), signals_watch()};
+    for (enum spinner_role role = 0; role < SPINNER_COUNT;) {
+        struct pollfd watched[] = {spinners_pollfd(spinners, role), signals_watch()};
 
         if (collector_wait(collector, clock_monotonic_ns() + NS_PER_S, watched, 2, error) < 0 ||
             add_cut(collector, rollup, error))
@@ -53,67 +53,66 @@ static int watch_spinners(struct plant *plant, struct collector *collector, stru
             continue;
         if (signals_stop_requested())
             return fail(error, ERROR_FAILED, "interrupted");
-        if (watched[0].revents && plant_collect(plant, role++, error))
+        if (watched[0].revents && spinners_collect(spinners, role++, error))
             return -1;
-        if (clock_monotonic_ns() > start_ns + GIVE_UP_NS)
+        if (clock_monotonic_ns() > start_ns + TIMEOUT_NS)
             return fail(error, ERROR_FAILED,
                         "its loads got no CPU time; run `schedblame` to see who has it all");
     }
     return 0;
 }
 
-static int measure(struct experiment *experiment, const struct trace_options *options,
-                   struct error *error)
+static int measure(struct self_test *test, const struct trace_options *options, struct error *error)
 {
-    struct plant *plant = &experiment->plant;
+    struct spinners *spinners = &test->spinners;
     struct collector *collector = collector_open(options, error);
 
     if (!collector)
         return -1;
     confine_end(UNTIL_ATTACHED);
     struct rollup *rollup = rollup_new(0);
-    int status = watch_spinners(plant, collector, rollup, error);
-    experiment->interval = rollup_take(rollup);
-    experiment->throttled_ns =
-        cgroup_throttled_ns(plant->hierarchy, plant->spinners[ROLE_LIMITED].cgroup);
+    int status = watch_spinners(spinners, collector, rollup, error);
+    test->interval = rollup_take(rollup);
+    test->throttled_ns =
+        cgroup_throttled_ns(spinners->hierarchy, spinners->each[SPINNER_LIMITED].cgroup);
     rollup_free(rollup);
     collector_close(collector);
     return status;
 }
 
-static bool plays(const struct experiment *experiment, uint32_t party, enum role role)
+static bool is_spinner(const struct self_test *test, uint32_t party, enum spinner_role role)
 {
-    const char *cgroup = party == NO_PARTY
-                             ? NULL
-                             : experiment->interval->parties[party].identity->labels[LABEL_CGROUP];
+    const char *cgroup =
+        party == NO_PARTY ? NULL : test->interval->parties[party].identity->labels[LABEL_CGROUP];
 
-    return cgroup && !strcmp(cgroup, experiment->plant.spinners[role].cgroup);
+    return cgroup && !strcmp(cgroup, test->spinners.each[role].cgroup);
 }
 
-static const struct row *row_of(const struct experiment *experiment, enum role role)
+static const struct row *row_of(const struct self_test *test, enum spinner_role role)
 {
-    for (size_t i = 0; i < experiment->interval->row_count; i++) {
-        if (plays(experiment, experiment->interval->rows[i].party, role))
-            return &experiment->interval->rows[i];
+    for (size_t i = 0; i < test->interval->row_count; i++) {
+        if (is_spinner(test, test->interval->rows[i].party, role))
+            return &test->interval->rows[i];
     }
     return NULL;
 }
 
-static uint64_t blame_ns(const struct experiment *experiment, const struct row *row, enum role role)
+static uint64_t blame_ns(const struct self_test *test, const struct row *row,
+                         enum spinner_role role)
 {
     uint64_t ns = 0;
 
     for (size_t i = 0; i < row->culprit_count; i++)
-        ns += plays(experiment, row->culprits[i].party, role) ? row->culprits[i].ns : 0;
+        ns += is_spinner(test, row->culprits[i].party, role) ? row->culprits[i].ns : 0;
     return ns;
 }
 
 /* Kernels differ in whose time they count a stolen or interrupted moment as. */
-static bool agrees(const struct experiment *experiment, uint64_t measured_ns, uint64_t true_ns)
+static bool agrees(const struct self_test *test, uint64_t measured_ns, uint64_t true_ns)
 {
-    const struct row *victim = row_of(experiment, ROLE_VICTIM);
-    const struct row *culprit = row_of(experiment, ROLE_CULPRIT);
-    uint64_t margin_ns = true_ns * TOLERANCE_PERCENT / 100 + EDGES_NS + victim->stolen_ns +
+    const struct row *victim = row_of(test, SPINNER_VICTIM);
+    const struct row *culprit = row_of(test, SPINNER_CULPRIT);
+    uint64_t margin_ns = true_ns * TOLERANCE_PERCENT / 100 + START_SKEW_NS + victim->stolen_ns +
                          victim->interrupted_ns + culprit->stolen_ns + culprit->interrupted_ns;
 
     return measured_ns <= true_ns + margin_ns && true_ns <= measured_ns + margin_ns;
@@ -127,78 +126,79 @@ static uint64_t waited_ns(const struct row *row)
 
 #define MISMEASURED "do not act on its answers on this kernel, and report this output as a bug"
 
-static void judged(struct checklist *list, bool passed)
+static void fail_line_unless(struct checklist *list, bool passed)
 {
     if (passed)
         return;
-    list->lines[list->count - 1].outcome = OUTCOME_FAILED;
+    list->lines[list->count - 1].status = STATUS_FAILED;
     checklist_cure(list, MISMEASURED);
 }
 
-static void judge_victim(struct checklist *list, const struct experiment *experiment)
+static void judge_victim(struct checklist *list, const struct self_test *test)
 {
-    const struct row *row = row_of(experiment, ROLE_VICTIM);
-    uint64_t true_ns = experiment->plant.spinners[ROLE_VICTIM].times.waited_ns;
-    enum verdict_kind verdict = verdict_of(experiment->interval, row, &DEFAULT_THRESHOLDS).kind;
+    const struct row *row = row_of(test, SPINNER_VICTIM);
+    uint64_t true_ns = test->spinners.each[SPINNER_VICTIM].times.waited_ns;
+    enum verdict_kind verdict = verdict_of(test->interval, row, &DEFAULT_THRESHOLDS).kind;
 
-    checklist_add(list, "victim", OUTCOME_OK, "waited %s, the kernel counts %s; verdict %s",
+    checklist_add(list, "victim", STATUS_OK, "waited %s, the kernel counts %s; verdict %s",
                   format_duration(waited_ns(row)).text, format_duration(true_ns).text,
                   verdict_name(verdict));
     /* A host that is really short of CPU time may well outdo the planted culprit. */
-    judged(list, agrees(experiment, waited_ns(row), true_ns) &&
-                     (verdict == VERDICT_NEIGHBORS || verdict == VERDICT_HOST));
+    fail_line_unless(list, agrees(test, waited_ns(row), true_ns) &&
+                               (verdict == VERDICT_NEIGHBORS || verdict == VERDICT_HOST));
 }
 
-static void judge_culprit(struct checklist *list, const struct experiment *experiment)
+static void judge_culprit(struct checklist *list, const struct self_test *test)
 {
-    const struct spinner *culprit = &experiment->plant.spinners[ROLE_CULPRIT];
-    uint64_t blamed_ns = blame_ns(experiment, row_of(experiment, ROLE_VICTIM), ROLE_CULPRIT);
+    const struct spinner *culprit = &test->spinners.each[SPINNER_CULPRIT];
+    uint64_t blamed_ns = blame_ns(test, row_of(test, SPINNER_VICTIM), SPINNER_CULPRIT);
 
-    checklist_add(list, "culprit", OUTCOME_OK, "blamed for %s, ran %s on the victim's CPU",
+    checklist_add(list, "culprit", STATUS_OK, "blamed for %s, ran %s on the victim's CPU",
                   format_duration(blamed_ns).text, format_duration(culprit->times.run_ns).text);
-    judged(list, blamed_ns && agrees(experiment, blamed_ns, culprit->times.run_ns));
+    fail_line_unless(list, blamed_ns && agrees(test, blamed_ns, culprit->times.run_ns));
 }
 
-static void judge_bystander(struct checklist *list, const struct experiment *experiment)
+static void judge_bystander(struct checklist *list, const struct self_test *test)
 {
-    const struct spinner *spinners = experiment->plant.spinners;
-    uint64_t blamed_ns = blame_ns(experiment, row_of(experiment, ROLE_VICTIM), ROLE_LIMITED);
+    const struct spinner *each = test->spinners.each;
+    uint64_t blamed_ns = blame_ns(test, row_of(test, SPINNER_VICTIM), SPINNER_LIMITED);
 
-    if (spinners[ROLE_LIMITED].cpu == spinners[ROLE_VICTIM].cpu) {
-        checklist_add(list, "bystander", OUTCOME_SKIPPED, "needs a second CPU");
+    if (each[SPINNER_LIMITED].cpu == each[SPINNER_VICTIM].cpu) {
+        checklist_add(list, "bystander", STATUS_SKIPPED, "needs a second CPU");
         return;
     }
-    checklist_add(list, "bystander", OUTCOME_OK, "blamed for %s, ran %s on another CPU",
+    checklist_add(list, "bystander", STATUS_OK, "blamed for %s, ran %s on another CPU",
                   format_duration(blamed_ns).text,
-                  format_duration(spinners[ROLE_LIMITED].times.run_ns).text);
-    judged(list, !blamed_ns);
+                  format_duration(each[SPINNER_LIMITED].times.run_ns).text);
+    fail_line_unless(list, !blamed_ns);
 }
 
-static void judge_limit(struct checklist *list, const struct experiment *experiment)
+static void judge_limit(struct checklist *list, const struct self_test *test)
 {
-    const struct row *row = row_of(experiment, ROLE_LIMITED);
-    uint64_t true_ns = experiment->plant.spinners[ROLE_LIMITED].times.waited_ns;
+    const struct row *row = row_of(test, SPINNER_LIMITED);
+    uint64_t true_ns = test->spinners.each[SPINNER_LIMITED].times.waited_ns;
 
-    if (!experiment->plant.has_quota) {
-        checklist_add(list, "limit", OUTCOME_SKIPPED, "this kernel has no CPU limits");
+    if (!test->spinners.has_quota) {
+        checklist_add(list, "limit", STATUS_SKIPPED, "this kernel has no CPU limits");
         return;
     }
     checklist_add(
-        list, "limit", OUTCOME_OK,
+        list, "limit", STATUS_OK,
         "waited %s, the kernel counts %s; throttled for %s, the kernel counts at least %s",
         format_duration(waited_ns(row)).text, format_duration(true_ns).text,
-        format_duration(row->throttled_ns).text, format_duration(experiment->throttled_ns).text);
+        format_duration(row->throttled_ns).text, format_duration(test->throttled_ns).text);
     /* A kernel that throttles by task starts counting only once the task has been picked again. */
-    uint64_t bounded_ns = min_u64(row->throttled_ns, experiment->throttled_ns);
-    judged(list, agrees(experiment, waited_ns(row), true_ns) &&
-                     agrees(experiment, bounded_ns, experiment->throttled_ns) &&
-                     (!row->throttled_ns || plays(experiment, row->throttled_by, ROLE_LIMITED)));
+    uint64_t bounded_ns = min_u64(row->throttled_ns, test->throttled_ns);
+    fail_line_unless(
+        list, agrees(test, waited_ns(row), true_ns) &&
+                  agrees(test, bounded_ns, test->throttled_ns) &&
+                  (!row->throttled_ns || is_spinner(test, row->throttled_by, SPINNER_LIMITED)));
 }
 
-static int judge(struct checklist *list, const struct experiment *experiment, struct error *error)
+static int judge(struct checklist *list, const struct self_test *test, struct error *error)
 {
-    for (enum role role = 0; role < ROLE_COUNT; role++) {
-        const struct row *row = row_of(experiment, role);
+    for (enum spinner_role role = 0; role < SPINNER_COUNT; role++) {
+        const struct row *row = row_of(test, role);
 
         if (row && (row->blind_spots & BLIND_CAPACITY))
             return fail(
@@ -206,35 +206,35 @@ static int judge(struct checklist *list, const struct experiment *experiment, st
                 "there are more CPU groups than can be followed; raise --max-groups if you set it");
         if (!row)
             return fail(error, ERROR_FAILED, "the load in %s was not seen; " MISMEASURED,
-                        experiment->plant.spinners[role].cgroup);
+                        test->spinners.each[role].cgroup);
     }
-    if (interval_lost_too_much(experiment->interval))
+    if (interval_lost_too_much(test->interval))
         return fail(error, ERROR_FAILED, "too many records were lost to judge; raise --buffer");
-    judge_victim(list, experiment);
-    judge_culprit(list, experiment);
-    judge_bystander(list, experiment);
-    judge_limit(list, experiment);
+    judge_victim(list, test);
+    judge_culprit(list, test);
+    judge_bystander(list, test);
+    judge_limit(list, test);
     return 0;
 }
 
 void check_self_test(struct checklist *list, const struct trace_options *options)
 {
-    struct experiment experiment = {0};
+    struct self_test test = {0};
     struct cgroup_layout layout;
     struct error error;
 
     if (!checklist_passed(list)) {
-        checklist_add(list, "self-test", OUTCOME_SKIPPED, "not tried");
+        checklist_add(list, "self-test", STATUS_SKIPPED, "not tried");
         return;
     }
     if (signals_open(&error) || cgroup_layout_read(&layout, options->root, &error)) {
         checklist_fail(list, "self-test", &error);
         return;
     }
-    if (plant_prepare(&experiment.plant, &layout.cpu, &error) ||
-        measure(&experiment, options, &error) || judge(list, &experiment, &error))
+    if (spinners_prepare(&test.spinners, &layout.cpu, &error) || measure(&test, options, &error) ||
+        judge(list, &test, &error))
         checklist_fail(list, "self-test", &error);
-    if (plant_remove(&experiment.plant, &error))
+    if (spinners_remove(&test.spinners, &error))
         checklist_fail(list, "clean-up", &error);
-    interval_free(experiment.interval);
+    interval_free(test.interval);
 }

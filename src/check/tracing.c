@@ -13,7 +13,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#define TRIAL_NS (50 * NS_PER_MS)
+#define BRIEF_WATCH_NS (50 * NS_PER_MS)
 
 static bool check_privilege(struct checklist *list)
 {
@@ -23,7 +23,7 @@ static bool check_privilege(struct checklist *list)
         checklist_fail(list, "privilege", &error);
         return false;
     }
-    checklist_add(list, "privilege", OUTCOME_OK, "%s",
+    checklist_add(list, "privilege", STATUS_OK, "%s",
                   geteuid() ? "not root, but with the capabilities to trace" : "root");
     return true;
 }
@@ -43,13 +43,13 @@ static void check_lockdown(struct checklist *list, struct error *refusal)
     if (was_the_cause || strstr(modes, "[confidentiality]"))
         checklist_fail(list, "lockdown", &lockdown);
     else if (strstr(modes, "[integrity]"))
-        checklist_add(list, "lockdown", OUTCOME_OK, "integrity mode, which allows tracing");
+        checklist_add(list, "lockdown", STATUS_OK, "integrity mode, which allows tracing");
     else
-        checklist_add(list, "lockdown", OUTCOME_OK, "%s", modes[0] ? "off" : "none reported");
+        checklist_add(list, "lockdown", STATUS_OK, "%s", modes[0] ? "off" : "none reported");
 }
 
 /* How far a start came. Each stage is tried only if the one before it passed. */
-enum stage {
+enum start_stage {
     STAGE_BPF,
     STAGE_BTF,
     STAGE_OBJECT,
@@ -60,8 +60,8 @@ enum stage {
 
 static const char *const subjects[STAGE_COUNT] = {"bpf", "btf", "object", "hooks", "gaps"};
 
-struct trial {
-    enum stage reached;
+struct start_attempt {
+    enum start_stage reached;
     struct error error;   /* why it came no further; ERROR_NONE if another line says so */
     struct kernel kernel; /* closed, but it still says what was chosen */
     struct collector *collector;
@@ -73,7 +73,7 @@ static int watch_briefly(struct collector *collector, struct error *error)
 {
     uint64_t run_ns = 0;
 
-    if (collector_wait(collector, clock_monotonic_ns() + TRIAL_NS, NULL, 0, error) < 0)
+    if (collector_wait(collector, clock_monotonic_ns() + BRIEF_WATCH_NS, NULL, 0, error) < 0)
         return -1;
     struct interval *interval = collector_cut(collector, 0, error);
     if (!interval)
@@ -87,46 +87,49 @@ static int watch_briefly(struct collector *collector, struct error *error)
     return 0;
 }
 
-static int open_kernel(struct trial *trial, const char *btf_path, enum object_choice object)
+static int open_kernel(struct start_attempt *attempt, const char *btf_path,
+                       enum object_choice object)
 {
     const struct trace_options options = {.btf_path = btf_path, .object = object};
     struct kernel kernel;
 
-    if (kernel_open(&kernel, &options, &trial->error))
+    if (kernel_open(&kernel, &options, &attempt->error))
         return -1;
     kernel_close(&kernel);
-    trial->kernel = kernel;
+    attempt->kernel = kernel;
     return 0;
 }
 
-static enum stage try_to_start(struct trial *trial, const struct trace_options *options)
+static enum start_stage try_to_start(struct start_attempt *attempt,
+                                     const struct trace_options *options)
 {
     struct cgroup_layout layout;
 
-    if (loader_check_allowed(&trial->error))
+    if (loader_check_allowed(&attempt->error))
         return STAGE_BPF;
-    if (open_kernel(trial, options->btf_path, OBJECT_4_18))
-        return trial->error.kind == ERROR_REFUSED ? STAGE_BPF : STAGE_BTF;
-    if (open_kernel(trial, options->btf_path, options->object))
+    if (open_kernel(attempt, options->btf_path, OBJECT_4_18))
+        return attempt->error.kind == ERROR_REFUSED ? STAGE_BPF : STAGE_BTF;
+    if (open_kernel(attempt, options->btf_path, options->object))
         return STAGE_OBJECT;
-    if (cgroup_layout_read(&layout, options->root, &trial->error)) {
-        trial->error.kind = ERROR_NONE;
+    if (cgroup_layout_read(&layout, options->root, &attempt->error)) {
+        attempt->error.kind = ERROR_NONE;
         return STAGE_HOOKS;
     }
-    trial->collector = collector_open(options, &trial->error);
-    if (trial->is_last)
+    attempt->collector = collector_open(options, &attempt->error);
+    if (attempt->is_last)
         confine_end(UNTIL_ATTACHED);
-    if (!trial->collector || watch_briefly(trial->collector, &trial->error))
+    if (!attempt->collector || watch_briefly(attempt->collector, &attempt->error))
         return STAGE_HOOKS;
     return STAGE_COUNT;
 }
 
-static void describe_types(struct checklist *list, const struct trial *trial, const char *path)
+static void describe_types(struct checklist *list, const struct start_attempt *attempt,
+                           const char *path)
 {
-    if (!strcmp(trial->kernel.types_origin, "kernel"))
-        checklist_add(list, "btf", OUTCOME_OK, "the kernel's own");
+    if (!strcmp(attempt->kernel.types_origin, "kernel"))
+        checklist_add(list, "btf", STATUS_OK, "the kernel's own");
     else
-        checklist_add(list, "btf", OUTCOME_OK, "%s, proved on the running kernel",
+        checklist_add(list, "btf", STATUS_OK, "%s, proved on the running kernel",
                       path ? path : "embedded for this release");
 }
 
@@ -136,7 +139,7 @@ static void describe_hooks(struct checklist *list, const struct collector_facts 
 
     for (size_t i = 0; i < facts->hook_count; i++)
         phrase_append(&hooks, ", ", facts->hooks[i]);
-    checklist_add(list, "hooks", OUTCOME_OK, "%s", hooks ? hooks : "none");
+    checklist_add(list, "hooks", STATUS_OK, "%s", hooks ? hooks : "none");
     free(hooks);
 }
 
@@ -165,57 +168,58 @@ static void describe_gaps(struct checklist *list, const struct collector_facts *
         else if (gaps[i].applies && gaps[i].needs)
             cure = format_string("a kernel built with %s", gaps[i].needs);
     }
-    checklist_add(list, "gaps", effects ? OUTCOME_NOTE : OUTCOME_OK, "%s",
+    checklist_add(list, "gaps", effects ? STATUS_NOTE : STATUS_OK, "%s",
                   effects ? effects : "none: this kernel gives every figure");
     checklist_cure(list, cure);
     free(effects);
     free(cure);
 }
 
-static enum object_choice object_of(const struct trial *trial)
+static enum object_choice object_of(const struct start_attempt *attempt)
 {
-    return trial->collector ? collector_facts(trial->collector)->object : trial->kernel.object;
+    return attempt->collector ? collector_facts(attempt->collector)->object
+                              : attempt->kernel.object;
 }
 
-static void describe_passed(struct checklist *list, const struct trial *trial,
+static void describe_passed(struct checklist *list, const struct start_attempt *attempt,
                             const struct trace_options *options)
 {
-    if (trial->reached > STAGE_BPF)
-        checklist_add(list, "bpf", OUTCOME_OK, "bpf(2) is allowed");
-    if (trial->reached > STAGE_BTF)
-        describe_types(list, trial, options->btf_path);
-    if (trial->reached > STAGE_OBJECT)
-        checklist_add(list, "object", OUTCOME_OK, "%s, chosen by %s",
-                      object_of(trial) == OBJECT_5_10 ? "5.10" : "4.18",
+    if (attempt->reached > STAGE_BPF)
+        checklist_add(list, "bpf", STATUS_OK, "bpf(2) is allowed");
+    if (attempt->reached > STAGE_BTF)
+        describe_types(list, attempt, options->btf_path);
+    if (attempt->reached > STAGE_OBJECT)
+        checklist_add(list, "object", STATUS_OK, "%s, chosen by %s",
+                      object_of(attempt) == OBJECT_5_10 ? "5.10" : "4.18",
                       options->object == OBJECT_PROBED ? "probing features" : "--object");
-    if (trial->reached > STAGE_HOOKS) {
-        describe_hooks(list, collector_facts(trial->collector));
-        describe_gaps(list, collector_facts(trial->collector));
+    if (attempt->reached > STAGE_HOOKS) {
+        describe_hooks(list, collector_facts(attempt->collector));
+        describe_gaps(list, collector_facts(attempt->collector));
     }
 }
 
-static void describe_failure(struct checklist *list, const struct trial *trial)
+static void describe_failure(struct checklist *list, const struct start_attempt *attempt)
 {
-    checklist_fail(list, subjects[trial->reached], &trial->error);
-    if (trial->error.kind == ERROR_VERIFIER && !trial->kernel.is_probed &&
-        trial->kernel.object == OBJECT_5_10)
+    checklist_fail(list, subjects[attempt->reached], &attempt->error);
+    if (attempt->error.kind == ERROR_VERIFIER && !attempt->kernel.is_probed &&
+        attempt->kernel.object == OBJECT_5_10)
         checklist_cure(list, "try --object 4.18");
 }
 
 void check_tracing(struct checklist *list, const struct trace_options *options, bool is_last)
 {
-    struct trial trial = {.reached = STAGE_BPF, .is_last = is_last};
+    struct start_attempt attempt = {.reached = STAGE_BPF, .is_last = is_last};
 
     if (check_privilege(list))
-        trial.reached = try_to_start(&trial, options);
-    check_lockdown(list, &trial.error);
-    describe_passed(list, &trial, options);
-    for (enum stage stage = trial.reached; stage < STAGE_COUNT; stage++) {
-        if (stage == trial.reached && trial.error.kind != ERROR_NONE)
-            describe_failure(list, &trial);
+        attempt.reached = try_to_start(&attempt, options);
+    check_lockdown(list, &attempt.error);
+    describe_passed(list, &attempt, options);
+    for (enum start_stage stage = attempt.reached; stage < STAGE_COUNT; stage++) {
+        if (stage == attempt.reached && attempt.error.kind != ERROR_NONE)
+            describe_failure(list, &attempt);
         else
-            checklist_add(list, subjects[stage], OUTCOME_SKIPPED, "not tried");
+            checklist_add(list, subjects[stage], STATUS_SKIPPED, "not tried");
     }
-    if (trial.collector)
-        collector_close(trial.collector);
+    if (attempt.collector)
+        collector_close(attempt.collector);
 }

@@ -9,30 +9,31 @@
 
 #define HELP_COLUMN 26
 
-struct found {
+struct flag_match {
     const struct flag *flag;
     void *settings;
 };
 
-struct parser {
+struct option_parser {
     const struct flag_group *groups;
     char **next, **end;
     struct error error;
 };
 
 /* By `letter`, or if that is 0, by the first `length` bytes of `name`. */
-static struct found find(const struct flag_group *groups, char letter, const char *name,
-                         size_t length)
+static struct flag_match find(const struct flag_group *groups, char letter, const char *name,
+                              size_t length)
 {
     for (; groups->flags; groups++)
         for (const struct flag *flag = groups->flags; flag->name; flag++)
             if (letter ? flag->letter == letter
                        : strlen(flag->name) == length && !strncmp(flag->name, name, length))
-                return (struct found){flag, groups->settings};
-    return (struct found){0};
+                return (struct flag_match){flag, groups->settings};
+    return (struct flag_match){0};
 }
 
-static int store(struct found found, const char *spelling, const char *value, struct error *error)
+static int store(struct flag_match found, const char *spelling, const char *value,
+                 struct error *error)
 {
     if (found.flag->parse(value, (char *)found.settings + found.flag->offset, error) == 0)
         return 0;
@@ -42,7 +43,7 @@ static int store(struct found found, const char *spelling, const char *value, st
 int options_set(const struct flag_group *groups, const char *name, const char *value,
                 struct error *error)
 {
-    struct found found = find(groups, 0, name, strlen(name));
+    struct flag_match found = find(groups, 0, name, strlen(name));
 
     if (!found.flag)
         return fail(error, ERROR_USAGE, "there is no setting '%.200s'", name);
@@ -50,7 +51,7 @@ int options_set(const struct flag_group *groups, const char *name, const char *v
 }
 
 /* `attached` is what followed the flag in the same argument, or NULL. */
-static int take_value(struct parser *parser, struct found found, const char *spelling,
+static int take_value(struct option_parser *parser, struct flag_match found, const char *spelling,
                       const char *attached)
 {
     if (attached || !found.flag->value)
@@ -60,10 +61,10 @@ static int take_value(struct parser *parser, struct found found, const char *spe
     return store(found, spelling, *parser->next++, &parser->error);
 }
 
-static int parse_long(struct parser *parser, const char *argument)
+static int parse_long(struct option_parser *parser, const char *argument)
 {
     size_t length = strcspn(argument, "=");
-    struct found found = find(parser->groups, 0, argument + 2, length - 2);
+    struct flag_match found = find(parser->groups, 0, argument + 2, length - 2);
     char spelling[64];
 
     snprintf(spelling, sizeof(spelling), "%.*s", (int)length, argument);
@@ -72,10 +73,10 @@ static int parse_long(struct parser *parser, const char *argument)
     return take_value(parser, found, spelling, argument[length] ? argument + length + 1 : NULL);
 }
 
-static int parse_letters(struct parser *parser, const char *argument)
+static int parse_letters(struct option_parser *parser, const char *argument)
 {
     for (const char *letter = argument + 1; *letter; letter++) {
-        struct found found = find(parser->groups, *letter, NULL, 0);
+        struct flag_match found = find(parser->groups, *letter, NULL, 0);
         const char spelling[] = {'-', *letter, '\0'};
 
         if (!found.flag)
@@ -135,7 +136,7 @@ int usage_error(const struct command *command, const char *format, ...)
 int options_parse(const struct command *command, const struct flag_group *groups, int argc,
                   char **argv, struct string_list *operands)
 {
-    struct parser parser = {.groups = groups, .next = argv + (argc > 0), .end = argv + argc};
+    struct option_parser parser = {.groups = groups, .next = argv + (argc > 0), .end = argv + argc};
     bool flags_ended = false;
 
     while (parser.next < parser.end) {

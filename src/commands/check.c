@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-struct settings {
+struct check_settings {
     struct trace_options trace;
     struct string_list commands;
     bool json, self_test, explain;
@@ -16,9 +16,9 @@ struct settings {
 
 static const struct flag own_flags[] = {
     {"self-test", 0, NULL, "plant a victim and a culprit, and test the answer", parse_switch,
-     offsetof(struct settings, self_test)},
+     offsetof(struct check_settings, self_test)},
     {"explain", 0, NULL, "list the hooks, capabilities, calls and paths used", parse_switch,
-     offsetof(struct settings, explain)},
+     offsetof(struct check_settings, explain)},
     {0},
 };
 
@@ -36,11 +36,11 @@ static void check_confinement(struct checklist *list)
 {
     const char *shortfall = confine_shortfall();
 
-    checklist_add(list, "confined", shortfall ? OUTCOME_NOTE : OUTCOME_OK, "%s",
+    checklist_add(list, "confined", shortfall ? STATUS_NOTE : STATUS_OK, "%s",
                   shortfall ? shortfall : "capabilities dropped, no_new_privs, seccomp filter");
 }
 
-static int check(const struct settings *settings)
+static int check(const struct check_settings *settings)
 {
     const struct trace_options *options = &settings->trace;
     struct checklist list = {0};
@@ -75,7 +75,7 @@ static int check(const struct settings *settings)
     return finish_output(stdout) || !passed ? EXIT_FAILED : EXIT_DONE;
 }
 
-static int explain(const struct settings *settings)
+static int explain(const struct check_settings *settings)
 {
     const struct string_list *commands = &settings->commands;
     const struct page page = terminal_page(stdout);
@@ -98,7 +98,7 @@ static int explain(const struct settings *settings)
 
 static int run_check(int argc, char **argv)
 {
-    struct settings settings = {0};
+    struct check_settings settings = {0};
     const struct flag_group groups[] = {{own_flags, &settings},
                                         {json_flags, &settings.json},
                                         {host_flags, &settings.trace},

@@ -17,53 +17,53 @@
 
 /* A recorder holds many seconds at once, so each may name fewer than a single answer does. */
 #define PAIRS_PER_SECOND 65536
-#define MOST_CUTS_PUT_OFF 2
+#define MOST_CUTS_DEFERRED 2
 
-struct session {
+struct record_run {
     struct collector *collector;
     struct monitor *monitor;
     bool ends_with_stdout;
 };
 
 /* Returns 1 if it is time to stop, 0 at the deadline, -1 on failure. */
-static int collect_until(const struct session *session, uint64_t deadline_ns, struct error *error)
+static int collect_until(const struct record_run *run, uint64_t deadline_ns, struct error *error)
 {
     while (!signals_stop_requested()) {
         struct pollfd watched[] = {signals_watch(), closed_stdout_watch()};
-        int ready = collector_wait(session->collector, deadline_ns, watched,
-                                   session->ends_with_stdout ? 2 : 1, error);
+        int ready = collector_wait(run->collector, deadline_ns, watched,
+                                   run->ends_with_stdout ? 2 : 1, error);
 
         if (ready <= 0)
             return ready;
         if (watched[1].revents)
             break;
         if (signals_next() == SIGHUP && !signals_stop_requested())
-            monitor_reload(session->monitor);
+            monitor_reload(run->monitor);
     }
     return 1;
 }
 
-static int collect(struct session *session, uint64_t duration_ns, struct error *error)
+static int collect(struct record_run *run, uint64_t duration_ns, struct error *error)
 {
     struct interval_timer timer = {.interval_ns = NS_PER_S, .duration_ns = duration_ns};
 
     interval_timer_start(&timer, clock_monotonic_ns());
-    for (int put_off = 0;;) {
-        int stop = collect_until(session, timer.deadline_ns, error);
+    for (int deferred = 0;;) {
+        int stop = collect_until(run, timer.deadline_ns, error);
 
         if (stop < 0)
             return -1;
         /* Short of CPU, another cut would only take it from the thread that reports the last. */
-        if (!stop && monitor_is_behind(session->monitor) && put_off++ < MOST_CUTS_PUT_OFF &&
+        if (!stop && monitor_is_behind(run->monitor) && deferred++ < MOST_CUTS_DEFERRED &&
             interval_timer_advance(&timer, clock_monotonic_ns()))
             continue;
-        put_off = 0;
-        collector_set_sample(session->collector, monitor_sample(session->monitor));
+        deferred = 0;
+        collector_set_sample(run->collector, monitor_sample(run->monitor));
 
-        struct interval *interval = collector_cut(session->collector, CUT_TIMEOUT_NS, error);
+        struct interval *interval = collector_cut(run->collector, CUT_TIMEOUT_NS, error);
         if (!interval)
             return -1;
-        monitor_add(session->monitor, interval);
+        monitor_add(run->monitor, interval);
         if (stop || !interval_timer_advance(&timer, clock_monotonic_ns()))
             return 0;
     }
@@ -115,22 +115,22 @@ static int record(int argc, char **argv)
         signals_catch(SIGHUP);
 
     /* The outputs open first: a slow disk would otherwise leave the tracer's log unread. */
-    struct session session = {.ends_with_stdout = only_prints(settings)};
-    session.monitor = monitor_open(settings, &error);
-    if (!session.monitor)
+    struct record_run run = {.ends_with_stdout = only_prints(settings)};
+    run.monitor = monitor_open(settings, &error);
+    if (!run.monitor)
         return print_error(&error);
     struct trace_options options = settings->trace;
     options.max_pairs = PAIRS_PER_SECOND;
-    session.collector = collector_open(&options, &error);
+    run.collector = collector_open(&options, &error);
     confine_end(UNTIL_ATTACHED);
-    if (session.collector && isatty(STDERR_FILENO))
+    if (run.collector && isatty(STDERR_FILENO))
         notify("measuring; a workload can have incidents once it has been seen for %u s",
                settings->rule.warm_up);
 
-    bool failed = !session.collector || collect(&session, settings->duration_ns, &error) < 0;
-    if (session.collector)
-        collector_close(session.collector);
-    bool finished = monitor_close(session.monitor);
+    bool failed = !run.collector || collect(&run, settings->duration_ns, &error) < 0;
+    if (run.collector)
+        collector_close(run.collector);
+    bool finished = monitor_close(run.monitor);
     if (failed)
         return print_error(&error);
     return finished ? EXIT_DONE : EXIT_FAILED;

@@ -19,13 +19,13 @@
 
 #define REDRAW_RETRY_NS (50 * NS_PER_MS)
 
-struct settings {
+struct top_settings {
     struct trace_options trace;
     struct query query;
     struct interval_timer timer;
 };
 
-static bool draw(struct view *view)
+static bool draw(struct top_view *view)
 {
     struct page page = terminal_page(stdout);
     struct memstream text;
@@ -39,7 +39,7 @@ static bool draw(struct view *view)
 }
 
 /* False once the user has quit, or the terminal has gone. */
-static bool read_keys(struct view *view, short events)
+static bool read_keys(struct top_view *view, short events)
 {
     char bytes[256];
     ssize_t size = read(STDIN_FILENO, bytes, sizeof(bytes));
@@ -57,7 +57,7 @@ static bool read_keys(struct view *view, short events)
     return true;
 }
 
-static int interact(struct view *view, struct watch *watch, struct interval_timer *timer,
+static int interact(struct top_view *view, struct watch *watch, struct interval_timer *timer,
                     struct error *error)
 {
     /* The last interval needs its turn on the screen too. */
@@ -88,7 +88,7 @@ static int interact(struct view *view, struct watch *watch, struct interval_time
     return 0;
 }
 
-static int run_with(struct settings *settings)
+static int run_with(struct top_settings *settings)
 {
     struct error error;
 
@@ -103,7 +103,7 @@ static int run_with(struct settings *settings)
         return print_error(&error);
 
     const struct error *refusal = watch_refusal(watch);
-    struct view view = {.query = &settings->query, .notice = refusal ? refusal->text : NULL};
+    struct top_view view = {.query = &settings->query, .notice = refusal ? refusal->text : NULL};
     bool failed = screen_open(&error) < 0 || interact(&view, watch, &settings->timer, &error) < 0;
     screen_close();
 
@@ -115,8 +115,8 @@ static int run_with(struct settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.query.thresholds = DEFAULT_THRESHOLDS,
-                                .timer.interval_ns = NS_PER_S};
+    struct top_settings settings = {.query.thresholds = DEFAULT_THRESHOLDS,
+                                    .timer.interval_ns = NS_PER_S};
     struct query *query = &settings.query;
     const struct flag_group groups[] = {
         {duration_flags, &settings.timer.duration_ns},

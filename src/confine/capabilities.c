@@ -13,11 +13,11 @@
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 
-struct sets {
+struct capability_sets {
     uint64_t effective, permitted;
 };
 
-static int read_sets(struct sets *sets)
+static int read_sets(struct capability_sets *sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -29,7 +29,7 @@ static int read_sets(struct sets *sets)
 }
 
 /* The kernel takes from the ambient set whatever is not inheritable. */
-static int write_sets(struct sets sets)
+static int write_sets(struct capability_sets sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     const struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {
@@ -42,7 +42,7 @@ static int write_sets(struct sets sets)
 
 static bool holds(unsigned capability)
 {
-    struct sets sets;
+    struct capability_sets sets;
 
     return !read_sets(&sets) && sets.effective & BIT(capability);
 }
@@ -76,10 +76,10 @@ static bool tracing_is_refused(void)
 /* Knowing the newer capabilities is not accepting them: Debian's perf_event_paranoid=3 does not. */
 bool tracing_needs_admin(void)
 {
-    struct sets sets;
+    struct capability_sets sets;
 
     if (!holds(CAP_BPF) || !holds(CAP_PERFMON) || read_sets(&sets) ||
-        write_sets((struct sets){sets.effective & ~BIT(CAP_SYS_ADMIN), sets.permitted}))
+        write_sets((struct capability_sets){sets.effective & ~BIT(CAP_SYS_ADMIN), sets.permitted}))
         return true;
     bool refused = tracing_is_refused();
     write_sets(sets);
@@ -109,11 +109,12 @@ uint64_t capabilities_for(unsigned set)
 
 int capabilities_keep(uint64_t wanted)
 {
-    struct sets sets;
+    struct capability_sets sets;
     int cause = read_sets(&sets);
 
     return cause ? cause
-                 : write_sets((struct sets){sets.effective & wanted, sets.effective & wanted});
+                 : write_sets(
+                       (struct capability_sets){sets.effective & wanted, sets.effective & wanted});
 }
 
 int capabilities_empty_bounding_set(void)

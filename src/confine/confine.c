@@ -22,7 +22,7 @@
 static struct {
     const struct policy *policy;
     unsigned held;
-    uint64_t helper_capabilities;
+    uint64_t worker_capabilities;
     bool only_logs, drops_capabilities, filters;
     char shortfall[160];
     void (*undo)(void);
@@ -112,12 +112,12 @@ static void read_mode(void)
     print_message("%s", state.shortfall);
 }
 
-static unsigned grants_for_helpers(void)
+static unsigned grants_for_workers(void)
 {
     unsigned set = 0;
 
     for (enum grant_id id = 0; id < GRANT_COUNT; id++)
-        set |= (unsigned)grants[id].is_for_helpers << id;
+        set |= (unsigned)grants[id].is_for_workers << id;
     return set;
 }
 
@@ -132,7 +132,7 @@ void confine_start(enum policy_id policy, unsigned asked)
     loader_note_inherited_filter();
     state.policy = &policies[policy];
     state.held = policy_grants(state.policy, asked);
-    state.helper_capabilities = capabilities_for(state.held & grants_for_helpers());
+    state.worker_capabilities = capabilities_for(state.held & grants_for_workers());
     achieved("empty the bounding set", capabilities_empty_bounding_set());
     state.drops_capabilities = drop_capabilities();
     catch_forbidden_calls();
@@ -151,15 +151,15 @@ void confine_give_up(unsigned set)
         add_filter();
 }
 
-void confine_end(enum tenure tenure)
+void confine_end(enum grant_lifetime lifetime)
 {
     if (state.policy)
-        confine_give_up(policy_grants_held(state.policy, tenure));
+        confine_give_up(policy_grants_until(state.policy, lifetime));
 }
 
-void confine_helper(void)
+void confine_worker(void)
 {
-    int cause = state.drops_capabilities ? capabilities_keep(state.helper_capabilities) : 0;
+    int cause = state.drops_capabilities ? capabilities_keep(state.worker_capabilities) : 0;
 
     if (cause)
         die("drop a thread's capabilities", cause);

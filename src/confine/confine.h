@@ -15,11 +15,11 @@
 void confine_start(enum policy_id policy, unsigned asked);
 
 /* On the first thread. These do nothing before confine_start(). */
-void confine_end(enum tenure tenure);
+void confine_end(enum grant_lifetime lifetime);
 void confine_give_up(unsigned set);
 
 /* The first act of any other thread or child process. */
-void confine_helper(void);
+void confine_worker(void);
 
 /* What is missing from the confinement, or NULL. */
 const char *confine_shortfall(void);

@@ -24,47 +24,47 @@
 /* What a debugger turns a call into, to skip it. */
 #define NO_CALL UINT32_MAX
 
-struct program {
+struct seccomp_program {
     struct sock_filter *code;
     size_t count, capacity;
 };
 
-static void emit(struct program *program, uint16_t operation, uint32_t operand, size_t skip_if_true,
-                 size_t skip_if_false)
+static void emit(struct seccomp_program *program, uint16_t operation, uint32_t operand,
+                 size_t skip_if_true, size_t skip_if_false)
 {
     *APPEND(program->code, program->count, program->capacity) =
         (struct sock_filter){operation, (uint8_t)skip_if_true, (uint8_t)skip_if_false, operand};
 }
 
-static void load(struct program *program, size_t offset)
+static void emit_load(struct seccomp_program *program, size_t offset)
 {
     emit(program, BPF_LD | BPF_W | BPF_ABS, (uint32_t)offset, 0, 0);
 }
 
-static void unless_equal_skip(struct program *program, uint32_t value, size_t count)
+static void unless_equal_skip(struct seccomp_program *program, uint32_t value, size_t count)
 {
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, value, 0, count);
 }
 
-static void decide(struct program *program, uint32_t action)
+static void emit_return(struct seccomp_program *program, uint32_t action)
 {
     emit(program, BPF_RET | BPF_K, action, 0, 0);
 }
 
 /* Leaves the call's number in the accumulator, where each rule expects it and puts it back. */
-static void refuse_other_abis(struct program *program)
+static void refuse_other_abis(struct seccomp_program *program)
 {
-    load(program, offsetof(struct seccomp_data, arch));
+    emit_load(program, offsetof(struct seccomp_data, arch));
     emit(program, BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCHITECTURE, 1, 0);
-    decide(program, SECCOMP_RET_KILL_PROCESS);
-    load(program, offsetof(struct seccomp_data, nr));
+    emit_return(program, SECCOMP_RET_KILL_PROCESS);
+    emit_load(program, offsetof(struct seccomp_data, nr));
     unless_equal_skip(program, NO_CALL, 1);
-    decide(program, SECCOMP_RET_ALLOW);
+    emit_return(program, SECCOMP_RET_ALLOW);
     emit(program, BPF_JMP | BPF_JGE | BPF_K, FIRST_FOREIGN_CALL, 0, 1);
-    decide(program, SECCOMP_RET_KILL_PROCESS);
+    emit_return(program, SECCOMP_RET_KILL_PROCESS);
 }
 
-static void allow(struct program *program, const struct call_rule *rule)
+static void allow(struct seccomp_program *program, const struct call_rule *rule)
 {
     enum {
         TEST_LENGTH = 3
@@ -77,28 +77,28 @@ static void allow(struct program *program, const struct call_rule *rule)
     for (size_t i = 0; i < count; i++) {
         const struct argument_test *test = &rule->tests[i];
 
-        load(program, offsetof(struct seccomp_data, args) + test->word * sizeof(uint32_t));
+        emit_load(program, offsetof(struct seccomp_data, args) + test->word * sizeof(uint32_t));
         emit(program, BPF_ALU | BPF_AND | BPF_K, test->mask, 0, 0);
         unless_equal_skip(program, test->value == OWN_PID ? (uint32_t)getpid() : test->value,
                           (count - 1 - i) * TEST_LENGTH + 1);
     }
-    decide(program, SECCOMP_RET_ALLOW);
+    emit_return(program, SECCOMP_RET_ALLOW);
     if (count)
-        load(program, offsetof(struct seccomp_data, nr));
+        emit_load(program, offsetof(struct seccomp_data, nr));
 }
 
 int filter_install(unsigned set, bool only_logs)
 {
     /* Before 5.16 a filter otherwise turns on STIBP, which slows the tenant on the same core. */
     const unsigned long flags = SECCOMP_FILTER_FLAG_TSYNC | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-    struct program program = {0};
+    struct seccomp_program program = {0};
 
     refuse_other_abis(&program);
     for (enum grant_id id = 0; id < GRANT_COUNT; id++)
         for (const struct call_rule *rule = grants[id].calls; set >> id & 1 && rule && rule->name;
              rule++)
             allow(&program, rule);
-    decide(&program, only_logs ? SECCOMP_RET_LOG : SECCOMP_RET_TRAP);
+    emit_return(&program, only_logs ? SECCOMP_RET_LOG : SECCOMP_RET_TRAP);
 
     long result = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags,
                           &(struct sock_fprog){(unsigned short)program.count, program.code});

@@ -173,7 +173,7 @@ const struct grant grants[GRANT_COUNT] = {
         "terminal", "read single keys", false,
         CALLS(WITH(ioctl, 1, TCGETS) WITH(ioctl, 1, TCSETS)),
     },
-    [GRANT_CENSUS] = {
+    [GRANT_PROC_STACKS] = {
         "census", "take the stacks of threads that are already asleep", false,
         CAPABILITIES(KEEP(CAP_SYS_ADMIN, "/proc/PID/stack")),
         PATHS(READS("/proc/PID/stack"), READS("/proc/PID/mem")),

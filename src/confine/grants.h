@@ -18,7 +18,7 @@ enum grant_id {
     GRANT_HOMES,
     GRANT_PROCESSES,
     GRANT_TERMINAL,
-    GRANT_CENSUS,
+    GRANT_PROC_STACKS,
     GRANT_STACKS,
     GRANT_REPLAY,
     GRANT_CREATE,
@@ -70,7 +70,7 @@ struct path_rule {
 struct grant {
     const char *name;
     const char *purpose;
-    bool is_for_helpers; /* its capabilities go to every thread, not just the first */
+    bool is_for_workers; /* its capabilities go to every thread, not just the first */
     const struct capability_rule *capabilities;
     const struct call_rule *calls;
     const struct path_rule *paths;

@@ -6,7 +6,7 @@ extern const struct embedded embedded_selfcheck_418, embedded_blame_510, embedde
     embedded_offcpu_510, embedded_pid_level_510;
 
 /* clang-format off */
-#define CLAUSES(...) (const struct clause[]){__VA_ARGS__, {.grant = GRANT_COUNT}}
+#define CLAUSES(...) (const struct policy_clause[]){__VA_ARGS__, {.grant = GRANT_COUNT}}
 #define TRACERS(...) (const struct tracer_use[]){__VA_ARGS__, {0}}
 #define NO_TRACERS (const struct tracer_use[]){{0}}
 #define ALWAYS(name) {GRANT_##name, UNTIL_EXIT, NULL}
@@ -55,7 +55,7 @@ const struct policy policies[POLICY_COUNT] = {
     [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING), NO_TRACERS},
     [POLICY_OFFCPU] = {
         "offcpu",
-        CLAUSES(TRACING("with -p, -t or --root"), {GRANT_CENSUS, UNTIL_CENSUS, NULL},
+        CLAUSES(TRACING("with -p, -t or --root"), {GRANT_PROC_STACKS, UNTIL_CENSUS, NULL},
                 ALWAYS(STACKS), AT_START(CREATE, "with --html or --pprof")),
         TRACERS({&embedded_offcpu_510, NULL}, PID_LEVEL, LIVE_CHECK),
     },
@@ -72,16 +72,18 @@ unsigned policy_grants(const struct policy *policy, unsigned asked)
 {
     unsigned set = 0;
 
-    for (const struct clause *clause = policy->clauses; clause->grant != GRANT_COUNT; clause++)
+    for (const struct policy_clause *clause = policy->clauses; clause->grant != GRANT_COUNT;
+         clause++)
         set |= (clause->when ? asked : ~0U) & 1U << clause->grant;
     return set;
 }
 
-unsigned policy_grants_held(const struct policy *policy, enum tenure tenure)
+unsigned policy_grants_until(const struct policy *policy, enum grant_lifetime lifetime)
 {
     unsigned set = 0;
 
-    for (const struct clause *clause = policy->clauses; clause->grant != GRANT_COUNT; clause++)
-        set |= (unsigned)(clause->tenure == tenure) << clause->grant;
+    for (const struct policy_clause *clause = policy->clauses; clause->grant != GRANT_COUNT;
+         clause++)
+        set |= (unsigned)(clause->lifetime == lifetime) << clause->grant;
     return set;
 }

@@ -4,15 +4,15 @@
 #include "base/embed.h"
 #include "confine/grants.h"
 
-enum tenure {
+enum grant_lifetime {
     UNTIL_EXIT,
     UNTIL_ATTACHED,
     UNTIL_CENSUS,
 };
 
-struct clause {
+struct policy_clause {
     enum grant_id grant;
-    enum tenure tenure;
+    enum grant_lifetime lifetime;
     const char *when; /* NULL: in every run */
 };
 
@@ -24,8 +24,8 @@ struct tracer_use {
 
 struct policy {
     const char *command;
-    const struct clause *clauses;     /* ends with GRANT_COUNT */
-    const struct tracer_use *tracers; /* ends with {0} */
+    const struct policy_clause *clauses; /* ends with GRANT_COUNT */
+    const struct tracer_use *tracers;    /* ends with {0} */
 };
 
 enum policy_id {
@@ -45,4 +45,4 @@ extern const struct policy policies[POLICY_COUNT];
 
 /* What a run starts with. A grant that the policy does not list is never had by asking. */
 unsigned policy_grants(const struct policy *policy, unsigned asked);
-unsigned policy_grants_held(const struct policy *policy, enum tenure tenure);
+unsigned policy_grants_until(const struct policy *policy, enum grant_lifetime lifetime);

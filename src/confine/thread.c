@@ -10,23 +10,23 @@
 
 #define STACK_SIZE (256 << 10)
 
-struct task {
+struct thread_call {
     void *(*run)(void *);
     void *argument;
 };
 
 static void *run_confined(void *argument)
 {
-    const struct task task = *(struct task *)argument;
+    const struct thread_call call = *(struct thread_call *)argument;
 
-    confine_helper();
+    confine_worker();
     free(argument);
-    return task.run(task.argument);
+    return call.run(call.argument);
 }
 
-static int create(pthread_t *thread, const pthread_attr_t *attributes, struct task task)
+static int create(pthread_t *thread, const pthread_attr_t *attributes, struct thread_call call)
 {
-    struct task *copy = memcpy(allocate(1, sizeof(task)), &task, sizeof(task));
+    struct thread_call *copy = memcpy(allocate(1, sizeof(call)), &call, sizeof(call));
     int cause = pthread_create(thread, attributes, run_confined, copy);
 
     if (cause)
@@ -36,7 +36,7 @@ static int create(pthread_t *thread, const pthread_attr_t *attributes, struct ta
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct error *error)
 {
-    int cause = create(thread, NULL, (struct task){run, argument});
+    int cause = create(thread, NULL, (struct thread_call){run, argument});
 
     if (cause)
         return fail(error, ERROR_FAILED, "cannot start a thread: %s; raise the limit on tasks",
@@ -55,7 +55,7 @@ bool thread_start_detached(void *(*run)(void *), void *argument)
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = !create(&thread, &attributes, (struct task){run, argument});
+    bool started = !create(&thread, &attributes, (struct thread_call){run, argument});
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     return started;

@@ -10,7 +10,7 @@
 #define SAMPLE_ONE 0x7fff
 #define SAMPLE_ANOMALOUS 0x8000
 /* The p99 is by nearest rank, so it is among this many of the largest. */
-#define KEPT (BASELINE_SAMPLES / 100 + 1)
+#define P99_CANDIDATES (BASELINE_SAMPLES / 100 + 1)
 
 /*
  * Anomalous samples are left out of the baseline, or one burst would hide the next for ten minutes.
@@ -25,11 +25,11 @@
  * A workload's swing is the distance from its mean to its p99. An incident takes this many swings
  * above the mean, summed over its seconds: one second far out, or three at the threshold.
  */
-#define SWINGS_NEEDED 3
+#define SPREADS_NEEDED 3
 /* For a calm workload: so it takes about 0.2 s of waiting, where it wants one CPU. */
-#define LEAST_SWING 0.07
+#define LEAST_SPREAD 0.07
 
-struct normal {
+struct baseline_stats {
     double mean;
     double p99;
 };
@@ -54,43 +54,43 @@ double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint
     return demand > 0 ? (double)external_ns / demand : 0;
 }
 
-static bool counts(const struct baseline *baseline, uint16_t sample)
+static bool is_counted(const struct baseline *baseline, uint16_t sample)
 {
     return !(sample & SAMPLE_ANOMALOUS) || baseline->anomalous_count > MOST_LEFT_OUT;
 }
 
 /* Whether so many samples are as high that the p99 must be. A few dozen usually settle that. */
-static bool is_common(const struct baseline *baseline, double ratio)
+static bool is_within_p99(const struct baseline *baseline, double ratio)
 {
     unsigned as_high = 0;
 
-    for (unsigned i = 0; i < baseline->count && as_high < KEPT; i++)
-        as_high += counts(baseline, baseline->samples[i]) &&
+    for (unsigned i = 0; i < baseline->count && as_high < P99_CANDIDATES; i++)
+        as_high += is_counted(baseline, baseline->samples[i]) &&
                    (baseline->samples[i] & SAMPLE_ONE) >= ratio * SAMPLE_ONE;
-    return as_high == KEPT;
+    return as_high == P99_CANDIDATES;
 }
 
-static struct normal find_normal(const struct baseline *baseline)
+static struct baseline_stats compute_stats(const struct baseline *baseline)
 {
-    unsigned largest[KEPT] = {0};
+    unsigned largest[P99_CANDIDATES] = {0};
     unsigned counted = 0, sum = 0;
 
     for (unsigned i = 0; i < baseline->count; i++) {
-        if (!counts(baseline, baseline->samples[i]))
+        if (!is_counted(baseline, baseline->samples[i]))
             continue;
         counted++;
         unsigned value = baseline->samples[i] & SAMPLE_ONE;
         sum += value;
-        if (value <= largest[KEPT - 1])
+        if (value <= largest[P99_CANDIDATES - 1])
             continue;
-        unsigned at = KEPT - 1;
+        unsigned at = P99_CANDIDATES - 1;
         for (; at > 0 && largest[at - 1] < value; at--)
             largest[at] = largest[at - 1];
         largest[at] = value;
     }
     unsigned p99 = largest[counted / 100];
-    return (struct normal){counted ? (double)sum / counted / SAMPLE_ONE : 0,
-                           (double)p99 / SAMPLE_ONE};
+    return (struct baseline_stats){counted ? (double)sum / counted / SAMPLE_ONE : 0,
+                                   (double)p99 / SAMPLE_ONE};
 }
 
 /* On this scale a hog that halves a workload's speed adds the same, however contended that was. */
@@ -99,25 +99,25 @@ static double slowdown(double ratio)
     return -log(1 - fmin(ratio, 0.99));
 }
 
-struct judgement baseline_judge(const struct baseline *baseline, const struct anomaly_rule *rule,
-                                double ratio)
+struct anomaly_score baseline_score(const struct baseline *baseline,
+                                    const struct anomaly_rule *rule, double ratio)
 {
     if (baseline->count < rule->warm_up || ratio <= rule->min_ratio ||
-        (ratio <= HIGHEST_THRESHOLD && is_common(baseline, ratio)))
-        return (struct judgement){0};
+        (ratio <= HIGHEST_THRESHOLD && is_within_p99(baseline, ratio)))
+        return (struct anomaly_score){0};
 
-    struct normal normal = find_normal(baseline);
+    struct baseline_stats stats = compute_stats(baseline);
     /* A ratio cannot pass 1, so near there it is the share not lost that must fall by the factor.
      */
-    double scaled = fmin(rule->factor * normal.p99, 1 - (1 - normal.p99) / rule->factor);
+    double scaled = fmin(rule->factor * stats.p99, 1 - (1 - stats.p99) / rule->factor);
     double threshold = fmax(fmin(scaled, HIGHEST_THRESHOLD), rule->min_ratio);
-    double mean = slowdown(normal.mean);
-    double swing = fmax(slowdown(normal.p99) - mean, LEAST_SWING);
+    double mean = slowdown(stats.mean);
+    double spread = fmax(slowdown(stats.p99) - mean, LEAST_SPREAD);
 
-    return (struct judgement){.anomalous = ratio > threshold,
-                              .baseline = normal.p99,
-                              .threshold = threshold,
-                              .evidence = (slowdown(ratio) - mean) / (SWINGS_NEEDED * swing)};
+    return (struct anomaly_score){.anomalous = ratio > threshold,
+                                  .baseline = stats.p99,
+                                  .threshold = threshold,
+                                  .evidence = (slowdown(ratio) - mean) / (SPREADS_NEEDED * spread)};
 }
 
 void baseline_add(struct baseline *baseline, double ratio, bool anomalous)
@@ -136,7 +136,7 @@ void baseline_add(struct baseline *baseline, double ratio, bool anomalous)
     baseline->next = (baseline->next + 1) % BASELINE_SAMPLES;
 }
 
-void baseline_pardon(struct baseline *baseline, unsigned count)
+void baseline_unmark(struct baseline *baseline, unsigned count)
 {
     for (unsigned age = 1; age <= count && age <= baseline->count; age++) {
         uint16_t *sample =

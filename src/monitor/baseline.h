@@ -25,7 +25,7 @@ struct baseline {
     unsigned anomalous_count;
 };
 
-struct judgement {
+struct anomaly_score {
     bool anomalous;
     /* These are set only if it is anomalous. */
     double baseline;
@@ -41,11 +41,11 @@ struct judgement {
 double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint64_t demand_ns,
                      uint64_t duration_ns);
 
-struct judgement baseline_judge(const struct baseline *baseline, const struct anomaly_rule *rule,
-                                double ratio);
+struct anomaly_score baseline_score(const struct baseline *baseline,
+                                    const struct anomaly_rule *rule, double ratio);
 void baseline_add(struct baseline *baseline, double ratio, bool anomalous);
 
 /* The newest `count` samples led to no incident, so they are part of what is normal. */
-void baseline_pardon(struct baseline *baseline, unsigned count);
+void baseline_unmark(struct baseline *baseline, unsigned count);
 
 void baseline_free(struct baseline *baseline);

@@ -15,7 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LULL_NS (2500 * NS_PER_MS)
+#define LONGEST_GAP_NS (2500 * NS_PER_MS)
 #define MOST_CULPRITS 32
 /* A baseline outlives its workload's last sample by a minute for each sample, up to a day. */
 #define KEPT_NS_PER_SAMPLE (60 * NS_PER_S)
@@ -31,7 +31,7 @@ struct streak {
     double evidence;
 };
 
-struct watch {
+struct watched_workload {
     struct baseline baseline;
     uint64_t seen_ns;
     struct streak *streak;
@@ -40,10 +40,10 @@ struct watch {
 struct detector {
     incident_listener *listener;
     void *context;
-    struct usage usage;
-    struct index watches; /* by the workload's key */
-    uint64_t now_ns;      /* the sum of the intervals */
-    unsigned haste;       /* how many times the life of an unused baseline is halved */
+    struct cpu_usage usage;
+    struct index workloads; /* by the workload's key */
+    uint64_t now_ns;        /* the sum of the intervals */
+    unsigned expiry_shift;  /* how many times the life of an unused baseline is halved */
 };
 
 struct detector *detector_new(incident_listener *listener, void *context)
@@ -54,7 +54,7 @@ struct detector *detector_new(incident_listener *listener, void *context)
     return detector;
 }
 
-static void hold(const struct identity **place, const struct identity *identity)
+static void replace_identity(const struct identity **place, const struct identity *identity)
 {
     identity_hold(identity);
     if (*place)
@@ -89,14 +89,14 @@ static void add_culprit(struct incident *sums, const struct incident_culprit *mo
             return;
         place->ns = 0;
     }
-    hold(&place->identity, more->identity);
+    replace_identity(&place->identity, more->identity);
     place->realtime = more->realtime;
     place->ns += more->ns;
 }
 
 static void add_row(struct incident *sums, const struct interval *interval, const struct row *row)
 {
-    hold(&sums->victim, interval->parties[row->party].identity);
+    replace_identity(&sums->victim, interval->parties[row->party].identity);
     sums->run_ns += row->run_ns;
     sums->internal_ns += row->internal_ns;
     sums->external_ns += row->external_ns;
@@ -110,7 +110,7 @@ static void add_row(struct incident *sums, const struct interval *interval, cons
 }
 
 static struct streak *begin_streak(const struct detector *detector, const struct interval *interval,
-                                   const struct judgement *judgement)
+                                   const struct anomaly_score *score)
 {
     struct streak *streak = allocate(1, sizeof(*streak));
 
@@ -118,17 +118,17 @@ static struct streak *begin_streak(const struct detector *detector, const struct
     streak->sums = (struct incident){
         .start_wall_ns = interval->end_wall_ns - (int64_t)interval->duration_ns,
         .ongoing = true,
-        .baseline = judgement->baseline,
-        .threshold = judgement->threshold,
+        .baseline = score->baseline,
+        .threshold = score->threshold,
         .culprits = streak->culprits,
     };
     memcpy(streak->sums.host, interval->host, sizeof(streak->sums.host));
     return streak;
 }
 
-static void end_streak(const struct detector *detector, struct watch *watch)
+static void end_streak(const struct detector *detector, struct watched_workload *workload)
 {
-    struct streak *streak = watch->streak;
+    struct streak *streak = workload->streak;
 
     if (!streak)
         return;
@@ -137,16 +137,17 @@ static void end_streak(const struct detector *detector, struct watch *watch)
         detector->listener(detector->context, INCIDENT_ENDED, streak->incident);
         incident_free(streak->incident);
     } else {
-        baseline_pardon(&watch->baseline, streak->samples);
+        baseline_unmark(&workload->baseline, streak->samples);
     }
     identity_release(streak->sums.victim);
     for (size_t i = 0; i < streak->sums.culprit_count; i++)
         identity_release(streak->culprits[i].identity);
     free(streak);
-    watch->streak = NULL;
+    workload->streak = NULL;
 }
 
-static void announce(const struct detector *detector, struct streak *streak, int64_t now_wall_ns)
+static void report_incident(const struct detector *detector, struct streak *streak,
+                            int64_t now_wall_ns)
 {
     enum incident_event event = streak->incident ? INCIDENT_GREW : INCIDENT_OPENED;
     int64_t counted_ns =
@@ -164,67 +165,68 @@ static void announce(const struct detector *detector, struct streak *streak, int
  * A job that wakes up on a busy CPU waits more than it is used to, but it is the one that changed.
  * An incident for it would accuse its own victims.
  */
-static bool is_own_doing(const struct detector *detector, const struct interval *interval,
-                         const struct row *row)
+static bool victim_caused_it(const struct detector *detector, const struct interval *interval,
+                             const struct row *row)
 {
     return row->culprit_count && usage_surged(&detector->usage, interval, row->party) &&
            interval->parties[row->culprits[0].party].identity->key != KEY_SMALL_NEIGHBORS &&
            !usage_surged(&detector->usage, interval, row->culprits[0].party);
 }
 
-static void judge_row(const struct detector *detector, struct watch *watch,
+static void judge_row(const struct detector *detector, struct watched_workload *workload,
                       const struct anomaly_rule *rule, const struct interval *interval,
                       const struct row *row)
 {
     double ratio = anomaly_ratio(rule, row->external_ns, row_demand_ns(row), interval->duration_ns);
-    struct judgement judgement = baseline_judge(&watch->baseline, rule, ratio);
-    bool in_incident = watch->streak && watch->streak->incident;
+    struct anomaly_score score = baseline_score(&workload->baseline, rule, ratio);
+    bool in_incident = workload->streak && workload->streak->incident;
 
-    if (judgement.anomalous && !in_incident && is_own_doing(detector, interval, row))
-        judgement.anomalous = false;
-    baseline_add(&watch->baseline, ratio, judgement.anomalous);
-    watch->seen_ns = detector->now_ns;
-    if (judgement.anomalous && !watch->streak)
-        watch->streak = begin_streak(detector, interval, &judgement);
-    struct streak *streak = watch->streak;
+    if (score.anomalous && !in_incident && victim_caused_it(detector, interval, row))
+        score.anomalous = false;
+    baseline_add(&workload->baseline, ratio, score.anomalous);
+    workload->seen_ns = detector->now_ns;
+    if (score.anomalous && !workload->streak)
+        workload->streak = begin_streak(detector, interval, &score);
+    struct streak *streak = workload->streak;
     if (!streak)
         return;
     streak->samples++;
     add_row(&streak->sums, interval, row);
-    if (!judgement.anomalous)
+    if (!score.anomalous)
         return;
 
     double plain_ratio = (double)row->external_ns / (double)row_demand_ns(row);
     if (plain_ratio > streak->sums.peak_ratio)
         streak->sums.peak_ratio = plain_ratio;
     streak->last_anomalous_ns = detector->now_ns;
-    streak->evidence += judgement.evidence * (double)interval->duration_ns / NS_PER_S;
+    streak->evidence += score.evidence * (double)interval->duration_ns / NS_PER_S;
     if (streak->incident || streak->evidence >= 1)
-        announce(detector, streak, interval->end_wall_ns);
+        report_incident(detector, streak, interval->end_wall_ns);
 }
 
-static void free_watch(const struct detector *detector, struct watch *watch)
+static void free_workload(const struct detector *detector, struct watched_workload *workload)
 {
-    end_streak(detector, watch);
-    baseline_free(&watch->baseline);
-    free(watch);
+    end_streak(detector, workload);
+    baseline_free(&workload->baseline);
+    free(workload);
 }
 
 /* A workload that is asleep or gone has no row, so everything that ends does so here. */
-static bool keep_watch(void *context, struct index_cell *cell)
+static bool age_workload(void *context, struct index_cell *cell)
 {
     const struct detector *detector = context;
-    struct watch *watch = cell->pointer;
-    const struct streak *streak = watch->streak;
-    unsigned samples = watch->baseline.count;
+    struct watched_workload *workload = cell->pointer;
+    const struct streak *streak = workload->streak;
+    unsigned samples = workload->baseline.count;
     uint64_t kept_ns =
         samples < BASELINE_SAMPLES ? samples * KEPT_NS_PER_SAMPLE : KEPT_NS_WHEN_FULL;
 
-    if (streak && detector->now_ns - streak->last_anomalous_ns > (streak->incident ? LULL_NS : 0))
-        end_streak(detector, watch);
-    if (detector->now_ns - watch->seen_ns <= kept_ns >> detector->haste)
+    if (streak &&
+        detector->now_ns - streak->last_anomalous_ns > (streak->incident ? LONGEST_GAP_NS : 0))
+        end_streak(detector, workload);
+    if (detector->now_ns - workload->seen_ns <= kept_ns >> detector->expiry_shift)
         return true;
-    free_watch(detector, watch);
+    free_workload(detector, workload);
     return false;
 }
 
@@ -248,29 +250,30 @@ void detector_add(struct detector *detector, const struct interval *interval,
         const struct identity *identity = interval->parties[row->party].identity;
         if (!can_judge(interval, row) || !selector_matches(selector, identity))
             continue;
-        struct index_cell *cell = index_put(&detector->watches, identity->key);
+        struct index_cell *cell = index_put(&detector->workloads, identity->key);
         if (!cell->pointer)
-            cell->pointer = allocate(1, sizeof(struct watch));
+            cell->pointer = allocate(1, sizeof(struct watched_workload));
         judge_row(detector, cell->pointer, rule, interval, row);
         judged++;
     }
     usage_add(&detector->usage, interval);
-    detector->haste = 0;
+    detector->expiry_shift = 0;
     do
-        index_filter(&detector->watches, keep_watch, detector);
-    while (detector->watches.count > max_u64(DETECTOR_BASELINES, judged) && ++detector->haste < 64);
+        index_filter(&detector->workloads, age_workload, detector);
+    while (detector->workloads.count > max_u64(DETECTOR_BASELINES, judged) &&
+           ++detector->expiry_shift < 64);
 }
 
 size_t detector_baseline_count(const struct detector *detector)
 {
-    return detector->watches.count;
+    return detector->workloads.count;
 }
 
 void detector_free(struct detector *detector)
 {
-    INDEX_FOR_EACH (cell, &detector->watches)
-        free_watch(detector, cell->pointer);
-    index_free(&detector->watches);
+    INDEX_FOR_EACH (cell, &detector->workloads)
+        free_workload(detector, cell->pointer);
+    index_free(&detector->workloads);
     usage_free(&detector->usage);
     free(detector);
 }

@@ -11,19 +11,19 @@
 #include <string.h>
 
 /* The metric being written. Its HELP and TYPE wait for its first sample. */
-struct writer {
+struct metric_writer {
     FILE *out;
     const char *name;
     const char *help;
 };
 
-static void begin(struct writer *writer, const char *name, const char *help)
+static void begin(struct metric_writer *writer, const char *name, const char *help)
 {
     writer->name = name;
     writer->help = help;
 }
 
-static void write_name(struct writer *writer)
+static void write_name(struct metric_writer *writer)
 {
     if (writer->help)
         fprintf(writer->out, "# HELP schedblame_%s %s\n# TYPE schedblame_%s %s\n", writer->name,
@@ -35,7 +35,7 @@ static void write_name(struct writer *writer)
 }
 
 /* `labels` may be NULL. */
-static FILE *sample(struct writer *writer, const char *labels)
+static FILE *sample(struct metric_writer *writer, const char *labels)
 {
     write_name(writer);
     if (labels)
@@ -59,13 +59,13 @@ static void end_share(FILE *out, uint64_t part, uint64_t whole)
 }
 
 /* A metric with one sample and no labels. */
-static FILE *single(struct writer *writer, const char *name, const char *help)
+static FILE *single(struct metric_writer *writer, const char *name, const char *help)
 {
     begin(writer, name, help);
     return sample(writer, NULL);
 }
 
-static void write_terms(struct writer *writer, const struct metrics *metrics)
+static void write_terms(struct metric_writer *writer, const struct metrics *metrics)
 {
     static const char *const terms[][2] = {
         [TERM_RUN] = {"run_seconds_total", "CPU time that the workload ran."},
@@ -87,7 +87,7 @@ static void write_terms(struct writer *writer, const struct metrics *metrics)
     }
 }
 
-static void write_blamed_other(struct writer *writer, const char *victim, uint64_t ns)
+static void write_blamed_other(struct metric_writer *writer, const char *victim, uint64_t ns)
 {
     if (!ns)
         return;
@@ -96,7 +96,7 @@ static void write_blamed_other(struct writer *writer, const char *victim, uint64
     end_seconds(writer->out, ns);
 }
 
-static void write_blame(struct writer *writer, const struct metrics *metrics)
+static void write_blame(struct metric_writer *writer, const struct metrics *metrics)
 {
     begin(writer, "blame_seconds_total",
           "CPU time that the culprit ran while the workload waited.");
@@ -111,7 +111,7 @@ static void write_blame(struct writer *writer, const struct metrics *metrics)
     write_blamed_other(writer, OTHER_VICTIM, metrics->other.values[TERM_BLAMED_OTHER]);
 }
 
-static void write_descriptions(struct writer *writer, const struct series_table *workloads)
+static void write_descriptions(struct metric_writer *writer, const struct series_table *workloads)
 {
     begin(writer, "workload_info", "The cgroup, pod and image that the workload now is. Always 1.");
     for (size_t i = 0; i < workloads->count; i++) {
@@ -131,7 +131,7 @@ static void write_descriptions(struct writer *writer, const struct series_table 
     }
 }
 
-static void write_incidents(struct writer *writer, const struct series_table *incidents)
+static void write_incidents(struct metric_writer *writer, const struct series_table *incidents)
 {
     struct series *const *first = incidents->all, *const * at;
     size_t count = incidents->count;
@@ -158,7 +158,7 @@ static void write_incidents(struct writer *writer, const struct series_table *in
 }
 
 /* Kinds of loss have the names of JSON's keys, where a time ends in "_ns". */
-static void write_losses(struct writer *writer, const struct host_totals *host, bool times)
+static void write_losses(struct metric_writer *writer, const struct host_totals *host, bool times)
 {
     for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
         const char *key = loss_name(loss);
@@ -171,7 +171,7 @@ static void write_losses(struct writer *writer, const struct host_totals *host, 
     }
 }
 
-static void write_host(struct writer *writer, const struct host_totals *host)
+static void write_host(struct metric_writer *writer, const struct host_totals *host)
 {
     end_count(single(writer, "incidents_total", "Incidents opened."), host->incidents);
     end_seconds(single(writer, "measured_seconds_total", "Time that the counters cover."),
@@ -202,7 +202,7 @@ static void write_host(struct writer *writer, const struct host_totals *host)
             host->sample);
 }
 
-static void write_outcome(struct writer *writer, const char *output, const char *outcome,
+static void write_outcome(struct metric_writer *writer, const char *output, const char *outcome,
                           uint64_t count)
 {
     write_name(writer);
@@ -210,7 +210,7 @@ static void write_outcome(struct writer *writer, const char *output, const char 
     end_count(writer->out, count);
 }
 
-static void write_outcomes(struct writer *writer, const struct health *health)
+static void write_outcomes(struct metric_writer *writer, const struct monitor_health *health)
 {
     begin(writer, "output_items_total", "Intervals, incidents and pages given to each output.");
     for (enum output output = 0; output < OUTPUT_COUNT; output++) {
@@ -223,8 +223,8 @@ static void write_outcomes(struct writer *writer, const struct health *health)
     }
 }
 
-static void write_health(struct writer *writer, const struct metrics *metrics,
-                         const struct health *health)
+static void write_health(struct metric_writer *writer, const struct metrics *metrics,
+                         const struct monitor_health *health)
 {
     begin(writer, "build_info", "The version of schedblame. Always 1.");
     end_count(sample(writer, "version=\"" VERSION "\""), 1);
@@ -244,11 +244,12 @@ static void write_health(struct writer *writer, const struct metrics *metrics,
     write_outcomes(writer, health);
 }
 
-struct exposition *exposition_new(const struct metrics *metrics, const struct health *health)
+struct exposition *exposition_new(const struct metrics *metrics,
+                                  const struct monitor_health *health)
 {
     struct exposition *exposition = allocate(1, sizeof(*exposition));
     struct memstream text;
-    struct writer writer = {.out = memstream_begin(&text)};
+    struct metric_writer writer = {.out = memstream_begin(&text)};
 
     /* Once, rather than in each of many thousand calls. */
     flockfile(writer.out);

@@ -16,7 +16,7 @@ enum output {
 };
 
 /* How the recorder itself is doing. */
-struct health {
+struct monitor_health {
     int64_t start_wall_ns;
     uint64_t cpu_ns;
     uint64_t dropped_intervals;
@@ -35,7 +35,8 @@ struct exposition {
     atomic_uint references;
 };
 
-struct exposition *exposition_new(const struct metrics *metrics, const struct health *health);
+struct exposition *exposition_new(const struct metrics *metrics,
+                                  const struct monitor_health *health);
 struct exposition *exposition_hold(struct exposition *exposition);
 /* NULL is allowed. */
 void exposition_release(struct exposition *exposition);

@@ -6,34 +6,34 @@
 #include <string.h>
 #include <strings.h>
 
-struct span {
+struct byte_span {
     const char *bytes;
     size_t size;
 };
 
-static bool span_is(struct span span, const char *text)
+static bool span_is(struct byte_span span, const char *text)
 {
     return span.size == strlen(text) && memcmp(span.bytes, text, span.size) == 0;
 }
 
-static bool span_starts(struct span span, const char *text)
+static bool span_starts(struct byte_span span, const char *text)
 {
     return span.size >= strlen(text) && memcmp(span.bytes, text, strlen(text)) == 0;
 }
 
 /* Returns what comes before the first `separator`, and leaves in `rest` what comes after it. */
-static struct span span_cut(struct span *rest, char separator)
+static struct byte_span span_cut(struct byte_span *rest, char separator)
 {
     const char *found = memchr(rest->bytes, separator, rest->size);
-    struct span first = {rest->bytes, found ? (size_t)(found - rest->bytes) : rest->size};
+    struct byte_span first = {rest->bytes, found ? (size_t)(found - rest->bytes) : rest->size};
     size_t used = first.size + (found != NULL);
 
-    *rest = (struct span){rest->bytes + used, rest->size - used};
+    *rest = (struct byte_span){rest->bytes + used, rest->size - used};
     return first;
 }
 
 /* -1 unless it is one to five digits. */
-static int span_number(struct span span)
+static int span_number(struct byte_span span)
 {
     int number = 0;
 
@@ -48,9 +48,9 @@ static int span_number(struct span span)
 }
 
 /* HOST[:PORT] or [IPV6][:PORT]. Returns the port, or -1. */
-static int parse_authority(struct span rest, int default_port, struct http_endpoint *endpoint)
+static int parse_authority(struct byte_span rest, int default_port, struct http_endpoint *endpoint)
 {
-    struct span host;
+    struct byte_span host;
 
     if (span_starts(rest, "[")) {
         if (!memchr(rest.bytes, ']', rest.size))
@@ -79,7 +79,7 @@ bool http_is_ip_address(const char *host)
 
 int http_parse_listen(const char *text, struct http_endpoint *endpoint, struct error *error)
 {
-    struct span span = {text, strlen(text)};
+    struct byte_span span = {text, strlen(text)};
     int bare_port = span_number(span);
 
     if (bare_port >= 0)
@@ -106,7 +106,7 @@ int http_parse_url(const char *text, struct http_url *url, struct error *error)
         if ((unsigned char)*at <= ' ' || (unsigned char)*at > '~')
             return fail(error, ERROR_USAGE, "a URL of printable ASCII, with %%20 for a space");
 
-    struct span authority = {text + strlen(scheme), strcspn(text + strlen(scheme), "/?#")};
+    struct byte_span authority = {text + strlen(scheme), strcspn(text + strlen(scheme), "/?#")};
     if (memchr(authority.bytes, '@', authority.size))
         return fail(error, ERROR_USAGE, "a URL with no user name or password before its host");
     if (parse_authority(authority, 80, &url->endpoint) <= 0 || !url->endpoint.host[0])
@@ -120,10 +120,10 @@ int http_parse_url(const char *text, struct http_url *url, struct error *error)
 }
 
 /* Moves `rest` past the empty line that ends a head; false if there is none yet. */
-static bool skip_head(struct span *rest)
+static bool skip_head(struct byte_span *rest)
 {
     while (memchr(rest->bytes, '\n', rest->size)) {
-        struct span line = span_cut(rest, '\n');
+        struct byte_span line = span_cut(rest, '\n');
         if (span_is(line, "") || span_is(line, "\r"))
             return true;
     }
@@ -132,7 +132,7 @@ static bool skip_head(struct span *rest)
 
 enum http_request http_parse_request(const char *bytes, size_t size, bool *head_only)
 {
-    struct span rest = {bytes, size}, head = rest;
+    struct byte_span rest = {bytes, size}, head = rest;
 
     *head_only = false;
     /* Such as a TLS greeting, which would never end in an empty line. */
@@ -141,10 +141,10 @@ enum http_request http_parse_request(const char *bytes, size_t size, bool *head_
     if (!skip_head(&head))
         return size < HTTP_HEAD_LIMIT ? REQUEST_INCOMPLETE : REQUEST_TOO_LARGE;
 
-    struct span line = span_cut(&rest, '\n');
-    struct span method = span_cut(&line, ' ');
-    struct span target = span_cut(&line, ' ');
-    struct span path = span_cut(&target, '?');
+    struct byte_span line = span_cut(&rest, '\n');
+    struct byte_span method = span_cut(&line, ' ');
+    struct byte_span target = span_cut(&line, ' ');
+    struct byte_span path = span_cut(&target, '?');
     if (!span_starts(line, "HTTP/1."))
         return REQUEST_MALFORMED;
     *head_only = span_is(method, "HEAD");
@@ -157,12 +157,12 @@ enum http_request http_parse_request(const char *bytes, size_t size, bool *head_
 
 int http_parse_status(const char *bytes, size_t size)
 {
-    struct span rest = {bytes, size};
+    struct byte_span rest = {bytes, size};
 
     while (memchr(rest.bytes, '\n', rest.size)) {
-        struct span line = span_cut(&rest, '\n');
+        struct byte_span line = span_cut(&rest, '\n');
         line = span_cut(&line, '\r');
-        struct span version = span_cut(&line, ' ');
+        struct byte_span version = span_cut(&line, ' ');
         int status = span_number(span_cut(&line, ' '));
         if (!span_starts(version, "HTTP/1.") || status < 100 || status > 599)
             return -1;

@@ -44,7 +44,7 @@ void labels_write_instance(FILE *out, const struct identity *identity)
     write_label(out, "", "image", identity->labels[LABEL_IMAGE]);
 }
 
-static void drop_text(struct labels *labels)
+static void drop_text(struct party_labels *labels)
 {
     identity_release(labels->identity);
     free(labels->as_victim);
@@ -53,19 +53,20 @@ static void drop_text(struct labels *labels)
     labels->as_victim = labels->as_culprit = NULL;
 }
 
-static void free_labels(struct labels *labels)
+static void free_labels(struct party_labels *labels)
 {
     drop_text(labels);
     free(labels);
 }
 
-const struct labels *label_cache_get(struct label_cache *cache, const struct identity *identity)
+const struct party_labels *label_cache_get(struct label_cache *cache,
+                                           const struct identity *identity)
 {
     struct index_cell *cell = index_put(&cache->by_identity, identity->key);
 
     if (!cell->pointer)
-        cell->pointer = allocate(1, sizeof(struct labels));
-    struct labels *labels = cell->pointer;
+        cell->pointer = allocate(1, sizeof(struct party_labels));
+    struct party_labels *labels = cell->pointer;
     if (labels->identity != identity) {
         drop_text(labels);
         labels->identity = identity_hold(identity);
@@ -81,12 +82,12 @@ bool label_cache_is_current(const struct label_cache *cache, const struct identi
 {
     const struct index_cell *cell = index_find(&cache->by_identity, identity->key);
 
-    return cell && ((const struct labels *)cell->pointer)->unused_for <= 1;
+    return cell && ((const struct party_labels *)cell->pointer)->unused_for <= 1;
 }
 
 static bool keep_if_recent(void *context, struct index_cell *cell)
 {
-    struct labels *labels = cell->pointer;
+    struct party_labels *labels = cell->pointer;
 
     (void)context;
     /* Under churn most are never asked for again, and their text would be most of the memory. */

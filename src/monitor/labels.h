@@ -10,7 +10,7 @@
 /* A party that is still there after this many intervals is no passer-by. */
 #define LABELS_LASTING_AGE 3
 
-struct labels {
+struct party_labels {
     /*
      * Equal for equal text. A restarted container, or a name that reads like another once it is
      * escaped, so adds to one series rather than making a duplicate.
@@ -30,7 +30,8 @@ struct label_cache {
 };
 
 /* Valid until the next call for the same party, or label_cache_age(). */
-const struct labels *label_cache_get(struct label_cache *cache, const struct identity *identity);
+const struct party_labels *label_cache_get(struct label_cache *cache,
+                                           const struct identity *identity);
 /* Whether the party was asked for in this interval or the one before. */
 bool label_cache_is_current(const struct label_cache *cache, const struct identity *identity);
 /* Call once an interval. */

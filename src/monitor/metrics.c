@@ -11,7 +11,7 @@ _Static_assert(TERM_COUNT <= SERIES_VALUES, "a series holds every term");
 /* Nearly every two workloads delay each other a little, which is not worth a series. */
 #define LEAST_PAIR_NS NS_PER_MS
 /* Nor is a cgroup that does next to nothing and is gone: it must be busy, or be seen to last. */
-#define LEAST_FLEETING_NS (10 * NS_PER_MS)
+#define LEAST_SHORT_LIVED_NS (10 * NS_PER_MS)
 /* Long enough for any usual scrape interval to see an incident of one second. */
 #define INCIDENT_SHOWN_NS (300 * NS_PER_S)
 #define INCIDENTS_SHOWN 1024
@@ -22,7 +22,7 @@ const struct metrics_limits default_metrics_limits = {
     .expiry_ns = 600 * NS_PER_S,
 };
 
-static char *pair_labels(const char *victim, const struct labels *culprit, bool realtime)
+static char *pair_labels(const char *victim, const struct party_labels *culprit, bool realtime)
 {
     return format_string("%s,%s%s", victim, culprit->as_culprit,
                          realtime ? ",culprit_realtime=\"true\"" : "");
@@ -63,11 +63,11 @@ static void describe(struct metrics *metrics, struct series *series,
 static struct series *add_terms(struct metrics *metrics, const struct identity *identity,
                                 const struct row *row)
 {
-    const struct labels *labels = label_cache_get(&metrics->labels, identity);
+    const struct party_labels *labels = label_cache_get(&metrics->labels, identity);
     bool lasts = labels->age >= LABELS_LASTING_AGE;
     uint64_t demand_ns = row_demand_ns(row);
     struct series *series = series_touch(&metrics->workloads, labels->key, demand_ns,
-                                         lasts || demand_ns >= LEAST_FLEETING_NS);
+                                         lasts || demand_ns >= LEAST_SHORT_LIVED_NS);
 
     if (series && !series->labels)
         series->labels = copy_string(labels->as_victim);
@@ -92,7 +92,7 @@ static void add_blame(struct metrics *metrics, struct series *victim,
         const struct culprit *culprit = &row->culprits[i];
         if (interval->parties[culprit->party].identity->key == KEY_SMALL_NEIGHBORS)
             continue;
-        const struct labels *labels =
+        const struct party_labels *labels =
             label_cache_get(&metrics->labels, interval->parties[culprit->party].identity);
         uint64_t key = hash_bytes(victim->key + culprit->realtime, &labels->key, sizeof(key));
         struct series *pair =
@@ -130,7 +130,7 @@ void metrics_add(struct metrics *metrics, const struct interval *interval,
 
 void metrics_show_incident(struct metrics *metrics, const struct incident *incident, bool is_new)
 {
-    const struct labels *victim = label_cache_get(&metrics->labels, incident->victim);
+    const struct party_labels *victim = label_cache_get(&metrics->labels, incident->victim);
     struct series *series =
         series_touch(&metrics->incidents, victim->key, incident->external_ns, true);
 

@@ -18,8 +18,8 @@
 /* Room for the time that a reload may spend on a slow disk. */
 #define QUEUED_INTERVALS 32
 #define LATE_INTERVAL_NS (4 * NS_PER_S)
-#define CHOICE_CHECKS 3
-#define ADMISSION_PAUSE_NS (600 * NS_PER_S)
+#define SELECTOR_CHECKS 3
+#define WARNING_PAUSE_NS (600 * NS_PER_S)
 
 struct monitor {
     struct queue intervals;
@@ -35,13 +35,13 @@ struct monitor {
     struct record_settings *settings;
     struct detector *detector;
     struct metrics metrics;
-    struct health health;
+    struct monitor_health health;
     struct outputs outputs;
     struct server *server;
-    struct exposition *page; /* made when first asked for, and kept until something changes */
+    struct exposition *exposition; /* made when first asked for, and kept until something changes */
     uint64_t textfile_due_ns;
-    uint64_t next_admission_ns; /* in measured time */
-    unsigned choice_checks_left;
+    uint64_t next_warning_ns; /* in measured time */
+    unsigned selector_checks_left;
 };
 
 static uint64_t timeval_ns(struct timeval time)
@@ -49,26 +49,26 @@ static uint64_t timeval_ns(struct timeval time)
     return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * NS_PER_US;
 }
 
-static struct exposition *hold_page(void *context)
+static struct exposition *hold_exposition(void *context)
 {
     struct monitor *monitor = context;
-    struct health *health = &monitor->health;
+    struct monitor_health *health = &monitor->health;
     struct rusage usage = {0};
 
-    if (!monitor->page) {
+    if (!monitor->exposition) {
         getrusage(RUSAGE_SELF, &usage);
         health->cpu_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
         health->dropped_intervals = monitor->dropped_intervals;
         outputs_count(&monitor->outputs, health);
-        monitor->page = exposition_new(&monitor->metrics, health);
+        monitor->exposition = exposition_new(&monitor->metrics, health);
     }
-    return exposition_hold(monitor->page);
+    return exposition_hold(monitor->exposition);
 }
 
-static void forget_page(struct monitor *monitor)
+static void forget_exposition(struct monitor *monitor)
 {
-    exposition_release(monitor->page);
-    monitor->page = NULL;
+    exposition_release(monitor->exposition);
+    monitor->exposition = NULL;
 }
 
 static void on_incident(void *context, enum incident_event event, const struct incident *incident)
@@ -81,11 +81,11 @@ static void on_incident(void *context, enum incident_event event, const struct i
 }
 
 /* Someone who watches only incidents would take their absence for good news. */
-static void admit_blindness(struct monitor *monitor, const struct interval *interval)
+static void warn_if_blind(struct monitor *monitor, const struct interval *interval)
 {
     const struct host_totals *host = &monitor->metrics.host;
 
-    if (host->measured_ns < monitor->next_admission_ns)
+    if (host->measured_ns < monitor->next_warning_ns)
         return;
     if (interval_lost_too_much(interval))
         notify("%s of CPU time went unseen, so incidents may be missed; raise --buffer",
@@ -99,23 +99,23 @@ static void admit_blindness(struct monitor *monitor, const struct interval *inte
                host->unmeasured_workloads, plural(host->unmeasured_workloads));
     else
         return;
-    monitor->next_admission_ns = host->measured_ns + ADMISSION_PAUSE_NS;
+    monitor->next_warning_ns = host->measured_ns + WARNING_PAUSE_NS;
 }
 
 /* A misspelt NAME is as silent as a healthy host. It is no error, as the workload may come later.
  */
-static void check_choice(struct monitor *monitor, const struct interval *interval)
+static void check_selector(struct monitor *monitor, const struct interval *interval)
 {
     struct error error;
 
-    if (!monitor->choice_checks_left)
+    if (!monitor->selector_checks_left)
         return;
     const struct identity **seen = allocate(interval->party_count, sizeof(*seen));
     for (size_t i = 0; i < interval->party_count; i++)
         seen[i] = interval->parties[i].identity;
     if (selector_check(&monitor->settings->selector, seen, interval->party_count, &error) == 0)
-        monitor->choice_checks_left = 0;
-    else if (--monitor->choice_checks_left == 0)
+        monitor->selector_checks_left = 0;
+    else if (--monitor->selector_checks_left == 0)
         notify("going on, but of those that have run, %s", error.text);
     free(seen);
 }
@@ -125,11 +125,11 @@ static void take_interval(struct monitor *monitor, struct interval *interval)
     const struct record_settings *settings = monitor->settings;
 
     metrics_add(&monitor->metrics, interval, &settings->limits, &settings->selector);
-    admit_blindness(monitor, interval);
-    check_choice(monitor, interval);
+    warn_if_blind(monitor, interval);
+    check_selector(monitor, interval);
     detector_add(monitor->detector, interval, &settings->rule, &settings->selector);
     outputs_send_interval(&monitor->outputs, interval, &settings->budget);
-    forget_page(monitor);
+    forget_exposition(monitor);
 }
 
 static void update_textfile(struct monitor *monitor)
@@ -138,7 +138,7 @@ static void update_textfile(struct monitor *monitor)
 
     if (!monitor->settings->textfile || now_ns < monitor->textfile_due_ns)
         return;
-    outputs_send_page(&monitor->outputs, hold_page(monitor));
+    outputs_send_exposition(&monitor->outputs, hold_exposition(monitor));
     /* It is written as an interval arrives, which may be a little early. */
     monitor->textfile_due_ns = now_ns + monitor->settings->textfile_interval_ns - NS_PER_S / 2;
 }
@@ -153,7 +153,7 @@ static int move_server(struct monitor *monitor, const char *listen, struct error
     if (!listen)
         return 0;
     if (http_parse_listen(listen, &endpoint, error) == 0)
-        monitor->server = server_open(&endpoint, hold_page, monitor, error);
+        monitor->server = server_open(&endpoint, hold_exposition, monitor, error);
     return monitor->server ? 0 : -1;
 }
 
@@ -163,14 +163,14 @@ static int apply(struct monitor *monitor, struct record_settings *wanted, struct
     struct record_settings *old = monitor->settings;
     bool moves = !monitor->server || !same_string(old->listen, wanted->listen);
     char *old_address = monitor->server ? copy_string(server_address(monitor->server)) : NULL;
-    struct exposition *page = hold_page(monitor);
+    struct exposition *exposition = hold_exposition(monitor);
     struct error undo_error;
     bool failed = (moves && move_server(monitor, wanted->listen, error) < 0) ||
-                  outputs_change(&monitor->outputs, old, wanted, page, error) < 0;
+                  outputs_change(&monitor->outputs, old, wanted, exposition, error) < 0;
 
     if (failed && moves && move_server(monitor, old_address, &undo_error) < 0)
         notify("%s", undo_error.text);
-    exposition_release(page);
+    exposition_release(exposition);
     free(old_address);
     if (failed)
         return -1;
@@ -178,7 +178,7 @@ static int apply(struct monitor *monitor, struct record_settings *wanted, struct
         notify("serving http://%s/metrics", server_address(monitor->server));
     monitor->sample = wanted->trace.sample;
     monitor->settings = wanted;
-    monitor->choice_checks_left = CHOICE_CHECKS;
+    monitor->selector_checks_left = SELECTOR_CHECKS;
     if (old != monitor->first_settings)
         record_settings_free(old);
     return 0;
@@ -195,7 +195,7 @@ static void reload(struct monitor *monitor)
     struct record_settings *wanted = record_settings_reread(monitor->settings, &error);
     monitor->health.reload_failed = !wanted || apply(monitor, wanted, &error) < 0;
     monitor->textfile_due_ns = 0;
-    forget_page(monitor);
+    forget_exposition(monitor);
     if (monitor->health.reload_failed) {
         record_settings_free(wanted);
         notify("the old settings stay: %s", error.text);
@@ -228,12 +228,12 @@ static bool take_queued(struct monitor *monitor)
 static void *run(void *argument)
 {
     struct monitor *monitor = argument;
-    struct pollfd watched[1 + SERVER_WATCHED];
+    struct pollfd watched[1 + SERVER_POLLFDS];
 
     for (;;) {
         if (monitor->server) {
             watched[0] = (struct pollfd){.fd = monitor->intervals.ready_fd, .events = POLLIN};
-            server_watch(monitor->server, watched + 1);
+            server_pollfds(monitor->server, watched + 1);
             if (poll(watched, COUNT_OF(watched), -1) > 0)
                 server_serve(monitor->server, watched + 1, clock_monotonic_ns());
             if (!watched[0].revents)
@@ -257,12 +257,12 @@ static bool finish(struct monitor *monitor)
     outputs_stop(outputs, OUTPUT_WEBHOOK);
 
     /* Last, so that it tells what became of the others. */
-    forget_page(monitor);
+    forget_exposition(monitor);
     if (outputs->sinks[OUTPUT_TEXTFILE])
-        outputs_send_page(outputs, hold_page(monitor));
+        outputs_send_exposition(outputs, hold_exposition(monitor));
     finished &= outputs_stop(outputs, OUTPUT_TEXTFILE);
 
-    forget_page(monitor);
+    forget_exposition(monitor);
     metrics_free(&monitor->metrics);
     if (monitor->settings != monitor->first_settings)
         record_settings_free(monitor->settings);

@@ -15,7 +15,7 @@
 /* One hog can open an incident for every workload in the same second. */
 #define QUEUED_INCIDENTS 1024
 #define QUEUED_INTERVALS 32
-#define QUEUED_PAGES 2
+#define QUEUED_EXPOSITIONS 2
 /* node_exporter is rarely root. */
 #define TEXTFILE_MODE 0644
 
@@ -27,7 +27,7 @@ struct recording_batch {
     struct recording_budget budget;
 };
 
-struct recording {
+struct recording_output {
     struct recorder *recorder;
     struct recording_budget budget;
     struct error last_error;
@@ -35,7 +35,7 @@ struct recording {
 
 static int record_batch(void *state, void *item, struct error *error)
 {
-    struct recording *recording = state;
+    struct recording_output *recording = state;
     const struct recording_batch *batch = item;
     struct recorder *recorder = recording->recorder;
     bool failed = false;
@@ -57,12 +57,12 @@ static int record_batch(void *state, void *item, struct error *error)
 
 static uint64_t recorded_bytes(const void *state)
 {
-    return recorder_health(((const struct recording *)state)->recorder)->stored_bytes;
+    return recorder_health(((const struct recording_output *)state)->recorder)->stored_bytes;
 }
 
 static int finish_recording(void *state, struct error *error)
 {
-    int result = recorder_close(((struct recording *)state)->recorder, error);
+    int result = recorder_close(((struct recording_output *)state)->recorder, error);
 
     free(state);
     return result;
@@ -121,16 +121,16 @@ static void release_incident(void *incident)
     incident_free(incident);
 }
 
-static int write_page(void *path, void *item, struct error *error)
+static int write_exposition(void *path, void *item, struct error *error)
 {
-    const struct exposition *page = item;
+    const struct exposition *exposition = item;
 
-    return output_file_replace(path, page->bytes, page->size, TEXTFILE_MODE, error);
+    return output_file_replace(path, exposition->bytes, exposition->size, TEXTFILE_MODE, error);
 }
 
-static void release_page(void *page)
+static void release_exposition(void *exposition)
 {
-    exposition_release(page);
+    exposition_release(exposition);
 }
 
 static const struct sink_type types[OUTPUT_COUNT] = {
@@ -139,7 +139,8 @@ static const struct sink_type types[OUTPUT_COUNT] = {
     [OUTPUT_STDOUT] = {"stdout", QUEUED_INCIDENTS, print_incident, .release = release_incident},
     [OUTPUT_JOURNAL] = {"journal", QUEUED_INCIDENTS, log_incident, .release = release_incident},
     [OUTPUT_WEBHOOK] = {"webhook", QUEUED_INCIDENTS, post_incident, .release = release_incident},
-    [OUTPUT_TEXTFILE] = {"textfile", QUEUED_PAGES, write_page, .release = release_page},
+    [OUTPUT_TEXTFILE] = {"textfile", QUEUED_EXPOSITIONS, write_exposition,
+                         .release = release_exposition},
 };
 
 /* Where and how an output writes, as text that changes when it must be opened anew. NULL: off. */
@@ -163,7 +164,7 @@ static struct sink *open_recording(const struct record_settings *settings, struc
 
     if (!recorder)
         return NULL;
-    struct recording *recording = allocate(1, sizeof(*recording));
+    struct recording_output *recording = allocate(1, sizeof(*recording));
     recording->recorder = recorder;
     recording->budget = settings->budget;
     fail(&recording->last_error, ERROR_FAILED, "cannot write to %s", settings->directory);
@@ -182,7 +183,7 @@ static struct sink *open_webhook(const char *url, struct error *error)
 
 /* Each is tried at once where it can be, so that a wrong path is refused rather than logged. */
 static struct sink *open_output(enum output output, const struct record_settings *settings,
-                                const struct exposition *page, struct error *error)
+                                const struct exposition *exposition, struct error *error)
 {
     const struct sink_type *type = &types[output];
 
@@ -196,7 +197,8 @@ static struct sink *open_output(enum output output, const struct record_settings
             return NULL;
         return sink_start(type, copy_string(settings->trace.root), error);
     case OUTPUT_TEXTFILE:
-        if (output_file_replace(settings->textfile, page->bytes, page->size, TEXTFILE_MODE, error))
+        if (output_file_replace(settings->textfile, exposition->bytes, exposition->size,
+                                TEXTFILE_MODE, error))
             return NULL;
         return sink_start(type, copy_string(settings->textfile), error);
     default:
@@ -218,7 +220,7 @@ bool outputs_stop(struct outputs *outputs, enum output output)
     struct sink *sink = outputs->sinks[output];
 
     outputs->sinks[output] = NULL;
-    return sink_stop(sink, stop_deadline_ns(output), &outputs->of_stopped[output]);
+    return sink_stop(sink, stop_deadline_ns(output), &outputs->stopped_counts[output]);
 }
 
 /* Left beside its successor, it would give node_exporter every series twice. */
@@ -235,7 +237,7 @@ static void remove_textfile(const char *path)
 }
 
 int outputs_change(struct outputs *outputs, const struct record_settings *old,
-                   const struct record_settings *wanted, const struct exposition *page,
+                   const struct record_settings *wanted, const struct exposition *exposition,
                    struct error *error)
 {
     struct outputs opened = {0};
@@ -244,7 +246,7 @@ int outputs_change(struct outputs *outputs, const struct record_settings *old,
     for (enum output output = 0; output < OUTPUT_COUNT; output++) {
         differs[output] = !same_string(destination(old, output), destination(wanted, output));
         if (!failed && differs[output] && destination(wanted, output)) {
-            opened.sinks[output] = open_output(output, wanted, page, error);
+            opened.sinks[output] = open_output(output, wanted, exposition, error);
             failed = !opened.sinks[output];
         }
     }
@@ -293,17 +295,17 @@ void outputs_send_interval(struct outputs *outputs, struct interval *interval,
     outputs->batch = NULL;
 }
 
-void outputs_send_page(struct outputs *outputs, struct exposition *page)
+void outputs_send_exposition(struct outputs *outputs, struct exposition *exposition)
 {
-    sink_send(outputs->sinks[OUTPUT_TEXTFILE], page);
+    sink_send(outputs->sinks[OUTPUT_TEXTFILE], exposition);
 }
 
-void outputs_count(const struct outputs *outputs, struct health *health)
+void outputs_count(const struct outputs *outputs, struct monitor_health *health)
 {
     health->recording_bytes = sink_stored_bytes(outputs->sinks[OUTPUT_RECORDING]);
     for (enum output output = 0; output < OUTPUT_COUNT; output++) {
         health->outputs[output].name = types[output].name;
-        health->outputs[output].counts = outputs->of_stopped[output];
+        health->outputs[output].counts = outputs->stopped_counts[output];
         sink_count(outputs->sinks[output], &health->outputs[output].counts);
     }
 }

@@ -9,7 +9,7 @@
 /* All zeroes has every output off. */
 struct outputs {
     struct sink *sinks[OUTPUT_COUNT];
-    struct sink_counts of_stopped[OUTPUT_COUNT];
+    struct sink_counts stopped_counts[OUTPUT_COUNT];
     struct recording_batch *batch;
 };
 
@@ -18,7 +18,7 @@ struct outputs {
  * A new textfile gets `page`.
  */
 int outputs_change(struct outputs *outputs, const struct record_settings *old,
-                   const struct record_settings *wanted, const struct exposition *page,
+                   const struct record_settings *wanted, const struct exposition *exposition,
                    struct error *error);
 
 /* Borrows the incident. The recording gets it with the next interval. */
@@ -27,9 +27,9 @@ void outputs_send_incident(struct outputs *outputs, const struct incident *incid
 void outputs_send_interval(struct outputs *outputs, struct interval *interval,
                            const struct recording_budget *budget);
 /* Takes a reference to the page. The textfile must be on. */
-void outputs_send_page(struct outputs *outputs, struct exposition *page);
+void outputs_send_exposition(struct outputs *outputs, struct exposition *exposition);
 
-void outputs_count(const struct outputs *outputs, struct health *health);
+void outputs_count(const struct outputs *outputs, struct monitor_health *health);
 
 /* Gives the output a moment to deliver what is queued. False if it could not finish. */
 bool outputs_stop(struct outputs *outputs, enum output output);

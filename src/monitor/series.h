@@ -11,7 +11,7 @@
 struct series {
     uint64_t key;
     uint64_t values[SERIES_VALUES];
-    uint64_t weight_ns; /* recent activity, which fades */
+    uint64_t recent_ns; /* recent activity, which fades */
     uint64_t idle_ns;
     /* The caller sets these, which are empty in a new series and freed with it. */
     char *labels;
@@ -32,7 +32,7 @@ struct series_table {
     size_t capacity;
     struct index by_key;
     unsigned replacements_left;
-    uint64_t lightest_ns; /* as last found in this interval, which spares most searches */
+    uint64_t least_active_ns; /* as last found in this interval, which spares most searches */
 };
 
 /*

@@ -17,7 +17,7 @@
 struct client {
     int fd;
     uint64_t accepted_ns;
-    bool answering;
+    bool responding;
     char head[HTTP_HEAD_LIMIT]; /* the request's, and then the answer's */
     size_t head_size;
     struct exposition *body;
@@ -26,7 +26,7 @@ struct client {
 
 struct server {
     int fd;
-    bool resting; /* from accepting, which failed for want of descriptors or memory */
+    bool accept_paused; /* from accepting, which failed for want of descriptors or memory */
     char address[NI_MAXHOST + NI_MAXSERV + 3];
     exposition_source *source;
     void *context;
@@ -112,17 +112,17 @@ const char *server_address(const struct server *server)
     return server->address;
 }
 
-static size_t answer_size(const struct client *client)
+static size_t response_size(const struct client *client)
 {
     return client->head_size + (client->body ? client->body->size : 0);
 }
 
 static bool is_sending(const struct client *client)
 {
-    return client->answering && client->sent < answer_size(client);
+    return client->responding && client->sent < response_size(client);
 }
 
-void server_watch(const struct server *server, struct pollfd *watched)
+void server_pollfds(const struct server *server, struct pollfd *watched)
 {
     for (size_t i = 0; i < SERVER_CLIENTS; i++) {
         const struct client *client = server->clients[i];
@@ -130,16 +130,16 @@ void server_watch(const struct server *server, struct pollfd *watched)
                                      .events = client && is_sending(client) ? POLLOUT : POLLIN};
     }
     watched[SERVER_CLIENTS] =
-        (struct pollfd){.fd = server->resting ? -1 : server->fd, .events = POLLIN};
+        (struct pollfd){.fd = server->accept_paused ? -1 : server->fd, .events = POLLIN};
 }
 
-static void prepare_answer(const struct server *server, struct client *client,
-                           enum http_request request, bool head_only)
+static void prepare_response(const struct server *server, struct client *client,
+                             enum http_request request, bool head_only)
 {
     static const struct {
         char status[40];
         char text[64];
-    } answers[] = {
+    } responses[] = {
         [REQUEST_METRICS] = {"200 OK", ""},
         [REQUEST_INDEX] = {"200 OK", "schedblame " VERSION ": the metrics are at /metrics\n"},
         [REQUEST_NOT_FOUND] = {"404 Not Found", "The metrics are at /metrics\n"},
@@ -147,24 +147,25 @@ static void prepare_answer(const struct server *server, struct client *client,
         [REQUEST_MALFORMED] = {"400 Bad Request", "Use plain HTTP/1.1\n"},
         [REQUEST_TOO_LARGE] = {"431 Request Header Fields Too Large", "Send fewer headers\n"},
     };
-    struct exposition *page = request == REQUEST_METRICS ? server->source(server->context) : NULL;
-    const char *text = answers[request].text;
+    struct exposition *exposition =
+        request == REQUEST_METRICS ? server->source(server->context) : NULL;
+    const char *text = responses[request].text;
 
     client->head_size = (size_t)snprintf(
         client->head, sizeof(client->head),
         "HTTP/1.1 %s\r\nContent-Type: text/plain; %scharset=utf-8\r\nContent-Length: %zu\r\n"
         "Allow: GET, HEAD\r\nConnection: close\r\n\r\n%s",
-        answers[request].status, page ? "version=0.0.4; " : "", page ? page->size : strlen(text),
-        head_only ? "" : text);
-    client->answering = true;
+        responses[request].status, exposition ? "version=0.0.4; " : "",
+        exposition ? exposition->size : strlen(text), head_only ? "" : text);
+    client->responding = true;
     if (head_only)
-        exposition_release(page);
+        exposition_release(exposition);
     else
-        client->body = page;
+        client->body = exposition;
 }
 
 /* These return false when the connection is over. */
-static bool send_answer(struct client *client)
+static bool send_response(struct client *client)
 {
     size_t in_head = min_u64(client->sent, client->head_size);
     size_t in_body = client->sent - in_head;
@@ -201,18 +202,18 @@ static bool read_request(const struct server *server, struct client *client)
     enum http_request request = http_parse_request(client->head, client->head_size, &head_only);
     if (request == REQUEST_INCOMPLETE)
         return true;
-    prepare_answer(server, client, request, head_only);
-    return send_answer(client);
+    prepare_response(server, client, request, head_only);
+    return send_response(client);
 }
 
 static bool advance(const struct server *server, struct client *client)
 {
-    if (!client->answering)
+    if (!client->responding)
         return read_request(server, client);
-    return is_sending(client) ? send_answer(client) : discard_input(client);
+    return is_sending(client) ? send_response(client) : discard_input(client);
 }
 
-static bool goes_before(const struct client *a, const struct client *b)
+static bool is_dropped_before(const struct client *a, const struct client *b)
 {
     return is_sending(a) != is_sending(b) ? is_sending(b) : a->accepted_ns < b->accepted_ns;
 }
@@ -225,7 +226,7 @@ static struct client **make_room(struct server *server)
     for (size_t i = 0; i < SERVER_CLIENTS; i++) {
         if (!server->clients[i])
             return &server->clients[i];
-        if (goes_before(server->clients[i], *first_to_go))
+        if (is_dropped_before(server->clients[i], *first_to_go))
             first_to_go = &server->clients[i];
     }
     drop(first_to_go);
@@ -237,7 +238,8 @@ static void accept_one(struct server *server, uint64_t now_ns)
     int fd = accept4(server->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
     if (fd < 0) {
-        server->resting = errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
+        server->accept_paused =
+            errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM;
         return;
     }
     struct client *client = allocate(1, sizeof(*client));
@@ -254,7 +256,7 @@ void server_serve(struct server *server, const struct pollfd *watched, uint64_t 
                        now_ns - client->accepted_ns > SERVER_TIMEOUT_S * NS_PER_S))
             drop(&server->clients[i]);
     }
-    server->resting = false;
+    server->accept_paused = false;
     if (watched[SERVER_CLIENTS].revents)
         accept_one(server, now_ns);
 }

@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 #define SERVER_CLIENTS 16
-#define SERVER_WATCHED (SERVER_CLIENTS + 1)
+#define SERVER_POLLFDS (SERVER_CLIENTS + 1)
 #define SERVER_TIMEOUT_S 10
 
 struct server;
@@ -25,6 +25,6 @@ void server_close(struct server *server);
 const char *server_address(const struct server *server);
 
 /* Fills all SERVER_WATCHED entries, for poll(). */
-void server_watch(const struct server *server, struct pollfd *watched);
+void server_pollfds(const struct server *server, struct pollfd *watched);
 /* Acts on what poll() found there, and drops clients whose time is up. */
 void server_serve(struct server *server, const struct pollfd *watched, uint64_t now_ns);

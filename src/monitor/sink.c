@@ -34,7 +34,7 @@ struct sink {
     _Atomic uint64_t stored_bytes;
     atomic_bool stopping;
     atomic_bool abandoned;
-    atomic_uint owners; /* the thread and the sender: either may be the last to leave */
+    atomic_uint references; /* the thread and the sender: either may be the last to leave */
 };
 
 void notify(const char *format, ...)
@@ -50,9 +50,9 @@ void notify(const char *format, ...)
         print_message("%s", text);
 }
 
-static void leave(struct sink *sink)
+static void release_sink(struct sink *sink)
 {
-    if (atomic_fetch_sub(&sink->owners, 1) != 1)
+    if (atomic_fetch_sub(&sink->references, 1) != 1)
         return;
     queue_close(&sink->queue);
     free(sink);
@@ -100,7 +100,7 @@ static void *run(void *argument)
         }
     }
     sink->finished = finish(sink);
-    leave(sink);
+    release_sink(sink);
     return NULL;
 }
 
@@ -108,7 +108,7 @@ struct sink *sink_start(const struct sink_type *type, void *state, struct error 
 {
     struct sink *sink = allocate(1, sizeof(*sink));
 
-    *sink = (struct sink){.type = type, .state = state, .owners = 2};
+    *sink = (struct sink){.type = type, .state = state, .references = 2};
     if (queue_open(&sink->queue, type->capacity, error) == 0) {
         if (thread_start(&sink->thread, run, sink, error) == 0)
             return sink;
@@ -177,6 +177,6 @@ bool sink_stop(struct sink *sink, uint64_t deadline_ns, struct sink_counts *coun
                (unsigned long long)left);
         pthread_detach(sink->thread);
     }
-    leave(sink);
+    release_sink(sink);
     return finished;
 }

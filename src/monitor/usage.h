@@ -5,12 +5,12 @@
 #include "model/interval.h"
 
 /* All zeroes is an empty one. It forgets light users, so churn cannot make it grow. */
-struct usage {
+struct cpu_usage {
     struct index usual_ns_per_s; /* by the party's key */
     uint64_t elapsed_ns;
 };
 
 /* Whether the party ran far more in this interval than in those added before. */
-bool usage_surged(const struct usage *usage, const struct interval *interval, uint32_t party);
-void usage_add(struct usage *usage, const struct interval *interval);
-void usage_free(struct usage *usage);
+bool usage_surged(const struct cpu_usage *usage, const struct interval *interval, uint32_t party);
+void usage_add(struct cpu_usage *usage, const struct interval *interval);
+void usage_free(struct cpu_usage *usage);

@@ -102,7 +102,7 @@ static int attempt(const struct webhook *webhook, const char *request, const cha
     return status;
 }
 
-static bool may_pass(int status)
+static bool is_retryable(int status)
 {
     return status < 0 || status == 408 || status == 429 || status >= 500;
 }
@@ -120,7 +120,7 @@ int webhook_post(const struct webhook *webhook, const char *body, struct error *
     const char *reason;
     int status = attempt(webhook, request, &reason);
 
-    for (unsigned made = 1; made < ATTEMPTS && may_pass(status); made++) {
+    for (unsigned made = 1; made < ATTEMPTS && is_retryable(status); made++) {
         poll(NULL, 0, (int)(made * webhook->pause_ns / NS_PER_MS));
         status = attempt(webhook, request, &reason);
     }

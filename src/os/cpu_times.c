@@ -11,7 +11,7 @@
 
 #define PROC_STAT_LIMIT (16 << 20)
 
-enum column {
+enum proc_stat_column {
     USER,
     NICE,
     SYSTEM,
@@ -34,7 +34,7 @@ static struct cpu_times parse_columns(char *text)
 }
 
 uint32_t cpu_times_read(const char *proc, struct cpu_times *sum, struct cpu_times *each,
-                        uint32_t room)
+                        uint32_t capacity)
 {
     char *path = format_string("%s/stat", proc);
     char *text = file_read_all(AT_FDCWD, path, PROC_STAT_LIMIT, NULL);
@@ -44,7 +44,7 @@ uint32_t cpu_times_read(const char *proc, struct cpu_times *sum, struct cpu_time
     *sum = rest ? parse_columns(rest) : (struct cpu_times){0};
     for (; rest && (rest = strstr(rest, "\ncpu")); count++) {
         unsigned long cpu = strtoul(rest + strlen("\ncpu"), &rest, 10);
-        if (cpu < room)
+        if (cpu < capacity)
             each[cpu] = parse_columns(rest);
     }
     free(text);

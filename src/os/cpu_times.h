@@ -13,4 +13,4 @@ struct cpu_times {
  * which is 0 if the file cannot be read.
  */
 uint32_t cpu_times_read(const char *proc, struct cpu_times *sum, struct cpu_times *each,
-                        uint32_t room);
+                        uint32_t capacity);

@@ -15,12 +15,12 @@ enum {
 
 char *file_read_to_end(int file, size_t hint, size_t limit, size_t *size)
 {
-    size_t room = hint + 4096;
-    char *text = reallocate(NULL, room, 1);
+    size_t capacity = hint + 4096;
+    char *text = reallocate(NULL, capacity, 1);
 
     for (*size = 0; *size <= limit;) {
-        text = reserve(text, &room, *size + 2048, 1);
-        ssize_t more = read(file, text + *size, room - *size - 1);
+        text = reserve(text, &capacity, *size + 2048, 1);
+        ssize_t more = read(file, text + *size, capacity - *size - 1);
         if (more == 0) {
             text[*size] = '\0';
             return text;

@@ -23,14 +23,14 @@ void close_keeping_errno(int descriptor)
     errno = cause;
 }
 
-bool file_read_small(int directory, const char *path, char *text, size_t room)
+bool file_read_small(int directory, const char *path, char *text, size_t capacity)
 {
     int file = openat(directory, path, READ_FLAGS);
 
     text[0] = '\0';
     if (file < 0)
         return false;
-    ssize_t size = read(file, text, room - 1);
+    ssize_t size = read(file, text, capacity - 1);
     close_keeping_errno(file);
     if (size < 0)
         return false;

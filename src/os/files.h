@@ -5,7 +5,7 @@
 #include <stddef.h>
 
 /* One read of a kernel file, cut to fit `room` with its NUL. */
-bool file_read_small(int directory, const char *path, char *text, size_t room);
+bool file_read_small(int directory, const char *path, char *text, size_t capacity);
 
 /*
  * The whole of a regular file, with a NUL after it; the caller frees it. A link, a FIFO or a device

@@ -16,14 +16,14 @@
 #define MOST_LINKS 40
 
 /* A path is followed one name at a time, so that nothing can change between check and use. */
-struct descent {
+struct path_walk {
     const char *whole_path;
     bool create;
     int links_left;
     struct error *error;
 };
 
-static int descend(struct descent *descent, int from, const char *path, bool follow_last);
+static int descend(struct path_walk *walk, int from, const char *path, bool follow_last);
 
 static int refuse(const char *path, const char *reason, struct error *error)
 {
@@ -35,56 +35,55 @@ static int cannot_write(const char *path, struct error *error)
     return fail(error, ERROR_FAILED, "cannot write to %s: %s", path, strerror(errno));
 }
 
-static int follow_link(struct descent *descent, int directory, int link, uid_t owner)
+static int follow_link(struct path_walk *walk, int directory, int link, uid_t owner)
 {
     char target[PATH_MAX];
     ssize_t length = readlinkat(link, "", target, sizeof(target) - 1);
 
     if (owner != 0 && owner != geteuid())
-        return refuse(descent->whole_path, "it leads through another user's symbolic link",
-                      descent->error);
-    if (length < 0 || descent->links_left-- == 0) {
+        return refuse(walk->whole_path, "it leads through another user's symbolic link",
+                      walk->error);
+    if (length < 0 || walk->links_left-- == 0) {
         errno = length < 0 ? errno : ELOOP;
-        return cannot_write(descent->whole_path, descent->error);
+        return cannot_write(walk->whole_path, walk->error);
     }
     target[length] = '\0';
-    return descend(descent, directory, target, true);
+    return descend(walk, directory, target, true);
 }
 
-static int enter(struct descent *descent, int directory, const char *name, bool follow)
+static int enter(struct path_walk *walk, int directory, const char *name, bool follow)
 {
     struct stat status;
     int entry = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     int result;
 
-    if (entry < 0 && errno == ENOENT && descent->create &&
+    if (entry < 0 && errno == ENOENT && walk->create &&
         (mkdirat(directory, name, 0700) == 0 || errno == EEXIST))
         entry = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
     if (entry < 0)
-        return cannot_write(descent->whole_path, descent->error);
+        return cannot_write(walk->whole_path, walk->error);
     if (fstat(entry, &status) < 0)
-        result = cannot_write(descent->whole_path, descent->error);
+        result = cannot_write(walk->whole_path, walk->error);
     else if (S_ISDIR(status.st_mode))
         return entry;
     else if (!S_ISLNK(status.st_mode))
-        result =
-            refuse(descent->whole_path, "a directory is needed where a file is", descent->error);
+        result = refuse(walk->whole_path, "a directory is needed where a file is", walk->error);
     else if (follow)
-        result = follow_link(descent, directory, entry, status.st_uid);
+        result = follow_link(walk, directory, entry, status.st_uid);
     else
-        result = refuse(descent->whole_path, "it is a symbolic link", descent->error);
+        result = refuse(walk->whole_path, "it is a symbolic link", walk->error);
     close(entry);
     return result;
 }
 
-static int descend(struct descent *descent, int from, const char *path, bool follow_last)
+static int descend(struct path_walk *walk, int from, const char *path, bool follow_last)
 {
     char *names = copy_string(path), *rest = NULL;
-    int directory = enter(descent, from, path[0] == '/' ? "/" : ".", false);
+    int directory = enter(walk, from, path[0] == '/' ? "/" : ".", false);
 
     for (char *name = strtok_r(names, "/", &rest), *next; name && directory >= 0; name = next) {
         next = strtok_r(NULL, "/", &rest);
-        int inner = enter(descent, directory, name, next || follow_last);
+        int inner = enter(walk, directory, name, next || follow_last);
         close(directory);
         directory = inner;
     }
@@ -101,23 +100,23 @@ static const char *last_name(const char *path)
 
 int output_parent_open(const char *path, const char **name, struct error *error)
 {
-    struct descent descent = {.whole_path = path, .links_left = MOST_LINKS, .error = error};
+    struct path_walk walk = {.whole_path = path, .links_left = MOST_LINKS, .error = error};
 
     *name = last_name(path);
     if (!**name)
         return refuse(path, "it names no file", error);
 
     char *parent = format_string("%.*s", (int)(*name - path), path);
-    int directory = descend(&descent, AT_FDCWD, parent, true);
+    int directory = descend(&walk, AT_FDCWD, parent, true);
     free(parent);
     return directory;
 }
 
 int output_directory_open(const char *path, struct error *error)
 {
-    struct descent descent = {
+    struct path_walk walk = {
         .whole_path = path, .create = true, .links_left = MOST_LINKS, .error = error};
-    int found = *path ? descend(&descent, AT_FDCWD, path, false)
+    int found = *path ? descend(&walk, AT_FDCWD, path, false)
                       : fail(error, ERROR_USAGE, "the directory's name is empty");
 
     if (found < 0)
@@ -129,7 +128,7 @@ int output_directory_open(const char *path, struct error *error)
     return directory;
 }
 
-static const char *objection_to(const struct stat *status)
+static const char *reason_to_refuse(const struct stat *status)
 {
     if (S_ISLNK(status->st_mode))
         return "it is a symbolic link";
@@ -147,8 +146,8 @@ static int open_within(int directory, const char *name, const char *path, struct
     struct stat status;
 
     /* Merely opening a device or a FIFO has effects, so look first, and again once it is open. */
-    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && objection_to(&status))
-        return refuse(path, objection_to(&status), error);
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && reason_to_refuse(&status))
+        return refuse(path, reason_to_refuse(&status), error);
 
     int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     int file = openat(directory, name, flags | O_CREAT | O_EXCL, 0600);
@@ -158,8 +157,8 @@ static int open_within(int directory, const char *name, const char *path, struct
         file = openat(directory, name, flags);
     if (file < 0)
         return cannot_write(path, error);
-    if (fstat(file, &status) == 0 && objection_to(&status))
-        refuse(path, objection_to(&status), error);
+    if (fstat(file, &status) == 0 && reason_to_refuse(&status))
+        refuse(path, reason_to_refuse(&status), error);
     else if (fchmod(file, 0600) < 0 || ftruncate(file, 0) < 0)
         cannot_write(path, error);
     else
@@ -223,8 +222,8 @@ int output_file_replace(const char *path, const void *bytes, size_t size, unsign
         return -1;
     char *temporary = format_string(".%s.new", name);
     pthread_mutex_lock(&replacing);
-    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && objection_to(&status))
-        result = refuse(path, objection_to(&status), error);
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && reason_to_refuse(&status))
+        result = refuse(path, reason_to_refuse(&status), error);
     else if (replace_within(directory, name, temporary, bytes, size, mode))
         result = cannot_write(path, error);
     pthread_mutex_unlock(&replacing);

@@ -21,10 +21,10 @@ static void print_assets(FILE *out, const char *tag, const struct embedded *shar
 
 static void print_data(FILE *out, const struct html_page *page)
 {
-    struct memstream capture;
+    struct memstream stream;
 
-    page->write_data(memstream_begin(&capture), page->context);
-    char *data = memstream_end(&capture);
+    page->write_data(memstream_begin(&stream), page->context);
+    char *data = memstream_end(&stream);
 
     /* JSON has a '<' only inside strings, and without one nothing can end the element. */
     fputs("<script type=\"application/json\" id=\"data\">", out);

@@ -37,11 +37,11 @@ size_t write_shortened(FILE *out, const char *text, size_t width)
 }
 
 /* How much of the text goes on this line: up to a space, and never between "3.1" and its unit. */
-static size_t line_length(const char *text, size_t room)
+static size_t line_length(const char *text, size_t available)
 {
-    if (strnlen(text, room + 1) <= room)
+    if (strnlen(text, available + 1) <= available)
         return strlen(text);
-    for (size_t at = room; at > 0; at--) {
+    for (size_t at = available; at > 0; at--) {
         bool before_unit =
             text[at - 1] >= '0' && text[at - 1] <= '9' && strcspn(text + at + 1, " ,.;:)") <= 2;
 
@@ -105,40 +105,40 @@ size_t count_lines(const char *text)
 
 static ssize_t append(void *context, const char *bytes, size_t size)
 {
-    struct memstream *capture = context;
-    size_t needed = capture->size + size + 1;
+    struct memstream *stream = context;
+    size_t needed = stream->size + size + 1;
 
-    if (needed > capture->room && !capture->is_short) {
-        char *grown = realloc(capture->bytes, needed + needed / 2);
+    if (needed > stream->capacity && !stream->out_of_memory) {
+        char *grown = realloc(stream->bytes, needed + needed / 2);
 
-        capture->is_short = !grown;
-        capture->bytes = grown ? grown : capture->bytes;
-        capture->room = needed + needed / 2;
+        stream->out_of_memory = !grown;
+        stream->bytes = grown ? grown : stream->bytes;
+        stream->capacity = needed + needed / 2;
     }
-    if (size && !capture->is_short) {
-        memcpy(capture->bytes + capture->size, bytes, size);
-        capture->size += size;
+    if (size && !stream->out_of_memory) {
+        memcpy(stream->bytes + stream->size, bytes, size);
+        stream->size += size;
     }
     return (ssize_t)size;
 }
 
 /* Not open_memstream(): musl's drops what it has no memory for, and reports no error. */
-FILE *memstream_begin(struct memstream *capture)
+FILE *memstream_begin(struct memstream *stream)
 {
-    *capture = (struct memstream){0};
-    capture->out = fopencookie(capture, "w", (cookie_io_functions_t){.write = append});
-    if (!capture->out)
+    *stream = (struct memstream){0};
+    stream->out = fopencookie(stream, "w", (cookie_io_functions_t){.write = append});
+    if (!stream->out)
         out_of_memory();
-    return capture->out;
+    return stream->out;
 }
 
-char *memstream_end(struct memstream *capture)
+char *memstream_end(struct memstream *stream)
 {
-    fclose(capture->out);
-    capture->out = NULL;
-    append(capture, "", 0);
-    if (capture->is_short)
+    fclose(stream->out);
+    stream->out = NULL;
+    append(stream, "", 0);
+    if (stream->out_of_memory)
         out_of_memory();
-    capture->bytes[capture->size] = '\0';
-    return capture->bytes;
+    stream->bytes[stream->size] = '\0';
+    return stream->bytes;
 }

@@ -42,9 +42,9 @@ size_t count_lines(const char *text);
 struct memstream {
     FILE *out;
     char *bytes;
-    size_t size, room;
-    bool is_short; /* of memory */
+    size_t size, capacity;
+    bool out_of_memory;
 };
 
-FILE *memstream_begin(struct memstream *capture);
-char *memstream_end(struct memstream *capture);
+FILE *memstream_begin(struct memstream *stream);
+char *memstream_end(struct memstream *stream);

@@ -116,13 +116,13 @@ static bool drop_a_column(struct table *table)
     return highest;
 }
 
-static void fit(struct table *table, size_t room)
+static void fit(struct table *table, size_t available)
 {
-    size_t name_width = room;
+    size_t name_width = available;
 
-    while (width_with_names_up_to(table, COMFORTABLE_NAME) > room && drop_a_column(table))
+    while (width_with_names_up_to(table, COMFORTABLE_NAME) > available && drop_a_column(table))
         continue;
-    while (name_width > SHORTEST_NAME && width_with_names_up_to(table, name_width) > room)
+    while (name_width > SHORTEST_NAME && width_with_names_up_to(table, name_width) > available)
         name_width--;
     for (size_t i = 0; i < table->column_count; i++)
         if (table->columns[i].kind == COLUMN_NAME && table->widths[i] > name_width)
@@ -133,23 +133,23 @@ static void print_row(const struct table *table, const struct cell *cells, const
                       size_t indent)
 {
     /* Spaces are owed until text follows them, so that no line ends in blanks. */
-    size_t owed = indent;
+    size_t pending_spaces = indent;
 
     for (size_t i = 0; i < table->column_count; i++) {
         size_t width = table->widths[i], length = strnlen(cells[i].text, width);
         bool right = table->columns[i].kind == COLUMN_FIGURE;
 
         if (!length) {
-            owed += width ? width + GAP : 0;
+            pending_spaces += width ? width + GAP : 0;
             continue;
         }
-        fprintf(page->out, "%*s", (int)(owed + (right ? width - length : 0)), "");
+        fprintf(page->out, "%*s", (int)(pending_spaces + (right ? width - length : 0)), "");
         if (cells[i].style != STYLE_PLAIN)
             page_style(page, cells[i].style);
         write_shortened(page->out, cells[i].text, width);
         if (cells[i].style != STYLE_PLAIN)
             page_style(page, STYLE_PLAIN);
-        owed = GAP + (right ? 0 : width - length);
+        pending_spaces = GAP + (right ? 0 : width - length);
     }
     putc('\n', page->out);
 }

@@ -12,7 +12,7 @@
 /* Under the list: an empty line, and the current workload's verdict. */
 #define SUMMARY_LINES 4
 #define BAR_WIDTH 10
-#define SHORT_HISTORY 8
+#define SHORT_SPARKLINE 8
 #define SHORTEST_NAME 12
 
 static const char help[] =
@@ -38,8 +38,8 @@ static const char help[] =
     "         unknown    it cannot be measured; Enter says why\n";
 
 /* Widths in columns. What has no room has 0. */
-struct layout {
-    size_t name, bar, history, cause;
+struct column_widths {
+    size_t name, bar, sparkline, cause;
 };
 
 /* Writes exactly `width` columns of someone else's text. */
@@ -74,18 +74,18 @@ static void write_window(FILE *out, const char *text, size_t first, size_t heigh
     }
 }
 
-static struct layout victims_layout(size_t width)
+static struct column_widths victims_layout(size_t width)
 {
     const size_t fixed = strlen("> ") + strlen("  999 ms  SHARE") + strlen("  neighbors");
     size_t spare = width - min_u64(width, fixed);
-    struct layout layout = {
+    struct column_widths layout = {
         .bar = width >= 60 ? BAR_WIDTH : 0,
-        .history = width >= 130  ? HISTORY_STEPS
-                   : width >= 76 ? SHORT_HISTORY
-                                 : 0,
+        .sparkline = width >= 130  ? SPARKLINE_STEPS
+                     : width >= 76 ? SHORT_SPARKLINE
+                                   : 0,
     };
 
-    spare -= (layout.bar ? layout.bar + 2 : 0) + (layout.history ? layout.history + 2 : 0);
+    spare -= (layout.bar ? layout.bar + 2 : 0) + (layout.sparkline ? layout.sparkline + 2 : 0);
     layout.name = max_u64(width >= 110 ? min_u64(spare * 11 / 20, 60) : spare, SHORTEST_NAME);
     layout.cause = width >= 110 ? spare - layout.name - 2 : 0;
     return layout;
@@ -117,7 +117,8 @@ static void write_bar(const struct page *page, const struct row *row, size_t wid
     fprintf(page->out, "%*s", (int)(width - drawn), "");
 }
 
-static void write_name(const struct page *page, const struct view *view, size_t at, size_t width)
+static void write_name(const struct page *page, const struct top_view *view, size_t at,
+                       size_t width)
 {
     fputs(at == view->cursor ? "> " : "  ", page->out);
     page_style(page, at == view->cursor ? STYLE_INVERSE : STYLE_PLAIN);
@@ -126,7 +127,7 @@ static void write_name(const struct page *page, const struct view *view, size_t 
 }
 
 /* The second figure is the one that the list is sorted by. */
-static struct figure second_figure(const struct view *view, const struct row *row)
+static struct figure second_figure(const struct top_view *view, const struct row *row)
 {
     if (view->order == ORDER_LONGEST)
         return format_duration(row_longest_ns(row));
@@ -135,9 +136,9 @@ static struct figure second_figure(const struct view *view, const struct row *ro
     return format_share(row_harm_ns(row), row_demand_ns(row));
 }
 
-static void write_victim(const struct page *page, const struct view *view, size_t at)
+static void write_victim(const struct page *page, const struct top_view *view, size_t at)
 {
-    const struct layout layout = victims_layout(page->width);
+    const struct column_widths layout = victims_layout(page->width);
     const struct finding *finding = view->entries[at].finding;
     uint64_t lost_ns = view->entries[at].ns;
     bool measured = lost_ns || !finding->verdict.lower_bound;
@@ -150,8 +151,8 @@ static void write_victim(const struct page *page, const struct view *view, size_
         write_bar(page, finding->row, layout.bar);
         fputs("  ", out);
     }
-    for (size_t ago = layout.history; ago-- > 0;)
-        fprintf(out, ago ? "%c" : "%c  ", history_mark(view, finding->identity, (unsigned)ago));
+    for (size_t ago = layout.sparkline; ago-- > 0;)
+        fprintf(out, ago ? "%c" : "%c  ", sparkline_mark(view, finding->identity, (unsigned)ago));
     page_style(page, verdict_style(finding->verdict.kind));
     fprintf(out, "%-9s", verdict_name(finding->verdict.kind));
     page_style(page, STYLE_PLAIN);
@@ -165,17 +166,17 @@ static void write_victim(const struct page *page, const struct view *view, size_
     putc('\n', out);
 }
 
-static char *victims_titles(const struct view *view, size_t width)
+static char *victims_titles(const struct top_view *view, size_t width)
 {
-    const struct layout layout = victims_layout(width);
+    const struct column_widths layout = victims_layout(width);
     const char *second = view->order == ORDER_LONGEST ? "WORST"
                          : view->order == ORDER_CPUS  ? "CPUS"
                                                       : "SHARE";
 
     return format_string("  %-*s %7s %6s  %-*s%-*s%-9s%s", (int)layout.name, "WORKLOAD", "LOST",
                          second, layout.bar ? (int)layout.bar + 2 : 0, layout.bar ? "DEMAND" : "",
-                         layout.history ? (int)layout.history + 2 : 0,
-                         layout.history ? "HISTORY" : "", "VERDICT",
+                         layout.sparkline ? (int)layout.sparkline + 2 : 0,
+                         layout.sparkline ? "HISTORY" : "", "VERDICT",
                          layout.cause ? "  LARGEST CAUSE" : "");
 }
 
@@ -188,9 +189,9 @@ static size_t culprit_name_width(size_t width)
     return min_u64(max_u64(width - min_u64(width, fixed), SHORTEST_NAME), 60);
 }
 
-static void write_culprit(const struct page *page, const struct view *view, size_t at)
+static void write_culprit(const struct page *page, const struct top_view *view, size_t at)
 {
-    const struct entry *entry = &view->entries[at];
+    const struct top_entry *entry = &view->entries[at];
     const struct party *party = &view->findings->interval->parties[entry->party];
     uint32_t weight = identity_weight(party->identity);
     char *busiest = format_string("%.*s", COMM_SIZE, party->busiest), weight_text[16];
@@ -206,9 +207,9 @@ static void write_culprit(const struct page *page, const struct view *view, size
     free(busiest);
 }
 
-static void write_summary(const struct page *page, const struct view *view)
+static void write_summary(const struct page *page, const struct top_view *view)
 {
-    const struct entry *entry = view->entry_count ? &view->entries[view->cursor] : NULL;
+    const struct top_entry *entry = view->entry_count ? &view->entries[view->cursor] : NULL;
     struct memstream text;
     struct page part = {memstream_begin(&text), page->width, page->colour};
 
@@ -227,7 +228,7 @@ static void write_summary(const struct page *page, const struct view *view)
     free(text.bytes);
 }
 
-static void write_list(const struct page *page, struct view *view, size_t height)
+static void write_list(const struct page *page, struct top_view *view, size_t height)
 {
     bool summarised = height >= 3 * SUMMARY_LINES;
     size_t lines = max_u64(height - (summarised ? SUMMARY_LINES : 0), 2) - 1;
@@ -257,9 +258,9 @@ static void write_list(const struct page *page, struct view *view, size_t height
         write_summary(page, view);
 }
 
-static void write_detail(const struct page *page, const struct view *view)
+static void write_detail(const struct page *page, const struct top_view *view)
 {
-    const struct entry *entry = view_current(view);
+    const struct top_entry *entry = view_current(view);
 
     if (!entry) {
         page_paragraph(page, 0, STYLE_BOLD, "%s was not seen %s in the last interval.",
@@ -276,7 +277,7 @@ static void write_detail(const struct page *page, const struct view *view)
 }
 
 /* Returns whether more lies below. */
-static bool write_scrolled(const struct page *page, struct view *view, size_t height)
+static bool write_scrolled(const struct page *page, struct top_view *view, size_t height)
 {
     struct memstream text;
     struct page part = {memstream_begin(&text), page->width, page->colour};
@@ -296,7 +297,7 @@ static bool write_scrolled(const struct page *page, struct view *view, size_t he
     return view->scroll < hidden;
 }
 
-static void write_settings(const struct page *page, const struct view *view)
+static void write_settings(const struct page *page, const struct top_view *view)
 {
     static const char *const orders[ORDER_COUNT] = {"time", "share", "longest wait", "CPUs",
                                                     "name"};
@@ -315,7 +316,7 @@ static void write_settings(const struct page *page, const struct view *view)
     free(text.bytes);
 }
 
-static void write_heading(const struct page *page, const struct view *view)
+static void write_heading(const struct page *page, const struct top_view *view)
 {
     const struct interval *interval = view->interval;
     char *heading = interval ? interval_heading(interval) : copy_string("schedblame top");
@@ -334,7 +335,7 @@ static void write_heading(const struct page *page, const struct view *view)
     free(heading);
 }
 
-void view_draw(struct view *view, const struct page *page, unsigned height)
+void view_draw(struct top_view *view, const struct page *page, unsigned height)
 {
     size_t pane_height = max_u64(height, FRAME_LINES + 2) - FRAME_LINES;
     char *keys;

@@ -21,29 +21,29 @@
 #define LONGEST_BACKLOG (1 << 16)
 
 static struct termios saved;
-static volatile sig_atomic_t taken;
+static volatile sig_atomic_t needs_restore;
 static struct spool *spool;
 
 /* Safe in a signal handler. */
-static void give_back(void)
+static void restore_terminal(void)
 {
-    if (!taken)
+    if (!needs_restore)
         return;
-    taken = false;
+    needs_restore = false;
     tcsetattr(STDIN_FILENO, TCSANOW, &saved);
     while (write(STDOUT_FILENO, LEAVE, sizeof(LEAVE) - 1) < 0 && errno == EINTR)
         continue;
 }
 
-static void give_back_and_die(int number)
+static void restore_and_die(int number)
 {
-    give_back();
+    restore_terminal();
     signals_raise(number);
 }
 
 static void guard_against_fatal_signals(void)
 {
-    const struct sigaction guard = {.sa_handler = give_back_and_die, .sa_flags = SA_RESETHAND};
+    const struct sigaction guard = {.sa_handler = restore_and_die, .sa_flags = SA_RESETHAND};
     struct sigaction current;
 
     for (int number = 1; number < NSIG; number++) {
@@ -55,7 +55,7 @@ static void guard_against_fatal_signals(void)
     }
 }
 
-static int take(struct error *error)
+static int set_up_terminal(struct error *error)
 {
     struct termios keys = saved;
 
@@ -68,7 +68,7 @@ static int take(struct error *error)
         return -1;
     if (tcsetattr(STDIN_FILENO, TCSANOW, &keys) < 0)
         return fail(error, ERROR_FAILED, "cannot set up the terminal: %s", strerror(errno));
-    taken = true;
+    needs_restore = true;
     spool_write(spool, ENTER, strlen(ENTER));
     return 0;
 }
@@ -90,20 +90,20 @@ int screen_open(struct error *error)
     signals_catch(SIGTSTP);
     signals_catch(SIGCONT);
     guard_against_fatal_signals();
-    atexit(give_back);
-    confine_before_dying(give_back);
-    return take(error);
+    atexit(restore_terminal);
+    confine_before_dying(restore_terminal);
+    return set_up_terminal(error);
 }
 
 void screen_close(void)
 {
     /* The modes first: the last frame may never drain, and then a second signal kills us. */
-    if (taken)
+    if (needs_restore)
         tcsetattr(STDIN_FILENO, TCSANOW, &saved);
     if (spool)
         spool_close(spool);
     spool = NULL;
-    give_back();
+    restore_terminal();
 }
 
 int screen_on_signal(int number, struct error *error)
@@ -117,7 +117,7 @@ int screen_on_signal(int number, struct error *error)
     /* A shell continues a job in order to kill it, and keeps the terminal meanwhile. */
     if ((number != SIGTSTP && number != SIGCONT) || signals_stop_requested())
         return 0;
-    return take(error);
+    return set_up_terminal(error);
 }
 
 unsigned screen_height(void)

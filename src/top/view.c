@@ -21,39 +21,40 @@ static uint64_t mark_of(const struct interval *interval, const struct row *row,
     return 1 + max_u64(1, min_u64(tenths, 9));
 }
 
-static bool age(void *context, struct index_cell *cell)
+static bool shift_sparkline(void *context, struct index_cell *cell)
 {
     (void)context;
     cell->number <<= MARK_BITS;
     return cell->number;
 }
 
-static void remember(struct view *view, const struct interval *measured)
+static void extend_sparklines(struct top_view *view, const struct interval *measured)
 {
     for (enum grouping by = 0; by < GROUPING_COUNT; by++) {
         struct interval *grouped = by == BY_CONTAINER ? NULL : interval_group(measured, by);
         const struct interval *interval = grouped ? grouped : measured;
 
-        index_filter(&view->histories[by], age, NULL);
+        index_filter(&view->sparklines[by], shift_sparkline, NULL);
         for (size_t i = 0; i < interval->row_count; i++) {
             const struct row *row = &interval->rows[i];
 
-            index_put(&view->histories[by], interval->parties[row->party].identity->key)->number |=
+            index_put(&view->sparklines[by], interval->parties[row->party].identity->key)->number |=
                 mark_of(interval, row, &view->query->thresholds);
         }
         interval_free(grouped);
     }
 }
 
-char history_mark(const struct view *view, const struct identity *identity, unsigned steps_ago)
+char sparkline_mark(const struct top_view *view, const struct identity *identity,
+                    unsigned steps_ago)
 {
-    const struct index_cell *cell = index_find(&view->histories[view->query->by], identity->key);
+    const struct index_cell *cell = index_find(&view->sparklines[view->query->by], identity->key);
     uint64_t mark = cell ? cell->number >> steps_ago * MARK_BITS & ((1 << MARK_BITS) - 1) : 0;
 
     return MARKS[min_u64(mark, MARK_UNKNOWN)];
 }
 
-static uint64_t rank_of(const struct view *view, const struct entry *entry)
+static uint64_t rank_of(const struct top_view *view, const struct top_entry *entry)
 {
     const struct row *row = entry->finding ? entry->finding->row : NULL;
 
@@ -74,7 +75,7 @@ static uint64_t rank_of(const struct view *view, const struct entry *entry)
 
 static int by_rank(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct top_entry *a = left, *b = right;
 
     if (a->rank != b->rank)
         return a->rank > b->rank ? -1 : 1;
@@ -84,25 +85,26 @@ static int by_rank(const void *left, const void *right)
                  : (a->identity->key > b->identity->key) - (a->identity->key < b->identity->key);
 }
 
-static bool passes_filter(const struct view *view, const struct finding *finding)
+static bool passes_filter(const struct top_view *view, const struct finding *finding)
 {
     return name_matches(view->filter, finding->identity);
 }
 
-static void list_victims(struct view *view)
+static void list_victims(struct top_view *view)
 {
     for (size_t i = 0; i < view->findings->chosen_count; i++) {
         const struct finding *finding = &view->findings->chosen[i];
 
         if (passes_filter(view, finding))
-            view->entries[view->entry_count++] = (struct entry){.party = finding->row->party,
-                                                                .identity = finding->identity,
-                                                                .finding = finding,
-                                                                .ns = row_harm_ns(finding->row)};
+            view->entries[view->entry_count++] =
+                (struct top_entry){.party = finding->row->party,
+                                   .identity = finding->identity,
+                                   .finding = finding,
+                                   .ns = row_harm_ns(finding->row)};
     }
 }
 
-static void list_culprits(struct view *view)
+static void list_culprits(struct top_view *view)
 {
     const struct interval *interval = view->findings->interval;
     size_t *last_victim = allocate(interval->party_count, sizeof(*last_victim));
@@ -120,7 +122,7 @@ static void list_culprits(struct view *view)
         }
     }
     for (uint32_t party = 0; party < interval->party_count; party++) {
-        struct entry entry = view->entries[party];
+        struct top_entry entry = view->entries[party];
 
         entry.party = party;
         entry.identity = interval->parties[party].identity;
@@ -130,7 +132,7 @@ static void list_culprits(struct view *view)
     free(last_victim);
 }
 
-const struct entry *view_current(const struct view *view)
+const struct top_entry *view_current(const struct top_view *view)
 {
     for (size_t i = 0; i < view->entry_count; i++)
         if (!view->followed || view->entries[i].identity->key == view->followed->key)
@@ -138,7 +140,7 @@ const struct entry *view_current(const struct view *view)
     return NULL;
 }
 
-static void rebuild(struct view *view)
+static void rebuild(struct top_view *view)
 {
     findings_free(view->findings);
     free(view->entries);
@@ -157,12 +159,12 @@ static void rebuild(struct view *view)
         view->entries[i].rank = rank_of(view, &view->entries[i]);
     qsort(view->entries, view->entry_count, sizeof(*view->entries), by_rank);
 
-    const struct entry *current = view_current(view);
+    const struct top_entry *current = view_current(view);
     view->cursor = current ? (size_t)(current - view->entries)
                            : min_u64(view->cursor, max_u64(view->entry_count, 1) - 1);
 }
 
-void view_update(struct view *view, struct interval *interval)
+void view_update(struct top_view *view, struct interval *interval)
 {
     if (view->paused && view->interval) {
         interval_free(interval);
@@ -170,13 +172,13 @@ void view_update(struct view *view, struct interval *interval)
     }
 
     struct interval *old = view->interval;
-    remember(view, interval);
+    extend_sparklines(view, interval);
     view->interval = interval;
     rebuild(view);
     interval_free(old);
 }
 
-static void follow(struct view *view, const struct identity *identity)
+static void follow(struct top_view *view, const struct identity *identity)
 {
     const struct identity *old = view->followed;
 
@@ -184,24 +186,24 @@ static void follow(struct view *view, const struct identity *identity)
     identity_release(old);
 }
 
-void view_free(struct view *view)
+void view_free(struct top_view *view)
 {
     follow(view, NULL);
     findings_free(view->findings);
     interval_free(view->interval);
     free(view->entries);
     for (int by = 0; by < GROUPING_COUNT; by++)
-        index_free(&view->histories[by]);
+        index_free(&view->sparklines[by]);
 }
 
-static void start_over(struct view *view)
+static void start_over(struct top_view *view)
 {
     follow(view, NULL);
     view->pane = PANE_LIST;
     rebuild(view);
 }
 
-static void type_filter(struct view *view, int key)
+static void type_filter(struct top_view *view, int key)
 {
     size_t length = strlen(view->filter);
 
@@ -217,7 +219,7 @@ static void type_filter(struct view *view, int key)
 }
 
 /* Where a key takes a position among lines. The caller bounds it from above. */
-static size_t moved(const struct view *view, size_t position, int key)
+static size_t moved(const struct top_view *view, size_t position, int key)
 {
     switch (key) {
     case PRESS_UP:
@@ -241,7 +243,7 @@ static size_t moved(const struct view *view, size_t position, int key)
     }
 }
 
-static void move(struct view *view, int key)
+static void move(struct top_view *view, int key)
 {
     size_t cursor = moved(view, view->cursor, key);
 
@@ -253,7 +255,7 @@ static void move(struct view *view, int key)
     }
 }
 
-static void go_back(struct view *view)
+static void go_back(struct top_view *view)
 {
     view->scroll = 0;
     if (view->pane == PANE_HELP) {
@@ -266,7 +268,7 @@ static void go_back(struct view *view)
     }
 }
 
-static void open_or_close(struct view *view)
+static void open_or_close(struct top_view *view)
 {
     if (view->pane != PANE_LIST) {
         go_back(view);
@@ -276,7 +278,7 @@ static void open_or_close(struct view *view)
     }
 }
 
-static void toggle_help(struct view *view)
+static void toggle_help(struct top_view *view)
 {
     if (view->pane == PANE_HELP) {
         go_back(view);
@@ -288,13 +290,13 @@ static void toggle_help(struct view *view)
 }
 
 /* Culprits have no share and no longest wait. */
-static void next_order(struct view *view)
+static void next_order(struct top_view *view)
 {
     view->order =
         view->culprits && view->order == ORDER_LOST ? ORDER_CPUS : (view->order + 1) % ORDER_COUNT;
 }
 
-bool view_press(struct view *view, int key)
+bool view_press(struct top_view *view, int key)
 {
     if (view->typing) {
         type_filter(view, key);

@@ -4,7 +4,7 @@
 #include "model/findings.h"
 #include "output/page.h"
 
-#define HISTORY_STEPS 16
+#define SPARKLINE_STEPS 16
 #define GROUPING_COUNT (BY_WORKLOAD + 1)
 
 enum pane {
@@ -13,7 +13,7 @@ enum pane {
     PANE_HELP,
 };
 
-enum order {
+enum sort_order {
     ORDER_LOST,
     ORDER_SHARE,
     ORDER_LONGEST,
@@ -23,7 +23,7 @@ enum order {
 };
 
 /* A line of the list. */
-struct entry {
+struct top_entry {
     uint32_t party;
     const struct identity *identity;
     const struct finding *finding; /* NULL in the culprits' list */
@@ -32,15 +32,15 @@ struct entry {
     uint64_t rank; /* the larger comes first */
 };
 
-struct view {
+struct top_view {
     struct query *query;       /* `by` changes with the keys */
     const char *notice;        /* why culprits are unknown, or NULL */
     struct interval *interval; /* NULL until the first has ended */
     struct findings *findings;
     /* A key to its last shares lost: four bits each, the newest lowest. See history_mark(). */
-    struct index histories[GROUPING_COUNT];
+    struct index sparklines[GROUPING_COUNT];
 
-    struct entry *entries;
+    struct top_entry *entries;
     size_t entry_count;
     size_t cursor, first_shown;
     /* The one that the cursor follows as the list changes; NULL while it rests on the first. */
@@ -49,24 +49,25 @@ struct view {
     size_t page_lines;
 
     enum pane pane, pane_before_help;
-    enum order order;
+    enum sort_order order;
     bool culprits, paused, typing;
     char filter[64];
 };
 
-void view_free(struct view *view);
+void view_free(struct top_view *view);
 
 /* Takes over the interval, and drops it while paused. */
-void view_update(struct view *view, struct interval *interval);
+void view_update(struct top_view *view, struct interval *interval);
 /* False if the key asks to quit. */
-bool view_press(struct view *view, int key);
+bool view_press(struct top_view *view, int key);
 
 /* The entry of the followed workload, or the first if none is followed. NULL if it is not listed.
  */
-const struct entry *view_current(const struct view *view);
+const struct top_entry *view_current(const struct top_view *view);
 
 /* '_' for healthy, a digit for tenths of its demand lost, '?' for unknown, ' ' for no demand. */
-char history_mark(const struct view *view, const struct identity *identity, unsigned steps_ago);
+char sparkline_mark(const struct top_view *view, const struct identity *identity,
+                    unsigned steps_ago);
 
 /* At most `height` lines. It scrolls the view as far as the cursor needs. */
-void view_draw(struct view *view, const struct page *page, unsigned height);
+void view_draw(struct top_view *view, const struct page *page, unsigned height);

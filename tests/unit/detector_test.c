@@ -47,7 +47,7 @@ static void end(struct bench *bench)
     selector_free(&bench->selector);
 }
 
-TEST(consecutive_seconds_and_a_short_lull_are_one_incident)
+TEST(consecutive_seconds_and_a_short_gap_are_one_incident)
 {
     struct bench bench;
 

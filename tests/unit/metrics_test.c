@@ -38,7 +38,7 @@ static void check_series_are_unique(const char *page)
 
 static const char *page_of(struct bench *bench)
 {
-    struct health health = {.outputs = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}}};
+    struct monitor_health health = {.outputs = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}}};
 
     exposition_release(bench->page);
     bench->page = exposition_new(&bench->metrics, &health);
@@ -180,7 +180,7 @@ TEST(past_the_caps_the_remainder_is_other_and_sums_stay_true)
     }
 }
 
-TEST(a_hog_gets_a_series_although_trifles_filled_the_table)
+TEST(a_hog_gets_a_series_although_light_workloads_filled_the_table)
 {
     struct bench bench = {.limits = {100, 50, 600 * NS_PER_S}};
 

@@ -51,7 +51,7 @@ TEST(an_id_of_digits_is_a_name_and_not_an_interval)
     CHECK_EQUAL(timer.count, 3);
 }
 
-TEST(a_rhythm_does_not_drift_or_catch_up)
+TEST(the_interval_timer_does_not_drift_or_catch_up)
 {
     struct interval_timer timer = {.interval_ns = 100, .duration_ns = 1050};
 

@@ -6,14 +6,14 @@
 #include <stdlib.h>
 
 static struct query query;
-static struct view view;
+static struct top_view view;
 static struct memstream text;
 
 static void begin(void)
 {
     view_free(&view);
     query = (struct query){.thresholds = DEFAULT_THRESHOLDS};
-    view = (struct view){.query = &query};
+    view = (struct top_view){.query = &query};
 }
 
 static void show(double cart_lost_ms, double search_lost_ms)
@@ -50,7 +50,7 @@ static const char *drawn(unsigned width, unsigned height)
 
 #define CHECK_SHOWS(part) CHECK_CONTAINS(drawn(80, 24), part)
 
-TEST(a_line_has_a_bar_and_a_history)
+TEST(a_line_has_a_bar_and_a_sparkline)
 {
     begin();
     show(1, 0);

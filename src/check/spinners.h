@@ -10,11 +10,11 @@
 #include <poll.h>
 #include <sys/types.h>
 
-enum role {
-    ROLE_VICTIM,
-    ROLE_CULPRIT, /* on the victim's CPU */
-    ROLE_LIMITED, /* on another, if there is one, and under a quota */
-    ROLE_COUNT,
+enum spinner_role {
+    SPINNER_VICTIM,
+    SPINNER_CULPRIT, /* on the victim's CPU */
+    SPINNER_LIMITED, /* on another, if there is one, and under a quota */
+    SPINNER_COUNT,
 };
 
 struct spinner {
@@ -25,22 +25,23 @@ struct spinner {
     struct thread_times times; /* the kernel's account of its spin, from plant_collect() */
 };
 
-struct plant {
+struct spinners {
     const struct hierarchy *hierarchy;
-    struct spinner spinners[ROLE_COUNT];
+    struct spinner each[SPINNER_COUNT];
     bool has_quota; /* false on a kernel without bandwidth control */
-    pid_t sweeper;
-    int lifeline;
+    pid_t cleaner;
+    int cleaner_pipe;
 };
 
 /* The spinners are in place and asleep when it returns. Call plant_remove() even if it fails. */
-int plant_prepare(struct plant *plant, const struct hierarchy *hierarchy, struct error *error);
+int spinners_prepare(struct spinners *spinners, const struct hierarchy *hierarchy,
+                     struct error *error);
 /* They spin for two seconds. */
-int plant_start(struct plant *plant, struct error *error);
+int spinners_start(struct spinners *spinners, struct error *error);
 
 /* Ready once that spinner has finished. */
-struct pollfd plant_watch(const struct plant *plant, enum role role);
-int plant_collect(struct plant *plant, enum role role, struct error *error);
+struct pollfd spinners_pollfd(const struct spinners *spinners, enum spinner_role role);
+int spinners_collect(struct spinners *spinners, enum spinner_role role, struct error *error);
 
 /* Fails if a cgroup is left behind. */
-int plant_remove(struct plant *plant, struct error *error);
+int spinners_remove(struct spinners *spinners, struct error *error);

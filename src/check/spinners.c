@@ -1,4 +1,4 @@
-#include "check/plant.h"
+#include "check/spinners.h"
 
 #include "base/units.h"
 #include "confine/confine.h"
@@ -22,28 +22,29 @@
 /* A short period, since the kernel counts a stall only when it ends, and the last one may not. */
 #define PERIOD_US "40000"
 #define QUOTA_US "10000"
-#define SWEEP_TRIES 1000
-#define SWEEP_PAUSE_US 10000
+#define RMDIR_TRIES 1000
+#define RMDIR_PAUSE_US 10000
 
-static const char *const role_names[ROLE_COUNT] = {"victim", "culprit", "limited"};
+static const char *const role_names[SPINNER_COUNT] = {"victim", "culprit", "limited"};
 
-struct path {
+struct cgroup_file_path {
     char text[PATH_MAX + 128];
 };
 
-static struct path path_of(const struct plant *plant, enum role role, const char *file)
+static struct cgroup_file_path path_of(const struct spinners *spinners, enum spinner_role role,
+                                       const char *file)
 {
-    struct path path;
+    struct cgroup_file_path path;
 
-    snprintf(path.text, sizeof(path.text), "%s%s/%s", plant->hierarchy->mount,
-             plant->spinners[role].cgroup, file);
+    snprintf(path.text, sizeof(path.text), "%s%s/%s", spinners->hierarchy->mount,
+             spinners->each[role].cgroup, file);
     return path;
 }
 
-static bool write_setting(const struct plant *plant, enum role role, const char *file,
+static bool write_setting(const struct spinners *spinners, enum spinner_role role, const char *file,
                           const char *value)
 {
-    int descriptor = open(path_of(plant, role, file).text, O_WRONLY | O_CLOEXEC);
+    int descriptor = open(path_of(spinners, role, file).text, O_WRONLY | O_CLOEXEC);
 
     if (descriptor < 0)
         return false;
@@ -53,7 +54,7 @@ static bool write_setting(const struct plant *plant, enum role role, const char 
 }
 
 /* A signal for the whole terminal is the parent's to act on. */
-static pid_t fork_deaf(void)
+static pid_t fork_with_signals_blocked(void)
 {
     sigset_t all, before;
 
@@ -63,44 +64,45 @@ static pid_t fork_deaf(void)
     if (child)
         sigprocmask(SIG_SETMASK, &before, NULL);
     else
-        confine_helper();
+        confine_worker();
     return child;
 }
 
 /* The lifeline closes once the parent and every spinner have let go of it, or died. */
-static _Noreturn void sweep(const struct plant *plant, int lifeline)
+static _Noreturn void remove_cgroups_when_done(const struct spinners *spinners, int cleaner_pipe)
 {
     int left_behind = 0;
     char byte;
 
     setsid();
-    while (read(lifeline, &byte, 1) > 0)
+    while (read(cleaner_pipe, &byte, 1) > 0)
         continue;
-    for (enum role role = 0; role < ROLE_COUNT; role++) {
-        const struct path directory = path_of(plant, role, "");
+    for (enum spinner_role role = 0; role < SPINNER_COUNT; role++) {
+        const struct cgroup_file_path directory = path_of(spinners, role, "");
 
         /* A dying process closes its descriptors before it leaves its cgroup. */
-        for (int tries = SWEEP_TRIES; rmdir(directory.text) && errno == EBUSY && tries; tries--)
-            usleep(SWEEP_PAUSE_US);
+        for (int tries = RMDIR_TRIES; rmdir(directory.text) && errno == EBUSY && tries; tries--)
+            usleep(RMDIR_PAUSE_US);
         left_behind += !access(directory.text, F_OK);
     }
     _exit(left_behind);
 }
 
-static int start_sweeper(struct plant *plant, struct error *error)
+static int start_cleaner(struct spinners *spinners, struct error *error)
 {
     int ends[2];
 
     if (pipe2(ends, O_CLOEXEC))
         return fail(error, ERROR_FAILED, "cannot make a pipe: %s", strerror(errno));
-    plant->lifeline = ends[1];
-    plant->sweeper = fork_deaf();
-    if (!plant->sweeper) {
+    spinners->cleaner_pipe = ends[1];
+    spinners->cleaner = fork_with_signals_blocked();
+    if (!spinners->cleaner) {
         close(ends[1]);
-        sweep(plant, ends[0]);
+        remove_cgroups_when_done(spinners, ends[0]);
     }
     close_keeping_errno(ends[0]);
-    return plant->sweeper < 0 ? fail(error, ERROR_FAILED, "cannot fork: %s", strerror(errno)) : 0;
+    return spinners->cleaner < 0 ? fail(error, ERROR_FAILED, "cannot fork: %s", strerror(errno))
+                                 : 0;
 }
 
 /* False if the kernel does not count waits. Only the clock has the run time up to this moment. */
@@ -113,25 +115,25 @@ static bool read_own_times(struct thread_times *times)
 }
 
 /* Returns an errno. Joining a cgroup can reset the affinity, so that comes last. */
-static int take_place(const struct plant *plant, enum role role)
+static int move_into_place(const struct spinners *spinners, enum spinner_role role)
 {
     const struct sched_param ordinary = {0};
     cpu_set_t cpus;
 
     CPU_ZERO(&cpus);
-    CPU_SET(plant->spinners[role].cpu, &cpus);
+    CPU_SET(spinners->each[role].cpu, &cpus);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     prctl(PR_SET_NAME, role_names[role]);
     /* musl's own sched_setscheduler() always fails. */
     bool placed = !syscall(SYS_sched_setscheduler, 0, SCHED_OTHER, &ordinary) &&
-                  write_setting(plant, role, "cgroup.procs", "0") &&
+                  write_setting(spinners, role, "cgroup.procs", "0") &&
                   !sched_setaffinity(0, sizeof(cpus), &cpus);
     return placed ? 0 : errno;
 }
 
-static _Noreturn void spin(const struct plant *plant, enum role role, int socket)
+static _Noreturn void spin(const struct spinners *spinners, enum spinner_role role, int socket)
 {
-    int cause = take_place(plant, role);
+    int cause = move_into_place(spinners, role);
     struct thread_times before, times;
     uint64_t start_ns;
 
@@ -149,39 +151,39 @@ static _Noreturn void spin(const struct plant *plant, enum role role, int socket
     _exit(1);
 }
 
-static int make_cgroup(struct plant *plant, enum role role, struct error *error)
+static int make_cgroup(struct spinners *spinners, enum spinner_role role, struct error *error)
 {
-    const struct hierarchy *hierarchy = plant->hierarchy;
+    const struct hierarchy *hierarchy = spinners->hierarchy;
 
-    if (mkdir(path_of(plant, role, "").text, 0755))
+    if (mkdir(path_of(spinners, role, "").text, 0755))
         return fail(error, ERROR_FAILED,
                     "cannot make a cgroup in %s: %s; run as root where cgroupfs is writable",
                     hierarchy->mount, strerror(errno));
     /* Turning a controller on for the whole host is not a test's to do. */
-    if (hierarchy->is_v2 && access(path_of(plant, role, "cpu.weight").text, F_OK))
+    if (hierarchy->is_v2 && access(path_of(spinners, role, "cpu.weight").text, F_OK))
         return fail(error, ERROR_FAILED,
                     "the cpu controller is off; write +cpu to %s/cgroup.subtree_control",
                     hierarchy->mount);
-    if (role == ROLE_LIMITED && hierarchy->is_v2)
-        plant->has_quota = write_setting(plant, role, "cpu.max", QUOTA_US " " PERIOD_US);
-    else if (role == ROLE_LIMITED)
-        plant->has_quota = write_setting(plant, role, "cpu.cfs_period_us", PERIOD_US) &&
-                           write_setting(plant, role, "cpu.cfs_quota_us", QUOTA_US);
+    if (role == SPINNER_LIMITED && hierarchy->is_v2)
+        spinners->has_quota = write_setting(spinners, role, "cpu.max", QUOTA_US " " PERIOD_US);
+    else if (role == SPINNER_LIMITED)
+        spinners->has_quota = write_setting(spinners, role, "cpu.cfs_period_us", PERIOD_US) &&
+                              write_setting(spinners, role, "cpu.cfs_quota_us", QUOTA_US);
     return 0;
 }
 
-static int start_spinner(struct plant *plant, enum role role, struct error *error)
+static int start_spinner(struct spinners *spinners, enum spinner_role role, struct error *error)
 {
-    struct spinner *spinner = &plant->spinners[role];
+    struct spinner *spinner = &spinners->each[role];
     int ends[2], cause = ECHILD;
 
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends))
         return fail(error, ERROR_FAILED, "cannot make a socket pair: %s", strerror(errno));
     spinner->socket = ends[0];
-    spinner->pid = fork_deaf();
+    spinner->pid = fork_with_signals_blocked();
     if (!spinner->pid) {
         close(ends[0]);
-        spin(plant, role, ends[1]);
+        spin(spinners, role, ends[1]);
     }
     if (spinner->pid < 0)
         cause = errno;
@@ -197,7 +199,7 @@ static int start_spinner(struct plant *plant, enum role role, struct error *erro
 }
 
 /* The CPU that this process is on is known to be allowed, and to be giving time to newcomers. */
-static void choose_cpus(struct plant *plant)
+static void choose_cpus(struct spinners *spinners)
 {
     int here = sched_getcpu(), other = here;
     cpu_set_t allowed;
@@ -208,18 +210,19 @@ static void choose_cpus(struct plant *plant)
         if (CPU_ISSET(cpu, &allowed))
             other = cpu;
     }
-    plant->spinners[ROLE_VICTIM].cpu = plant->spinners[ROLE_CULPRIT].cpu = here;
-    plant->spinners[ROLE_LIMITED].cpu = other;
+    spinners->each[SPINNER_VICTIM].cpu = spinners->each[SPINNER_CULPRIT].cpu = here;
+    spinners->each[SPINNER_LIMITED].cpu = other;
 }
 
-int plant_prepare(struct plant *plant, const struct hierarchy *hierarchy, struct error *error)
+int spinners_prepare(struct spinners *spinners, const struct hierarchy *hierarchy,
+                     struct error *error)
 {
     /* Process ids repeat across containers; the clock does not. */
     unsigned run = (unsigned)(clock_monotonic_ns() / NS_PER_US);
 
-    *plant = (struct plant){.hierarchy = hierarchy, .lifeline = -1};
-    for (enum role role = 0; role < ROLE_COUNT; role++) {
-        struct spinner *spinner = &plant->spinners[role];
+    *spinners = (struct spinners){.hierarchy = hierarchy, .cleaner_pipe = -1};
+    for (enum spinner_role role = 0; role < SPINNER_COUNT; role++) {
+        struct spinner *spinner = &spinners->each[role];
 
         snprintf(spinner->cgroup, sizeof(spinner->cgroup), "/schedblame-%08x-%s", run,
                  role_names[role]);
@@ -227,41 +230,41 @@ int plant_prepare(struct plant *plant, const struct hierarchy *hierarchy, struct
     }
     if (!hierarchy->present)
         return fail(error, ERROR_FAILED, "no hierarchy has the cpu controller; mount one");
-    choose_cpus(plant);
-    if (start_sweeper(plant, error))
+    choose_cpus(spinners);
+    if (start_cleaner(spinners, error))
         return -1;
-    for (enum role role = 0; role < ROLE_COUNT; role++) {
-        if (make_cgroup(plant, role, error) || start_spinner(plant, role, error))
+    for (enum spinner_role role = 0; role < SPINNER_COUNT; role++) {
+        if (make_cgroup(spinners, role, error) || start_spinner(spinners, role, error))
             return -1;
     }
     return 0;
 }
 
-static int fail_killed(enum role role, struct error *error)
+static int fail_killed(enum spinner_role role, struct error *error)
 {
     return fail(error, ERROR_FAILED, "the planted %s process was killed; try again",
                 role_names[role]);
 }
 
-int plant_start(struct plant *plant, struct error *error)
+int spinners_start(struct spinners *spinners, struct error *error)
 {
     uint64_t start_ns = clock_monotonic_ns();
 
-    for (enum role role = 0; role < ROLE_COUNT; role++) {
-        if (send(plant->spinners[role].socket, &start_ns, sizeof(start_ns), MSG_NOSIGNAL) < 0)
+    for (enum spinner_role role = 0; role < SPINNER_COUNT; role++) {
+        if (send(spinners->each[role].socket, &start_ns, sizeof(start_ns), MSG_NOSIGNAL) < 0)
             return fail_killed(role, error);
     }
     return 0;
 }
 
-struct pollfd plant_watch(const struct plant *plant, enum role role)
+struct pollfd spinners_pollfd(const struct spinners *spinners, enum spinner_role role)
 {
-    return (struct pollfd){.fd = plant->spinners[role].socket, .events = POLLIN};
+    return (struct pollfd){.fd = spinners->each[role].socket, .events = POLLIN};
 }
 
-int plant_collect(struct plant *plant, enum role role, struct error *error)
+int spinners_collect(struct spinners *spinners, enum spinner_role role, struct error *error)
 {
-    struct spinner *spinner = &plant->spinners[role];
+    struct spinner *spinner = &spinners->each[role];
     ssize_t size = read(spinner->socket, &spinner->times, sizeof(spinner->times));
 
     return size == sizeof(spinner->times) ? 0 : fail_killed(role, error);
@@ -276,20 +279,20 @@ static int await_exit(pid_t child)
     return status;
 }
 
-int plant_remove(struct plant *plant, struct error *error)
+int spinners_remove(struct spinners *spinners, struct error *error)
 {
-    for (struct spinner *spinner = plant->spinners; spinner < plant->spinners + ROLE_COUNT;
+    for (struct spinner *spinner = spinners->each; spinner < spinners->each + SPINNER_COUNT;
          spinner++) {
         if (spinner->pid > 0 && !kill(spinner->pid, SIGKILL))
             await_exit(spinner->pid);
         if (spinner->socket >= 0)
             close(spinner->socket);
     }
-    if (plant->lifeline >= 0)
-        close(plant->lifeline);
-    if (plant->sweeper > 0 && await_exit(plant->sweeper))
+    if (spinners->cleaner_pipe >= 0)
+        close(spinners->cleaner_pipe);
+    if (spinners->cleaner > 0 && await_exit(spinners->cleaner))
         return fail(error, ERROR_FAILED,
                     "could not remove its cgroups; run `rmdir %s/schedblame-*`",
-                    plant->hierarchy->mount);
+                    spinners->hierarchy->mount);
     return 0;
 }
