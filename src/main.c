@@ -20,7 +20,7 @@ static void print_commands(void)
     puts("\nEach has its own --help. With no command, schedblame runs blame:\n");
 }
 
-/* A closed stdout must stay unwritable, and not become the first file that a command opens. */
+/* Fills closed descriptors 0 to 2, or output meant for stdout could go into a file opened later. */
 static void reserve_standard_descriptors(void)
 {
     for (int fd = 0; fd <= 2; fd++)

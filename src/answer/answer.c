@@ -34,7 +34,7 @@ static size_t count_verdicts(const struct findings *findings, enum verdict_kind 
     return count;
 }
 
-/* What is blind by nature, such as a service without a cgroup, is only counted. */
+/* Workloads that can never be measured, such as a service with no cgroup, still allow one line. */
 bool answer_is_one_line(const struct findings *findings, const struct answer_options *options)
 {
     return !options->everyone && !options->recorded && !findings->victim_count &&
@@ -199,7 +199,7 @@ static void print_runners(const struct answer_context *answer)
 static void print_ending(const struct answer_context *answer, const struct finding *subject)
 {
     const struct page *page = answer->page;
-    /* The past cannot be watched again, and a sum that hides victims is no ground for advice. */
+    /* No advice from a roll-up that hides victims, or from a recording without a known cause. */
     bool advises = subject && (subject->verdict.victim || !answer->findings->hidden_count) &&
                    !(answer->options->recorded &&
                      (!subject->verdict.victim || subject->verdict.kind == VERDICT_UNKNOWN));
@@ -226,7 +226,7 @@ static void print_ending(const struct answer_context *answer, const struct findi
     free(health);
 }
 
-/* Everyone who was asked about one by one, else the worst victim. */
+/* How many workloads are shown in detail: each that was named, or else the worst victim. */
 static size_t detailed_count(const struct findings *findings)
 {
     const struct selector *selector = &findings->query->selector;
@@ -234,11 +234,11 @@ static size_t detailed_count(const struct findings *findings)
 
     if (!selector_is_empty(selector) && findings->chosen_count <= max_u64(asked, 1))
         return findings->chosen_count;
-    /* In a pod, the one that lost most may be the sidecar that spent the limit. */
+    /* Show both of two victims: in a pod, the worse may be the sidecar that spent the limit. */
     return min_u64(findings->victim_count, asked && findings->victim_count == 2 ? 2 : 1);
 }
 
-/* For advice about someone who has no row. */
+/* A finding to base advice on, when nothing selected has a row. */
 static struct finding finding_without_row(const struct findings *findings)
 {
     if (findings->runner_count)

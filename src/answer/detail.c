@@ -259,7 +259,7 @@ static void print_spenders(const struct page *page, const struct findings *findi
     free(spenders);
 }
 
-/* A list of names under a verdict reads as an accusation, so it needs a term that matters. */
+/* Listed culprits read as an accusation, so list them only if the wait behind them matters. */
 static bool culprits_matter(const struct findings *findings, const struct finding *finding)
 {
     const struct row *row = finding->row;

@@ -6,11 +6,11 @@
 
 enum style verdict_style(enum verdict_kind kind);
 
-/* Its verdict, terms and culprits. A list shows `most` and sums up the rest; 0: only a verdict. */
+/* Verdict, terms and culprits. Lists show `most` entries and sum the rest; 0: the verdict only. */
 void detail_print(const struct page *page, const struct findings *findings,
                   const struct finding *finding, size_t most);
 
-/* The reverse question: who waited while this party ran. It starts with an empty line. */
+/* The reverse view: who waited while this party ran. It starts with an empty line. */
 void detail_print_delayed(const struct page *page, const struct findings *findings, uint32_t party,
                           size_t most);
 

@@ -162,7 +162,7 @@ static void write_workload(struct json *json, const struct findings *findings,
     write_weight_and_limit(json, findings, &findings->interval->parties[row->party]);
     write_limit(json, findings, row);
     write_culprits(json, findings, row);
-    /* With no filter, everyone's culprits already answer the reverse question. */
+    /* With no selector every workload is listed, so "culprits" already holds this. */
     if (!selector_is_empty(&findings->query->selector)) {
         size_t count;
         struct portion *delayed = findings_delayed_by(findings, row->party, &count);

@@ -41,7 +41,7 @@ static bool fits_verdict(const struct findings *findings, const struct finding *
            (culprit->realtime || finding->verdict.reason != REASON_REALTIME);
 }
 
-/* Those whom the verdict speaks of, which need not include the first of all culprits. */
+/* The culprits of the kind that the verdict names. The row's largest may not be among them. */
 struct verdict_culprits {
     const struct identity *first;
     uint64_t first_ns, all_ns;

@@ -3,9 +3,9 @@
 
 #include "model/findings.h"
 
-/* What happened to it. */
+/* What happened to the workload. */
 char *verdict_sentence(const struct findings *findings, const struct finding *finding);
-/* What would help. A constant. */
+/* What would help. The result is a constant: do not free it. */
 const char *verdict_advice(const struct finding *finding);
 /* The command that tells more, safe to paste into a shell; NULL if there is none. */
 char *verdict_next_command(const struct findings *findings, const struct finding *finding);
@@ -13,7 +13,7 @@ char *verdict_next_command(const struct findings *findings, const struct finding
 /* For a table: the top culprit, whose limit it was, or the reason. "" for the healthy. */
 char *verdict_cause(const struct findings *findings, const struct finding *finding);
 
-/* The victims that vanish in their group's sum; NULL if there are none. */
+/* Names the victims that a roll-up hides in their group's sum; NULL if there are none. */
 char *hidden_victims_sentence(const struct findings *findings);
 
 /* What was lost or left out, or that nothing was. */

@@ -47,7 +47,7 @@ static inline uint64_t decoder_fail(struct decoder *decoder)
     return 0;
 }
 
-/* Inline, because a fleet's report reads hundreds of millions. */
+/* Inline, because a report on many hosts decodes hundreds of millions of numbers. */
 static inline uint64_t decode_number(struct decoder *decoder)
 {
     uint64_t number = 0;

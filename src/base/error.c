@@ -6,7 +6,7 @@
 
 int fail(struct error *error, enum error_kind kind, const char *format, ...)
 {
-    /* Formatted apart, so that an argument may be the error's own earlier text. */
+    /* A separate buffer, so that an argument may be the error's own earlier text. */
     char text[sizeof(error->text)];
     va_list arguments;
 

@@ -60,7 +60,7 @@ void index_remove(struct index *index, uint64_t key)
 
     if (!cell)
         return;
-    /* Later cells of the run move up, so that churn leaves no tombstones. */
+    /* Backward-shift deletion: later cells of the probe sequence move up, leaving no tombstones. */
     size_t mask = index->capacity - 1;
     size_t hole = (size_t)(cell - index->cells);
     for (size_t at = (hole + 1) & mask; index->cells[at].key; at = (at + 1) & mask) {

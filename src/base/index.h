@@ -20,7 +20,7 @@ struct index {
     size_t count;
 };
 
-/* The index must not change meanwhile. */
+/* The index must not change during the loop. */
 #define INDEX_FOR_EACH(cell, index)                                    \
     for (struct index_cell * (cell) = index_next(index, NULL); (cell); \
          (cell) = index_next(index, cell))
@@ -54,10 +54,10 @@ static inline struct index_cell *index_find(const struct index *index, uint64_t 
 
 /* Finds the cell, or adds it with a zero value. It is valid until the next change. */
 struct index_cell *index_put(struct index *index, uint64_t key);
-/* Makes room for that many in all, in one step. */
+/* Grows the table once, to hold `count` keys in all. */
 void index_reserve(struct index *index, size_t count);
 void index_remove(struct index *index, uint64_t key);
-/* Calls `keep` once for each cell, and removes those that it refuses. It must not use the index. */
+/* Calls `keep` for each cell, and removes it on false. `keep` must not use the index. */
 void index_filter(struct index *index, bool (*keep)(void *context, struct index_cell *cell),
                   void *context);
 void index_clear(struct index *index);

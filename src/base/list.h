@@ -1,4 +1,4 @@
-/* Growing lists. All zeroes is an empty one; free(list.items) ends it. */
+/* Growing lists. All zeroes is an empty list; free it with free(list.items). */
 #pragma once
 
 #include "base/memory.h"

@@ -13,7 +13,7 @@ void *allocate(size_t count, size_t size) __attribute__((returns_nonnull, malloc
 void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
 /* NULL gives NULL. */
 char *copy_string(const char *text);
-/* NULL is the same only as NULL. */
+/* NULL equals only NULL. */
 bool same_string(const char *a, const char *b);
 char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
 
@@ -21,6 +21,6 @@ char *format_string(const char *format, ...) __attribute__((format(printf, 1, 2)
 void *reserve(void *array, size_t *capacity, size_t needed, size_t size)
     __attribute__((returns_nonnull));
 
-/* Adds an element to a growing array and yields its address: *APPEND(rows, count, room) = row. */
+/* Adds an element to a growing array and yields its address: *APPEND(rows, count, size) = row. */
 #define APPEND(array, count, capacity) \
     ((array) = reserve(array, &(capacity), (count) + 1, sizeof(*(array))), &(array)[(count)++])

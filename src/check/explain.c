@@ -40,7 +40,7 @@ unsigned explain_policies_of(const char *command)
     return chosen;
 }
 
-/* Hands over each hook that the object's programs name, once. */
+/* Visits each distinct hook that the object's programs attach to. */
 static void visit_hooks(const struct tracer_use *use,
                         void (*visit)(void *context, const char *kind, const char *name),
                         void *context)

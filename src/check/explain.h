@@ -3,7 +3,7 @@
 
 #include "output/page.h"
 
-/* As a mask of enum policy_id: those of the command with this name, or none. */
+/* The policies of the named command, as a mask of enum policy_id. 0 if there is no such command. */
 unsigned explain_policies_of(const char *command);
 
 void explain_print(const struct page *page, unsigned chosen);

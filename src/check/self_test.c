@@ -1,6 +1,6 @@
 /*
- * A spinner wants its CPU all the time, so the truth is known however busy the host is: it waited
- * for as long as the kernel says, and for all the time that a spinner on the same CPU ran.
+ * A spinner is always runnable, so the right answer is known however busy the host is: its wait is
+ * its run_delay, and another spinner on the same CPU is to blame for all the time that it ran.
  */
 #include "check/checks.h"
 
@@ -107,7 +107,7 @@ static uint64_t blame_ns(const struct self_test *test, const struct row *row,
     return ns;
 }
 
-/* Kernels differ in whose time they count a stolen or interrupted moment as. */
+/* Steal and IRQ time widen the margin, because kernels differ in which task they charge them to. */
 static bool agrees(const struct self_test *test, uint64_t measured_ns, uint64_t true_ns)
 {
     const struct row *victim = row_of(test, SPINNER_VICTIM);
@@ -118,7 +118,7 @@ static bool agrees(const struct self_test *test, uint64_t measured_ns, uint64_t 
     return measured_ns <= true_ns + margin_ns && true_ns <= measured_ns + margin_ns;
 }
 
-/* As the kernel counts it. */
+/* The equivalent of the kernel's run_delay. */
 static uint64_t waited_ns(const struct row *row)
 {
     return row_lost_ns(row) + row->idle_wake_ns;
@@ -143,7 +143,7 @@ static void judge_victim(struct checklist *list, const struct self_test *test)
     checklist_add(list, "victim", STATUS_OK, "waited %s, the kernel counts %s; verdict %s",
                   format_duration(waited_ns(row)).text, format_duration(true_ns).text,
                   verdict_name(verdict));
-    /* A host that is really short of CPU time may well outdo the planted culprit. */
+    /* On a busy host, kernel threads or interrupts may take more time than the culprit spinner. */
     fail_line_unless(list, agrees(test, waited_ns(row), true_ns) &&
                                (verdict == VERDICT_NEIGHBORS || verdict == VERDICT_HOST));
 }

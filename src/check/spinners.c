@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #define SPIN_NS (2 * NS_PER_S)
-/* A short period, since the kernel counts a stall only when it ends, and the last one may not. */
+/* A short period, because throttled_time omits a throttle until unthrottle_cfs_rq() ends it. */
 #define PERIOD_US "40000"
 #define QUOTA_US "10000"
 #define RMDIR_TRIES 1000
@@ -53,7 +53,7 @@ static bool write_setting(const struct spinners *spinners, enum spinner_role rol
     return written;
 }
 
-/* A signal for the whole terminal is the parent's to act on. */
+/* Ctrl-C goes to the whole process group, and only the parent should act on it. */
 static pid_t fork_with_signals_blocked(void)
 {
     sigset_t all, before;
@@ -68,7 +68,7 @@ static pid_t fork_with_signals_blocked(void)
     return child;
 }
 
-/* The lifeline closes once the parent and every spinner have let go of it, or died. */
+/* The pipe reaches EOF once the parent and every spinner have closed it, or died. */
 static _Noreturn void remove_cgroups_when_done(const struct spinners *spinners, int cleaner_pipe)
 {
     int left_behind = 0;
@@ -105,7 +105,7 @@ static int start_cleaner(struct spinners *spinners, struct error *error)
                                  : 0;
 }
 
-/* False if the kernel does not count waits. Only the clock has the run time up to this moment. */
+/* False if the kernel has no run_delay. Run time is from the clock, as schedstat's can lag. */
 static bool read_own_times(struct thread_times *times)
 {
     bool counts_waits = thread_times_read(AT_FDCWD, "/proc/self/schedstat", times);
@@ -114,7 +114,7 @@ static bool read_own_times(struct thread_times *times)
     return counts_waits;
 }
 
-/* Returns an errno. Joining a cgroup can reset the affinity, so that comes last. */
+/* Returns an errno. Joining a cpuset resets the CPU affinity, so the affinity is set last. */
 static int move_into_place(const struct spinners *spinners, enum spinner_role role)
 {
     const struct sched_param ordinary = {0};
@@ -159,7 +159,7 @@ static int make_cgroup(struct spinners *spinners, enum spinner_role role, struct
         return fail(error, ERROR_FAILED,
                     "cannot make a cgroup in %s: %s; run as root where cgroupfs is writable",
                     hierarchy->mount, strerror(errno));
-    /* Turning a controller on for the whole host is not a test's to do. */
+    /* Enabling the controller would change the whole host, so that is left to the user. */
     if (hierarchy->is_v2 && access(path_of(spinners, role, "cpu.weight").text, F_OK))
         return fail(error, ERROR_FAILED,
                     "the cpu controller is off; write +cpu to %s/cgroup.subtree_control",
@@ -198,7 +198,7 @@ static int start_spinner(struct spinners *spinners, enum spinner_role role, stru
     return 0;
 }
 
-/* The CPU that this process is on is known to be allowed, and to be giving time to newcomers. */
+/* Prefers the current CPU: it is known to be allowed, and to have time for an ordinary task. */
 static void choose_cpus(struct spinners *spinners)
 {
     int here = sched_getcpu(), other = here;

@@ -22,7 +22,7 @@ struct spinner {
     int cpu;
     pid_t pid;
     int socket;
-    struct thread_times times; /* the kernel's account of its spin, from plant_collect() */
+    struct thread_times times; /* as the kernel counted them; see spinners_collect() */
 };
 
 struct spinners {
@@ -33,7 +33,7 @@ struct spinners {
     int cleaner_pipe;
 };
 
-/* The spinners are in place and asleep when it returns. Call plant_remove() even if it fails. */
+/* Leaves the spinners asleep in their cgroups. Call spinners_remove() even if it fails. */
 int spinners_prepare(struct spinners *spinners, const struct hierarchy *hierarchy,
                      struct error *error);
 /* They spin for two seconds. */

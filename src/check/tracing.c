@@ -28,7 +28,9 @@ static bool check_privilege(struct checklist *list)
     return true;
 }
 
-/* Without securityfs, lockdown shows only in how a start was refused; this then clears `refusal`.
+/*
+ * Without securityfs, lockdown shows only as the reason why the start was refused. In that case
+ * `refusal` is cleared, so that it is not reported twice.
  */
 static void check_lockdown(struct checklist *list, struct error *refusal)
 {
@@ -48,7 +50,7 @@ static void check_lockdown(struct checklist *list, struct error *refusal)
         checklist_add(list, "lockdown", STATUS_OK, "%s", modes[0] ? "off" : "none reported");
 }
 
-/* How far a start came. Each stage is tried only if the one before it passed. */
+/* How far a start got. Each stage is tried only if the one before it passed. */
 enum start_stage {
     STAGE_BPF,
     STAGE_BTF,
@@ -62,7 +64,7 @@ static const char *const subjects[STAGE_COUNT] = {"bpf", "btf", "object", "hooks
 
 struct start_attempt {
     enum start_stage reached;
-    struct error error;   /* why it came no further; ERROR_NONE if another line says so */
+    struct error error;   /* why it stopped; ERROR_NONE if another line reports that */
     struct kernel kernel; /* closed, but it still says what was chosen */
     struct collector *collector;
     bool is_last; /* nothing is loaded after it */

@@ -98,7 +98,7 @@ enum source_access {
 
 struct source_probe {
     char *root;
-    int results; /* takes one byte, an enum presence, for each source in turn */
+    int results; /* a pipe that gets one byte, an enum source_access, for each source */
 };
 
 static void *run_probe(void *argument)
@@ -121,7 +121,7 @@ static void *run_probe(void *argument)
     return NULL;
 }
 
-/* On a thread, since a dead mount never answers. Returns the descriptor to read, or -1. */
+/* On a thread, since a hung mount would block for ever. Returns the descriptor to read, or -1. */
 static int start_probe(const char *root)
 {
     int ends[2];
@@ -149,7 +149,7 @@ static struct source_summary probe_sources(const char *root)
     struct source_summary sources = {0};
 
     for (enum source source = 0; source < SOURCE_COUNT && !sources.hung; source++) {
-        /* The two share their directories, so these say nothing of which is in use. */
+        /* CRI-O and Podman share containers/storage, so its presence cannot tell them apart. */
         bool is_storage = source == SOURCE_CRIO || source == SOURCE_PODMAN;
         const char *name = is_storage ? "cri-o or podman" : source_name(source);
         char found;

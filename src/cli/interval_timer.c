@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define SHORTEST_INTERVAL_NS (10 * NS_PER_MS)
-/* More than this is the start of a container's id, such as 482913 or 37d. */
+/* A larger number is taken as the start of a container's id, such as 482913 or 37d. */
 #define LONGEST_BARE_INTERVAL_NS (3600 * NS_PER_S)
 
 static bool is_interval(const char *text, uint64_t *ns)
@@ -53,7 +53,7 @@ bool interval_timer_advance(struct interval_timer *timer, uint64_t now_ns)
 
     if (now_ns >= timer->end_ns || (timer->count && --timer->count == 0))
         return false;
-    /* After a suspension, start afresh rather than catch up with empty intervals. */
+    /* If the process was stopped, restart from now rather than catch up with empty intervals. */
     if (next_ns < now_ns + timer->interval_ns / 2)
         next_ns = now_ns + timer->interval_ns;
     timer->deadline_ns = min_u64(next_ns, timer->end_ns);

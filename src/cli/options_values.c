@@ -1,4 +1,4 @@
-/* The kinds of value that flags take. */
+/* Parsers for the values of flags. */
 #include "cli/options.h"
 
 #include "base/units.h"

@@ -15,7 +15,7 @@
 #include <signal.h>
 #include <unistd.h>
 
-/* A recorder holds many seconds at once, so each may name fewer than a single answer does. */
+/* Fewer victim-culprit pairs than `blame` allows, because `record` queues many intervals. */
 #define PAIRS_PER_SECOND 65536
 #define MOST_CUTS_DEFERRED 2
 
@@ -53,7 +53,7 @@ static int collect(struct record_run *run, uint64_t duration_ns, struct error *e
 
         if (stop < 0)
             return -1;
-        /* Short of CPU, another cut would only take it from the thread that reports the last. */
+        /* If the monitor is behind, defer the cut, which would take more CPU time from it. */
         if (!stop && monitor_is_behind(run->monitor) && deferred++ < MOST_CUTS_DEFERRED &&
             interval_timer_advance(&timer, clock_monotonic_ns()))
             continue;

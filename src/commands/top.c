@@ -60,7 +60,7 @@ static bool read_keys(struct top_view *view, short events)
 static int interact(struct top_view *view, struct watch *watch, struct interval_timer *timer,
                     struct error *error)
 {
-    /* The last interval needs its turn on the screen too. */
+    /* One extra interval, so that the last one stays on the screen for its full length. */
     timer->count += timer->count > 0;
     interval_timer_start(timer, clock_monotonic_ns());
     while (!signals_stop_requested()) {

@@ -28,7 +28,7 @@ static int read_sets(struct capability_sets *sets)
     return cause;
 }
 
-/* The kernel takes from the ambient set whatever is not inheritable. */
+/* The inheritable set is left empty, which makes capset(2) empty the ambient set too. */
 static int write_sets(struct capability_sets sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
@@ -62,7 +62,7 @@ static bool is_refusal(int result)
     return result == -EPERM || result == -EACCES;
 }
 
-/* The kernel checks privilege before it finds that there is no such map or CPU. */
+/* Uses an invalid map and CPU: the kernel checks privilege first, so nothing is created. */
 static bool tracing_is_refused(void)
 {
     struct perf_event_attr event = {.config = PERF_COUNT_SW_DUMMY};
@@ -73,7 +73,7 @@ static bool tracing_is_refused(void)
            is_refusal(perf_open_on_cpu(&event, INT_MAX));
 }
 
-/* Knowing the newer capabilities is not accepting them: Debian's perf_event_paranoid=3 does not. */
+/* Tests whether CAP_BPF and CAP_PERFMON suffice. Debian's perf_event_paranoid=3 needs more. */
 bool tracing_needs_admin(void)
 {
     struct capability_sets sets;
@@ -125,6 +125,6 @@ int capabilities_empty_bounding_set(void)
         return 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0UL, 0UL, 0UL) == 0)
         capability++;
-    /* Only the kernel knows which is its last. */
+    /* EINVAL means that the loop has passed this kernel's last capability. */
     return errno == EINVAL && capability ? 0 : errno;
 }

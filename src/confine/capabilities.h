@@ -4,16 +4,16 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Those that these grants need on this kernel. */
+/* The capabilities that this set of grants needs on this kernel. */
 uint64_t capabilities_for(unsigned set);
 
-/* Gives up all others for good, and empties the inheritable and ambient sets. */
+/* Drops all other capabilities for good, and empties the inheritable and ambient sets. */
 int capabilities_keep(uint64_t wanted);
 
-/* Does nothing without CAP_SETPCAP, which it takes. */
+/* This needs CAP_SETPCAP, and does nothing without it. */
 int capabilities_empty_bounding_set(void);
 
-/* The conditions in the tables. */
+/* The conditions of KEEP_IF() in grants.c. */
 bool lacks_read_search(void);
 bool lacks_checkpoint_restore(void);
 bool tracing_needs_admin(void);

@@ -16,7 +16,7 @@
 
 #define MODE_VARIABLE "SCHEDBLAME_SECCOMP"
 #define STDERR_TIMEOUT_MS 1000
-/* The si_code of a SIGSYS that a filter raised, which not every C library names. */
+/* SYS_SECCOMP, the si_code of a SIGSYS that a filter raised. Not every C library defines it. */
 #define RAISED_BY_SECCOMP 1
 
 static struct {
@@ -29,8 +29,8 @@ static struct {
 } state;
 
 /*
- * A forbidden call is a bug or an attack. Were it merely to fail, its caller might take that for a
- * cgroup that has gone or a file that is absent, and go on to say that all is well.
+ * A forbidden call is a bug or an attack, so it ends the program. If it only returned an error, the
+ * caller might take that for a removed cgroup or a missing file, and report that all is well.
  */
 static void on_forbidden_call(int number, siginfo_t *details, void *context)
 {
@@ -54,7 +54,7 @@ static void on_forbidden_call(int number, siginfo_t *details, void *context)
     _exit(EXIT_FAILED);
 }
 
-/* Were SIGSYS blocked, the kernel would kill the process without a word. */
+/* With SIGSYS blocked, the kernel would kill the process without running the handler. */
 static void catch_forbidden_calls(void)
 {
     const struct sigaction action = {.sa_sigaction = on_forbidden_call,
@@ -73,7 +73,7 @@ static _Noreturn void die(const char *action, int cause)
     exit(EXIT_FAILED);
 }
 
-/* A kernel built without the means, or a sandbox that forbids them, should still get its answer. */
+/* A step that the kernel lacks or a sandbox forbids gets a warning. Any other failure is fatal. */
 static bool achieved(const char *action, int cause)
 {
     if (!cause)

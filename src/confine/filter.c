@@ -21,7 +21,7 @@
 
 /* x32 shares x86-64's architecture, and marks its calls with this bit. */
 #define FIRST_FOREIGN_CALL 0x40000000U
-/* What a debugger turns a call into, to skip it. */
+/* A ptracer sets the call's number to -1 to skip the call. */
 #define NO_CALL UINT32_MAX
 
 struct seccomp_program {

@@ -30,7 +30,7 @@
 #define READS(pattern) {pattern, "read"}
 #define WRITES(pattern) {pattern, "write"}
 
-/* Of each argument that is tested the kernel uses only the lower half, except for pointers. */
+/* The kernel uses only the low 32 bits of the arguments tested here, except for pointers. */
 #define MASKED(argument, mask, value) {2 * (argument), (uint32_t)(mask), (uint32_t)(value)}
 #define IS(argument, value) MASKED(argument, UINT32_MAX, value)
 #define LACKS(argument, bits) MASKED(argument, bits, 0)
@@ -54,7 +54,7 @@
 #define NAMESPACE_FLAGS (CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | \
                          CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET)
 
-/* The zone of an address such as fe80::1%eth0 is asked of a socket. */
+/* musl looks up the zone of an address such as fe80::1%eth0 with an ioctl on a socket. */
 #define INTERFACE_NAMES \
     SOCKET(AF_UNIX, SOCK_DGRAM, 0) WITH(ioctl, 1, SIOCGIFINDEX) WITH(ioctl, 1, SIOCGIFNAME)
 #define LISTENING                                                                        \

@@ -40,7 +40,7 @@ enum grant_id {
 /* As a test's value, it stands for the id of this process. */
 #define OWN_PID 0xfffffffeU
 
-/* Holds if a word of the arguments, masked, has this value. Words 0 and 1 are the first's. */
+/* Passes if (word & mask) == value. Argument N is the 32-bit words 2N (low) and 2N + 1 (high). */
 struct argument_test {
     uint32_t word, mask, value;
 };
@@ -70,7 +70,7 @@ struct path_rule {
 struct grant {
     const char *name;
     const char *purpose;
-    bool is_for_workers; /* its capabilities go to every thread, not just the first */
+    bool is_for_workers; /* every thread keeps its capabilities, not just the main one */
     const struct capability_rule *capabilities;
     const struct call_rule *calls;
     const struct path_rule *paths;

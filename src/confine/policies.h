@@ -16,7 +16,7 @@ struct policy_clause {
     const char *when; /* NULL: in every run */
 };
 
-/* The loader can attach a program only to the hook that its section in such an object names. */
+/* A BPF object that the command may load. Its section names are the hooks that it can attach to. */
 struct tracer_use {
     const struct embedded *object;
     const char *when;
@@ -43,6 +43,6 @@ enum policy_id {
 
 extern const struct policy policies[POLICY_COUNT];
 
-/* What a run starts with. A grant that the policy does not list is never had by asking. */
+/* The grants that a run starts with. Those in `asked` that the policy does not list are ignored. */
 unsigned policy_grants(const struct policy *policy, unsigned asked);
 unsigned policy_grants_until(const struct policy *policy, enum grant_lifetime lifetime);

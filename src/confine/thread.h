@@ -1,4 +1,4 @@
-/* Every thread starts here, so that none runs with the privileges of the first. */
+/* Every thread is started here, so that none keeps the main thread's capabilities. */
 #pragma once
 
 #include "base/error.h"
@@ -12,7 +12,7 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct
 bool thread_start_detached(void *(*run)(void *), void *argument);
 
 /*
- * A tracer that starves in the crowd cannot report it. Where allowed, takes the lowest nice value
- * for this thread and those that it starts, unless someone has chosen another.
+ * A tracer that is starved of CPU cannot report the contention. Where allowed, sets nice -20 for
+ * this thread and those that it starts, unless the user has already set a nice value.
  */
 void thread_claim_priority(void);

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A sample is a ratio in 15 bits, and a mark. */
+/* A sample is a ratio in 15 bits, and a bit that marks it as anomalous. */
 #define SAMPLE_ONE 0x7fff
 #define SAMPLE_ANOMALOUS 0x8000
 /* The p99 is by nearest rank, so it is among this many of the largest. */
@@ -18,15 +18,15 @@
  */
 #define MOST_LEFT_OUT (BASELINE_SAMPLES / 4)
 
-/* A workload that is starved all the time stays in an incident, however used to it it is. */
+/* Caps the threshold, so that constant starvation stays an incident and never becomes normal. */
 #define HIGHEST_THRESHOLD 0.9
 
 /*
- * A workload's swing is the distance from its mean to its p99. An incident takes this many swings
+ * A workload's spread is the distance from its mean to its p99. An incident takes this many spreads
  * above the mean, summed over its seconds: one second far out, or three at the threshold.
  */
 #define SPREADS_NEEDED 3
-/* For a calm workload: so it takes about 0.2 s of waiting, where it wants one CPU. */
+/* With this floor, a steady workload that wants one CPU must wait about 0.2 s for an incident. */
 #define LEAST_SPREAD 0.07
 
 struct baseline_stats {
@@ -59,7 +59,7 @@ static bool is_counted(const struct baseline *baseline, uint16_t sample)
     return !(sample & SAMPLE_ANOMALOUS) || baseline->anomalous_count > MOST_LEFT_OUT;
 }
 
-/* Whether so many samples are as high that the p99 must be. A few dozen usually settle that. */
+/* A shortcut: true if enough samples reach `ratio` that the p99 must too. It often stops early. */
 static bool is_within_p99(const struct baseline *baseline, double ratio)
 {
     unsigned as_high = 0;
@@ -107,8 +107,7 @@ struct anomaly_score baseline_score(const struct baseline *baseline,
         return (struct anomaly_score){0};
 
     struct baseline_stats stats = compute_stats(baseline);
-    /* A ratio cannot pass 1, so near there it is the share not lost that must fall by the factor.
-     */
+    /* A ratio cannot pass 1, so near 1 the factor divides the share not lost instead. */
     double scaled = fmin(rule->factor * stats.p99, 1 - (1 - stats.p99) / rule->factor);
     double threshold = fmax(fmin(scaled, HIGHEST_THRESHOLD), rule->min_ratio);
     double mean = slowdown(stats.mean);

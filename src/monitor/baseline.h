@@ -30,7 +30,7 @@ struct anomaly_score {
     /* These are set only if it is anomalous. */
     double baseline;
     double threshold;
-    double evidence; /* for each second that it lasts; noise hardly ever adds up to 1 in a row */
+    double evidence; /* per second; a streak whose evidence sums to 1 is an incident */
 };
 
 /*
@@ -45,7 +45,7 @@ struct anomaly_score baseline_score(const struct baseline *baseline,
                                     const struct anomaly_rule *rule, double ratio);
 void baseline_add(struct baseline *baseline, double ratio, bool anomalous);
 
-/* The newest `count` samples led to no incident, so they are part of what is normal. */
+/* Clears the anomalous mark of the newest `count` samples, which led to no incident. */
 void baseline_unmark(struct baseline *baseline, unsigned count);
 
 void baseline_free(struct baseline *baseline);

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* With those that come from editors and web pages: a BOM, a no-break and a zero-width space. */
+/* Includes what editors and web pages add: a BOM, a no-break space and a zero-width space. */
 static const char *const blanks[] = {" ", "\t", "\xef\xbb\xbf", "\xc2\xa0", "\xe2\x80\x8b"};
 
 static size_t blank_at(const char *text)

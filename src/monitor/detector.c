@@ -1,8 +1,8 @@
 /*
- * A streak is a run of anomalous seconds. Noise makes many short, low ones, so a streak becomes an
- * incident only when the evidence of its seconds adds up to 1: at once for a hard hit, after some
- * seconds for a mild one. An incident outlasts a short lull, and covers everything from its first
- * anomalous second to its last.
+ * A streak is a run of anomalous seconds. Noise makes many short, low streaks, so a streak becomes
+ * an incident only when the evidence of its seconds adds up to 1: at once for heavy contention,
+ * after some seconds for mild. An incident continues over a gap of up to LONGEST_GAP_NS, and covers
+ * everything from its first anomalous second to its last.
  */
 #include "monitor/detector.h"
 
@@ -22,9 +22,9 @@
 #define KEPT_NS_WHEN_FULL (86400 * NS_PER_S)
 
 struct streak {
-    struct incident sums; /* up to now, with any lull; it holds its identities */
+    struct incident sums; /* up to now, gaps included; holds references to its identities */
     struct incident_culprit culprits[MOST_CULPRITS];
-    struct incident *incident; /* up to the last anomalous second; NULL until it is one */
+    struct incident *incident; /* up to the last anomalous second; NULL until opened */
     uint64_t began_ns;
     uint64_t last_anomalous_ns;
     unsigned samples;
@@ -43,7 +43,7 @@ struct detector {
     struct cpu_usage usage;
     struct index workloads; /* by the workload's key */
     uint64_t now_ns;        /* the sum of the intervals */
-    unsigned expiry_shift;  /* how many times the life of an unused baseline is halved */
+    unsigned expiry_shift;  /* shortens the life of unused baselines when there are too many */
 };
 
 struct detector *detector_new(incident_listener *listener, void *context)
@@ -69,8 +69,7 @@ static int largest_first(const void *left, const void *right)
     return (a->ns < b->ns) - (a->ns > b->ns);
 }
 
-/* With no room left, a newcomer replaces the smallest if it is larger, so blame is never too high.
- */
+/* When the list is full, a larger new culprit replaces the smallest. Blame is never overstated. */
 static void add_culprit(struct incident *sums, const struct incident_culprit *more)
 {
     struct incident_culprit *place = NULL, *smallest = sums->culprits;
@@ -162,8 +161,8 @@ static void report_incident(const struct detector *detector, struct streak *stre
 }
 
 /*
- * A job that wakes up on a busy CPU waits more than it is used to, but it is the one that changed.
- * An incident for it would accuse its own victims.
+ * True if the victim's own CPU use surged and its top culprit's did not, as when a job wakes up on
+ * a busy CPU. An incident would then blame the workloads that the job itself is delaying.
  */
 static bool victim_caused_it(const struct detector *detector, const struct interval *interval,
                              const struct row *row)
@@ -211,7 +210,7 @@ static void free_workload(const struct detector *detector, struct watched_worklo
     free(workload);
 }
 
-/* A workload that is asleep or gone has no row, so everything that ends does so here. */
+/* Ends streaks and expires baselines. judge_row() cannot: a workload that is asleep has no row. */
 static bool age_workload(void *context, struct index_cell *cell)
 {
     const struct detector *detector = context;
@@ -230,7 +229,7 @@ static bool age_workload(void *context, struct index_cell *cell)
     return false;
 }
 
-/* A second of which much went unseen is no ground for an accusation, nor a sample of the usual. */
+/* A row with too much missing must neither open an incident nor enter the baseline. */
 static bool can_judge(const struct interval *interval, const struct row *row)
 {
     return row_demand_ns(row) && interval->parties[row->party].identity->kind != KIND_UNKNOWN &&

@@ -15,7 +15,7 @@ enum incident_event {
     INCIDENT_ENDED,
 };
 
-/* The incident is only lent. */
+/* The incident is valid only during the call. */
 typedef void incident_listener(void *context, enum incident_event event,
                                const struct incident *incident);
 
@@ -25,7 +25,7 @@ struct detector *detector_new(incident_listener *listener, void *context);
 /* Ends the incidents that are open. */
 void detector_free(struct detector *detector);
 
-/* Judges the chosen workloads. The rule and the choice may differ from one call to the next. */
+/* Judges the selected workloads. The rule and the selector may differ between calls. */
 void detector_add(struct detector *detector, const struct interval *interval,
                   const struct anomaly_rule *rule, const struct selector *selector);
 

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The metric being written. Its HELP and TYPE wait for its first sample. */
+/* The metric being written. Its HELP and TYPE lines are written with its first sample. */
 struct metric_writer {
     FILE *out;
     const char *name;
@@ -157,7 +157,7 @@ static void write_incidents(struct metric_writer *writer, const struct series_ta
                   (*at)->values[INCIDENT_EXTERNAL_NS]);
 }
 
-/* Kinds of loss have the names of JSON's keys, where a time ends in "_ns". */
+/* The labels are the JSON keys, without "_ns". `times` picks the losses that are durations. */
 static void write_losses(struct metric_writer *writer, const struct host_totals *host, bool times)
 {
     for (enum loss loss = 0; loss < LOSS_COUNT; loss++) {
@@ -184,7 +184,7 @@ static void write_host(struct metric_writer *writer, const struct host_totals *h
     write_losses(writer, host, false);
     begin(writer, "loss_seconds_total", "CPU time that went unseen, or could not be placed.");
     write_losses(writer, host, true);
-    /* 0 until the first, so that a recorder that never gets that far looks dead, not absent. */
+    /* 0 before the first interval, so that a recorder stuck at start looks stale, not absent. */
     end_seconds(single(writer, "last_update_timestamp_seconds", "The end of the latest interval."),
                 (uint64_t)host->end_wall_ns);
     if (!host->measured_ns)
@@ -251,7 +251,7 @@ struct exposition *exposition_new(const struct metrics *metrics,
     struct memstream text;
     struct metric_writer writer = {.out = memstream_begin(&text)};
 
-    /* Once, rather than in each of many thousand calls. */
+    /* Lock the stream once, rather than in each of many thousand calls. */
     flockfile(writer.out);
     write_terms(&writer, metrics);
     write_blame(&writer, metrics);

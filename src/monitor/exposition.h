@@ -15,7 +15,7 @@ enum output {
     OUTPUT_COUNT,
 };
 
-/* How the recorder itself is doing. */
+/* The metrics about `schedblame record` itself. */
 struct monitor_health {
     int64_t start_wall_ns;
     uint64_t cpu_ns;
@@ -28,7 +28,7 @@ struct monitor_health {
     } outputs[OUTPUT_COUNT];
 };
 
-/* A finished page. References may be held by any thread. */
+/* The finished text. It is reference-counted, and any thread may hold a reference. */
 struct exposition {
     char *bytes;
     size_t size;

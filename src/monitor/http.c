@@ -135,7 +135,7 @@ enum http_request http_parse_request(const char *bytes, size_t size, bool *head_
     struct byte_span rest = {bytes, size}, head = rest;
 
     *head_only = false;
-    /* Such as a TLS greeting, which would never end in an empty line. */
+    /* Reject at once a TLS ClientHello or the like, which would never end in an empty line. */
     if (size && !isalpha((unsigned char)bytes[0]))
         return REQUEST_MALFORMED;
     if (!skip_head(&head))

@@ -22,8 +22,8 @@ struct http_url {
 
 bool http_is_ip_address(const char *host);
 
-/* These two fail with what they expected. */
-/* "9464", ":9464", "10.0.0.5:9464" or "[::]:9464". With no address it is the loopback's. */
+/* On failure, the error of these two says what was expected, as a value_parser's does. */
+/* "9464", ":9464", "10.0.0.5:9464" or "[::]:9464". The default address is 127.0.0.1. */
 int http_parse_listen(const char *text, struct http_endpoint *endpoint, struct error *error);
 int http_parse_url(const char *text, struct http_url *url, struct error *error);
 

@@ -36,7 +36,7 @@ static void write_entry(FILE *out, const struct incident *incident)
     incident_print_json(out, incident);
 }
 
-/* A new connection each time outlives a restart of the journal. */
+/* Connects for each entry, so as to survive a restart of journald. A NULL entry only connects. */
 static int transmit(const char *root, const struct memstream *entry, struct error *error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};

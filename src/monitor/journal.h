@@ -6,7 +6,7 @@
 
 #define JOURNAL_SOCKET "/run/systemd/journal/socket"
 
-/* `root` is the host's filesystem, or NULL. This only looks: it sends nothing. */
+/* Checks that the socket accepts a connection. `root` is the host's filesystem, or NULL. */
 int journal_check(const char *root, struct error *error);
-/* Waits while the journal is behind, so it belongs on a sink's thread. */
+/* Blocks while journald's queue is full, so call it on a sink's thread. */
 int journal_send(const char *root, const struct incident *incident, struct error *error);

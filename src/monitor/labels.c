@@ -90,7 +90,7 @@ static bool keep_if_recent(void *context, struct index_cell *cell)
     struct party_labels *labels = cell->pointer;
 
     (void)context;
-    /* Under churn most are never asked for again, and their text would be most of the memory. */
+    /* Most new parties are short-lived, and keeping their text would take most of the memory. */
     if (++labels->age <= LABELS_LASTING_AGE)
         drop_text(labels);
     if (++labels->unused_for <= KEPT_INTERVALS)

@@ -1,4 +1,4 @@
-/* The Prometheus labels of whoever ran lately, kept so that they are escaped only once. */
+/* The Prometheus labels of recent parties, cached so that they are escaped only once. */
 #pragma once
 
 #include "base/index.h"
@@ -7,19 +7,19 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* A party that is still there after this many intervals is no passer-by. */
+/* A party that is still seen after this many intervals is not short-lived. */
 #define LABELS_LASTING_AGE 3
 
 struct party_labels {
     /*
-     * Equal for equal text. A restarted container, or a name that reads like another once it is
-     * escaped, so adds to one series rather than making a duplicate.
+     * A hash of `as_victim`. A restarted container, or a name that equals another once escaped,
+     * therefore adds to one series rather than making a duplicate.
      */
     uint64_t key;
     char *as_victim;  /* name="shop/checkout-7d9f-x2k/app",kind="workload",namespace="shop"... */
     char *as_culprit; /* culprit="...",culprit_kind="workload",culprit_namespace="batch"... */
     const struct identity *identity;
-    unsigned age; /* in intervals, as is the next */
+    unsigned age; /* in intervals, like unused_for */
     unsigned unused_for;
 };
 

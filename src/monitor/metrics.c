@@ -10,7 +10,7 @@ _Static_assert(TERM_COUNT <= SERIES_VALUES, "a series holds every term");
 
 /* Nearly every two workloads delay each other a little, which is not worth a series. */
 #define LEAST_PAIR_NS NS_PER_MS
-/* Nor is a cgroup that does next to nothing and is gone: it must be busy, or be seen to last. */
+/* A short-lived cgroup gets a series only if its demand in one interval reaches this. */
 #define LEAST_SHORT_LIVED_NS (10 * NS_PER_MS)
 /* Long enough for any usual scrape interval to see an incident of one second. */
 #define INCIDENT_SHOWN_NS (300 * NS_PER_S)

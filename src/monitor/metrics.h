@@ -65,7 +65,7 @@ struct metrics {
 /* Every nanosecond of the chosen workloads' rows goes to exactly one series of each metric. */
 void metrics_add(struct metrics *metrics, const struct interval *interval,
                  const struct metrics_limits *limits, const struct selector *selector);
-/* Call whenever it changes, after metrics_add() of the interval that changed it. */
+/* Call whenever the incident changes, after metrics_add() of the interval that changed it. */
 void metrics_show_incident(struct metrics *metrics, const struct incident *incident, bool is_new);
 void metrics_free(struct metrics *metrics);
 

@@ -15,7 +15,7 @@
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
-/* Room for the time that a reload may spend on a slow disk. */
+/* Enough to cover the time that a reload may spend on a slow disk. */
 #define QUEUED_INTERVALS 32
 #define LATE_INTERVAL_NS (4 * NS_PER_S)
 #define SELECTOR_CHECKS 3
@@ -30,7 +30,7 @@ struct monitor {
     atomic_bool reload_wanted;
     atomic_bool stopping;
 
-    /* The rest is the thread's while it runs. */
+    /* Only the monitor's thread uses the rest, while it runs. */
     struct record_settings *first_settings;
     struct record_settings *settings;
     struct detector *detector;
@@ -38,7 +38,7 @@ struct monitor {
     struct monitor_health health;
     struct outputs outputs;
     struct server *server;
-    struct exposition *exposition; /* made when first asked for, and kept until something changes */
+    struct exposition *exposition; /* cached until a metric changes */
     uint64_t textfile_due_ns;
     uint64_t next_warning_ns; /* in measured time */
     unsigned selector_checks_left;
@@ -80,7 +80,7 @@ static void on_incident(void *context, enum incident_event event, const struct i
         outputs_send_incident(&monitor->outputs, incident);
 }
 
-/* Someone who watches only incidents would take their absence for good news. */
+/* Without a warning, the absence of incidents would be taken for a healthy host. */
 static void warn_if_blind(struct monitor *monitor, const struct interval *interval)
 {
     const struct host_totals *host = &monitor->metrics.host;
@@ -102,8 +102,7 @@ static void warn_if_blind(struct monitor *monitor, const struct interval *interv
     monitor->next_warning_ns = host->measured_ns + WARNING_PAUSE_NS;
 }
 
-/* A misspelt NAME is as silent as a healthy host. It is no error, as the workload may come later.
- */
+/* Warns of a NAME that matches nothing. That is not an error: the workload may start later. */
 static void check_selector(struct monitor *monitor, const struct interval *interval)
 {
     struct error error;
@@ -139,7 +138,7 @@ static void update_textfile(struct monitor *monitor)
     if (!monitor->settings->textfile || now_ns < monitor->textfile_due_ns)
         return;
     outputs_send_exposition(&monitor->outputs, hold_exposition(monitor));
-    /* It is written as an interval arrives, which may be a little early. */
+    /* The file is written when an interval arrives, which may be slightly before it is due. */
     monitor->textfile_due_ns = now_ns + monitor->settings->textfile_interval_ns - NS_PER_S / 2;
 }
 
@@ -208,7 +207,7 @@ static void reload(struct monitor *monitor)
         notify("reloaded %s", wanted->config_path);
 }
 
-/* Returns whether it is to go on. */
+/* Returns false when the thread should exit. */
 static bool take_queued(struct monitor *monitor)
 {
     queue_await(&monitor->intervals);
@@ -256,7 +255,7 @@ static bool finish(struct monitor *monitor)
     outputs_stop(outputs, OUTPUT_JOURNAL);
     outputs_stop(outputs, OUTPUT_WEBHOOK);
 
-    /* Last, so that it tells what became of the others. */
+    /* The textfile stops last, so that it holds the final counts of the other outputs. */
     forget_exposition(monitor);
     if (outputs->sinks[OUTPUT_TEXTFILE])
         outputs_send_exposition(outputs, hold_exposition(monitor));

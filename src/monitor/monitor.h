@@ -11,10 +11,10 @@
 
 struct monitor;
 
-/* Takes the settings, even on failure. They stay valid until it is closed. */
+/* Takes ownership of the settings, even on failure. They stay valid until monitor_close(). */
 struct monitor *monitor_open(struct record_settings *settings, struct error *error);
 
-/* Takes the interval. */
+/* Takes ownership of the interval. */
 void monitor_add(struct monitor *monitor, struct interval *interval);
 bool monitor_is_behind(const struct monitor *monitor);
 /* Asks for the configuration file to be read again. The outcome goes to stderr and to metrics. */
@@ -22,5 +22,5 @@ void monitor_reload(struct monitor *monitor);
 /* The keep probability that the settings now ask for. */
 double monitor_sample(const struct monitor *monitor);
 
-/* Ends open incidents and lets the outputs finish. False, having said why, if a file was not. */
+/* Ends open incidents and flushes the outputs. False, after a message, if a file is incomplete. */
 bool monitor_close(struct monitor *monitor);

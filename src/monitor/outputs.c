@@ -86,7 +86,7 @@ static size_t batch_bytes(const void *item)
     return batch->interval ? interval_bytes(batch->interval) : 0;
 }
 
-/* Past stdio, whose lock a stuck write would still hold when the program exits. */
+/* Avoids stdout's FILE: a blocked write would hold its lock, and exit() would hang on that. */
 static int print_incident(void *json, void *incident, struct error *error)
 {
     struct memstream line;
@@ -143,7 +143,7 @@ static const struct sink_type types[OUTPUT_COUNT] = {
                          .release = release_exposition},
 };
 
-/* Where and how an output writes, as text that changes when it must be opened anew. NULL: off. */
+/* A string that changes whenever the output must be reopened. NULL if the output is off. */
 static const char *destination(const struct record_settings *settings, enum output output)
 {
     if (!settings)
@@ -181,7 +181,7 @@ static struct sink *open_webhook(const char *url, struct error *error)
                       memcpy(allocate(1, sizeof(webhook)), &webhook, sizeof(webhook)), error);
 }
 
-/* Each is tried at once where it can be, so that a wrong path is refused rather than logged. */
+/* Tries the output at once where possible, so that a wrong path fails the start or the reload. */
 static struct sink *open_output(enum output output, const struct record_settings *settings,
                                 const struct exposition *exposition, struct error *error)
 {
@@ -207,7 +207,7 @@ static struct sink *open_output(enum output output, const struct record_settings
     }
 }
 
-/* A disk is worth more patience than a receiver: the recording's last write holds exact totals. */
+/* Files get a longer timeout than receivers: the recording's last write holds exact totals. */
 static uint64_t stop_deadline_ns(enum output output)
 {
     bool is_file = output == OUTPUT_RECORDING || output == OUTPUT_TEXTFILE;
@@ -223,7 +223,7 @@ bool outputs_stop(struct outputs *outputs, enum output output)
     return sink_stop(sink, stop_deadline_ns(output), &outputs->stopped_counts[output]);
 }
 
-/* Left beside its successor, it would give node_exporter every series twice. */
+/* If the old textfile stayed beside the new one, node_exporter would see every series twice. */
 static void remove_textfile(const char *path)
 {
     struct error error;

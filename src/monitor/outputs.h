@@ -1,5 +1,4 @@
-/* Every output that may block, each behind its own sink. For one thread, which never waits on any.
- */
+/* Every output that may block, each behind its own sink. For use by one thread. */
 #pragma once
 
 #include "monitor/exposition.h"
@@ -14,19 +13,19 @@ struct outputs {
 };
 
 /*
- * Goes from the `old` settings, which may be NULL, to those `wanted`: all the way, or not at all.
- * A new textfile gets `page`.
+ * Switches from the `old` settings, which may be NULL, to `wanted`. On failure nothing changes. A
+ * new textfile starts with `exposition`.
  */
 int outputs_change(struct outputs *outputs, const struct record_settings *old,
                    const struct record_settings *wanted, const struct exposition *exposition,
                    struct error *error);
 
-/* Borrows the incident. The recording gets it with the next interval. */
+/* Copies the incident. The recording gets it with the next interval. */
 void outputs_send_incident(struct outputs *outputs, const struct incident *incident);
-/* Takes the interval, which may be NULL to send only incidents. */
+/* Takes ownership of the interval, which may be NULL to send only incidents. */
 void outputs_send_interval(struct outputs *outputs, struct interval *interval,
                            const struct recording_budget *budget);
-/* Takes a reference to the page. The textfile must be on. */
+/* Takes over the caller's reference. The textfile output must be on. */
 void outputs_send_exposition(struct outputs *outputs, struct exposition *exposition);
 
 void outputs_count(const struct outputs *outputs, struct monitor_health *health);

@@ -56,7 +56,7 @@ void *queue_take(struct queue *queue)
 
 void queue_wake(struct queue *queue)
 {
-    /* It would wait only after 2^64 wakes that nobody read. */
+    /* An eventfd write blocks only when the counter would overflow, after 2^64 unread wakes. */
     eventfd_write(queue->ready_fd, 1);
 }
 

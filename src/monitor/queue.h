@@ -1,4 +1,4 @@
-/* A bounded queue from one thread to one other. Adding takes no lock and never waits. */
+/* A bounded single-producer, single-consumer queue. Adding takes no lock and never blocks. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* What its items may hold together, unless there is only one. */
+/* The limit on the items' total size. An empty queue accepts an item of any size. */
 #define QUEUE_BYTES (16 << 20)
 
 struct queue {
@@ -23,7 +23,7 @@ struct queue {
 };
 
 int queue_open(struct queue *queue, size_t capacity, struct error *error);
-/* Items still in it are the caller's to take first. */
+/* Does not free the items, so take them out first. */
 void queue_close(struct queue *queue);
 
 /* False if it is full; the item is then still the caller's. */

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #define DECAY_NS (30 * NS_PER_S)
-/* Each replacement is one more series for Prometheus to store, so they are few, and for cause. */
+/* Each replacement is one more series for Prometheus to store, so they are limited. */
 #define REPLACEMENTS_PER_INTERVAL 32
 #define LEAST_TO_REPLACE_NS (10 * NS_PER_MS)
-/* Steady activity weighs some 30 times its rate, so a newcomer must be four times as active. */
+/* A steady series' recent_ns is about 30 times its rate, so replacing it takes 4 times the rate. */
 #define NEW_SERIES_BOOST 8
 
 static void remove_series(struct series_table *table, struct series *series)

@@ -11,7 +11,7 @@
 struct series {
     uint64_t key;
     uint64_t values[SERIES_VALUES];
-    uint64_t recent_ns; /* recent activity, which fades */
+    uint64_t recent_ns; /* activity, with exponential decay */
     uint64_t idle_ns;
     /* The caller sets these, which are empty in a new series and freed with it. */
     char *labels;
@@ -32,14 +32,14 @@ struct series_table {
     size_t capacity;
     struct index by_key;
     unsigned replacements_left;
-    uint64_t least_active_ns; /* as last found in this interval, which spares most searches */
+    uint64_t least_active_ns; /* the lowest recent_ns at this interval's last search */
 };
 
 /*
- * The series with this key, or NULL if it has no place: the caller then counts it under `other`.
- * Only `notable` activity makes a series, or keeps one from expiring. In a full table a heavy
- * newcomer replaces the lightest series, so trifles that came first cannot hide a hog. That frees a
- * series which an earlier call returned.
+ * The series with this key, or NULL if it gets none: the caller then counts it under `other`. Only
+ * `notable` activity creates a series, or keeps one from expiring. In a full table a very active
+ * key replaces the least active series, so that light workloads that came first cannot hide a hog.
+ * That frees a series which an earlier call returned.
  */
 struct series *series_touch(struct series_table *table, uint64_t key, uint64_t activity_ns,
                             bool notable);

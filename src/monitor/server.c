@@ -13,12 +13,12 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* One request a connection: it is read, answered, and then the client closes. */
+/* One request per connection: it is read and answered, and then the client closes. */
 struct client {
     int fd;
     uint64_t accepted_ns;
     bool responding;
-    char head[HTTP_HEAD_LIMIT]; /* the request's, and then the answer's */
+    char head[HTTP_HEAD_LIMIT]; /* of the request, and then of the response */
     size_t head_size;
     struct exposition *body;
     size_t sent;
@@ -26,7 +26,7 @@ struct client {
 
 struct server {
     int fd;
-    bool accept_paused; /* from accepting, which failed for want of descriptors or memory */
+    bool accept_paused; /* accept4() ran out of descriptors or memory */
     char address[NI_MAXHOST + NI_MAXSERV + 3];
     exposition_source *source;
     void *context;
@@ -178,7 +178,7 @@ static bool send_response(struct client *client)
     if (sent < 0)
         return errno == EAGAIN;
     client->sent += (size_t)sent;
-    /* Closing with bytes unread would reset the connection, and could lose the answer. */
+    /* close() with unread input would send a reset, and the client could lose the response. */
     return is_sending(client) || shutdown(client->fd, SHUT_WR) == 0;
 }
 
@@ -218,7 +218,7 @@ static bool is_dropped_before(const struct client *a, const struct client *b)
     return is_sending(a) != is_sending(b) ? is_sending(b) : a->accepted_ns < b->accepted_ns;
 }
 
-/* A newcomer always gets in, so that idle connections cannot keep a scraper out. */
+/* Drops a client if need be, so that idle connections cannot keep a scraper out. */
 static struct client **make_room(struct server *server)
 {
     struct client **first_to_go = &server->clients[0];

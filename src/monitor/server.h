@@ -13,7 +13,7 @@
 
 struct server;
 
-/* Returns a new reference to the current page. */
+/* Returns a new reference to the current exposition. */
 typedef struct exposition *exposition_source(void *context);
 
 struct server *server_open(const struct http_endpoint *endpoint, exposition_source *source,
@@ -21,10 +21,10 @@ struct server *server_open(const struct http_endpoint *endpoint, exposition_sour
 /* NULL is allowed. */
 void server_close(struct server *server);
 
-/* As bound, so with the port that the kernel chose for 0: "127.0.0.1:9464". */
+/* The bound address, such as "127.0.0.1:9464". For port 0 it has the port that the kernel chose. */
 const char *server_address(const struct server *server);
 
-/* Fills all SERVER_WATCHED entries, for poll(). */
+/* Fills in SERVER_POLLFDS entries. */
 void server_pollfds(const struct server *server, struct pollfd *watched);
-/* Acts on what poll() found there, and drops clients whose time is up. */
+/* Handles those entries after poll(), and drops clients older than SERVER_TIMEOUT_S. */
 void server_serve(struct server *server, const struct pollfd *watched, uint64_t now_ns);

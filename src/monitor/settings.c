@@ -56,7 +56,7 @@ static int parse_warm_up(const char *text, void *field, struct error *error)
     return 0;
 }
 
-/* Not among those that a file may set. */
+/* A separate table, because a configuration file may not set this. */
 static const struct flag config_flags[] = {
     {"config", 'c', "FILE", "read 'flag = value' lines, and again on SIGHUP", parse_text,
      FIELD(config_path)},
@@ -141,7 +141,7 @@ struct record_settings *record_settings_reread(const struct record_settings *old
         record_settings_free(settings);
         return NULL;
     }
-    /* It has been read once already, so it cannot fail. */
+    /* Flags override the file. They were parsed once already, so this cannot fail. */
     read_command_line(settings);
     return settings;
 }

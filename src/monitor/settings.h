@@ -8,7 +8,7 @@
 #include "recording/recorder.h"
 #include "trace/options.h"
 
-/* An output whose place is NULL is off. */
+/* An output whose path or address is NULL is off. */
 struct record_settings {
     const char *directory;
     struct recording_budget budget;
@@ -25,7 +25,7 @@ struct record_settings {
     struct trace_options trace;
     uint64_t duration_ns;
 
-    /* Where all that came from, and what its strings point into. */
+    /* The sources of the settings, which the strings above point into. */
     const struct command *command;
     int argc;
     char **argv;

@@ -19,12 +19,12 @@ struct sink {
     struct queue queue;
     pthread_t thread;
 
-    /* The sender's. */
+    /* Used only by the sending thread. */
     uint64_t sent;
     uint64_t dropped;
     bool dropping;
 
-    /* The thread's. */
+    /* Used only by the sink's thread, until it is joined. */
     void *state;
     bool failing;
     bool finished;
@@ -34,7 +34,7 @@ struct sink {
     _Atomic uint64_t stored_bytes;
     atomic_bool stopping;
     atomic_bool abandoned;
-    atomic_uint references; /* the thread and the sender: either may be the last to leave */
+    atomic_uint references; /* one for each of the two threads */
 };
 
 void notify(const char *format, ...)

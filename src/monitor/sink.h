@@ -28,24 +28,24 @@ struct sink_counts {
 };
 
 /*
- * Takes the state, even on failure. The first of a run of failures or drops is reported on stderr,
- * and so is the recovery.
+ * Takes ownership of the state, even on failure. The first of a run of failures or drops is
+ * reported on stderr, and so is the recovery.
  */
 struct sink *sink_start(const struct sink_type *type, void *state, struct error *error);
 
-/* Takes the item. Never waits. */
+/* Takes ownership of the item. Never blocks. */
 void sink_send(struct sink *sink, void *item);
 
-/* Adds its counts to those given. Here and below, a NULL sink is allowed. */
+/* Adds the sink's counts to `counts`. Here and below, a NULL sink is allowed. */
 void sink_count(const struct sink *sink, struct sink_counts *counts);
 uint64_t sink_stored_bytes(const struct sink *sink);
 
 /*
- * Lets it deliver what is queued until the monotonic deadline, and adds its final counts to those
- * given. If it is still stuck then, it is left to end by itself, and the rest counts as dropped.
- * False if it was stuck or could not finish.
+ * Lets the sink deliver its queue until the monotonic deadline, and adds its final counts to
+ * `counts`. If its thread is still blocked then, it is detached, and the rest counts as dropped.
+ * False if it was blocked or could not finish.
  */
 bool sink_stop(struct sink *sink, uint64_t deadline_ns, struct sink_counts *counts);
 
-/* print_message(), unless that would wait: a stalled reader of stderr must stall no output. */
+/* print_message(), but dropped if stderr is full: a slow reader must not block an output. */
 void notify(const char *format, ...) __attribute__((format(printf, 1, 2)));

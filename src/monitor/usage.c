@@ -27,7 +27,7 @@ static bool decay(void *weight, struct index_cell *cell)
     return cell->number >= LEAST_KEPT_NS_PER_S / 2;
 }
 
-/* A plain mean at first, and then one in which the past fades. */
+/* A plain mean for the first DECAY_NS, and an exponential moving average after that. */
 void usage_add(struct cpu_usage *usage, const struct interval *interval)
 {
     if (!interval->duration_ns)

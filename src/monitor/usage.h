@@ -1,4 +1,4 @@
-/* How much CPU everyone has used lately, to tell whose behaviour it was that changed. */
+/* Each party's recent CPU use, to tell whether the victim or the culprit changed its behaviour. */
 #pragma once
 
 #include "base/index.h"

@@ -29,7 +29,7 @@ static int await(int fd, short events, uint64_t deadline_ns)
     return -1;
 }
 
-/* A connection that could not be made shows here, as the error of the first send. */
+/* A failed non-blocking connect() shows here, as the error of the first send(). */
 static int send_all(int fd, const char *bytes, uint64_t deadline_ns)
 {
     for (size_t left = strlen(bytes); left;) {

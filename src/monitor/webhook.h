@@ -1,4 +1,4 @@
-/* Posts JSON to an HTTP receiver. It waits, so it belongs on a sink's thread. */
+/* Posts JSON to an HTTP receiver. It blocks, so call it on a sink's thread. */
 #pragma once
 
 #include "monitor/http.h"
@@ -11,5 +11,5 @@ struct webhook {
     uint64_t pause_ns;   /* before the second attempt; twice that before the third and last */
 };
 
-/* Tries again after anything but a receiver's plain refusal. */
+/* Retries after a network error, and after status 408, 429 or 5xx. */
 int webhook_post(const struct webhook *webhook, const char *body, struct error *error);

@@ -3,7 +3,7 @@
 #include <stdint.h>
 
 uint64_t clock_monotonic_ns(void);
-/* The clock of BPF programs, which a time namespace does not shift. */
+/* bpf_ktime_get_ns(): CLOCK_MONOTONIC without the offset of a time namespace. */
 uint64_t clock_kernel_ns(void);
 /* Since the Unix epoch. */
 int64_t clock_wall_ns(void);

@@ -1,4 +1,4 @@
-/* What /proc/stat says of the CPUs' time. Most kernels sample it at the tick. */
+/* CPU times from /proc/stat. Most kernels sample them at the tick. */
 #pragma once
 
 #include <stdint.h>
@@ -9,8 +9,8 @@ struct cpu_times {
 };
 
 /*
- * Fills in the sum, and `each[cpu]` for the online CPUs below `room`. Returns how many are online,
- * which is 0 if the file cannot be read.
+ * Fills in the sum, and `each[cpu]` for the online CPUs below `capacity`. Returns how many are
+ * online, which is 0 if the file cannot be read.
  */
 uint32_t cpu_times_read(const char *proc, struct cpu_times *sum, struct cpu_times *each,
                         uint32_t capacity);

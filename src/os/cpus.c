@@ -73,7 +73,7 @@ int cpus_possible(struct error *error)
     return cpus_read("possible", &possible, error) ? -1 : possible.limit;
 }
 
-/* The kernel makes this directory anew each time, and looking at it does not disturb the CPU. */
+/* topology_add_dev() creates this directory, with a new inode, each time the CPU comes online. */
 uint64_t cpu_incarnation(int cpu)
 {
     char path[64];

@@ -20,7 +20,7 @@ bool cpus_parse(const char *text, struct cpu_list *list);
 int cpus_read(const char *which, struct cpu_list *list, struct error *error);
 /* One more than the highest CPU number that this machine can ever have. */
 int cpus_possible(struct error *error);
-/* 1 if there is no telling. */
+/* 1 if sysfs cannot be read. */
 int cpus_online_count(void);
-/* A number that changes whenever the CPU comes online; 0 if there is no telling. */
+/* A number that changes whenever the CPU comes online; 0 if sysfs cannot be read. */
 uint64_t cpu_incarnation(int cpu);

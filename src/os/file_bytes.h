@@ -10,7 +10,7 @@ struct file_bytes {
     bool is_mapped;
 };
 
-/* Of what cannot be mapped, such as a pipe. */
+/* The limit for a file that cannot be mapped, such as a pipe. */
 #define FILE_MAX_COPIED_MIB 256
 
 /* Returns 0 or a negative errno. */

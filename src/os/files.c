@@ -50,7 +50,7 @@ char *file_read_all(int directory, const char *path, size_t limit, size_t *size)
     size_t unwanted;
     char *text = NULL;
 
-    /* Looked at before it is opened, since opening a device can have effects. */
+    /* Check the type before opening, since opening a device can have side effects. */
     if (fstatat(directory, path, &status, AT_SYMLINK_NOFOLLOW) || !is_acceptable(&status, limit))
         return NULL;
     int file = openat(directory, path, READ_FLAGS);
@@ -62,7 +62,7 @@ char *file_read_all(int directory, const char *path, size_t limit, size_t *size)
     return text;
 }
 
-/* Drops empty components and ".", and lets ".." take back the one before it. */
+/* Removes empty components and ".", and resolves ".." against the component before it. */
 static void simplify(char *path)
 {
     char *out = path;
@@ -82,7 +82,7 @@ static void simplify(char *path)
     *out = '\0';
 }
 
-/* Puts a link's target in place of the component at `start`. Sets ELOOP to ask for another try. */
+/* Replaces the component at `start` with the link's target, and sets ELOOP to ask for a retry. */
 static void splice_link(int parent, const char *name, char *path, size_t start)
 {
     char target[PATH_MAX], joined[PATH_MAX];

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* One read of a kernel file, cut to fit `room` with its NUL. */
+/* One read() of a /proc, /sys or cgroup file, cut to fit `capacity` with its NUL. */
 bool file_read_small(int directory, const char *path, char *text, size_t capacity);
 
 /*
@@ -20,5 +20,5 @@ int directory_open_in(int root, const char *path);
 
 /* Return false to stop. "." and ".." are left out. */
 typedef bool entry_visitor(void *context, int directory, const char *name);
-/* Takes over the descriptor, which may be -1, and closes it. False if it could not be listed. */
+/* Closes `directory`, which may be -1. False if it could not be listed. */
 bool directory_list(int directory, entry_visitor *visit, void *context);

@@ -15,7 +15,7 @@
 
 #define MOST_LINKS 40
 
-/* A path is followed one name at a time, so that nothing can change between check and use. */
+/* A path is opened one component at a time, so that none can be swapped between check and use. */
 struct path_walk {
     const char *whole_path;
     bool create;
@@ -145,7 +145,7 @@ static int open_within(int directory, const char *name, const char *path, struct
 {
     struct stat status;
 
-    /* Merely opening a device or a FIFO has effects, so look first, and again once it is open. */
+    /* Opening a device or a FIFO has side effects, so check the type before, and again after. */
     if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && reason_to_refuse(&status))
         return refuse(path, reason_to_refuse(&status), error);
 
@@ -182,7 +182,7 @@ int output_file_open(const char *path, struct error *error)
 /* Held while a temporary file exists. */
 static pthread_mutex_t replacing = PTHREAD_MUTEX_INITIALIZER;
 
-/* Another thread may end the program, for want of memory. A hung disk gets a second. */
+/* Another thread may call exit() when out of memory. Wait up to 1 s, to leave no temporary file. */
 __attribute__((destructor)) static void await_replacement(void)
 {
     struct timespec deadline;
@@ -195,7 +195,7 @@ __attribute__((destructor)) static void await_replacement(void)
 static int replace_within(int directory, const char *name, const char *temporary, const void *bytes,
                           size_t size, unsigned mode)
 {
-    /* One left by a process that was killed would be in the way for ever. */
+    /* A temporary file left by a killed process would make O_EXCL fail for ever. */
     unlinkat(directory, temporary, 0);
     int file = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 

@@ -22,13 +22,13 @@ int output_file_replace(const char *path, const void *bytes, size_t size, unsign
 
 /*
  * Opens a directory for the *at() calls, creating what is missing with mode 0700. The directory
- * itself must not be a symbolic link, and links on the way are judged as above.
+ * itself must not be a symbolic link, and links on the way are checked as for output_file_open().
  */
 int output_directory_open(const char *path, struct error *error);
-/* Opens the directory that holds `path`, judging links as above, and points to the last name. */
+/* Opens the parent of `path`, with the same checks. `name` is set to the last component. */
 int output_parent_open(const char *path, const char **name, struct error *error);
 
-/* However they are spelt, and even if the file is yet to be made. NULL is no file. */
+/* Whether two paths name one file, even one that does not exist yet. False if either is NULL. */
 bool is_same_file(const char *first, const char *second);
 
 /* Returns how many bytes were written; fewer than `size` leaves the reason in errno. */

@@ -19,7 +19,7 @@ static void pass_on(int number)
     int saved_errno = errno;
     unsigned char byte = (unsigned char)number;
 
-    /* If the pipe is full, its reader has enough to wake up for. */
+    /* If the pipe is full, the reader will wake anyway. */
     if (write(ends[1], &byte, 1) < 0)
         errno = saved_errno;
 }
@@ -28,7 +28,7 @@ static void request_stop(int number)
 {
     uint64_t now_ns = clock_monotonic_ns(), first_ns = 0;
 
-    /* timeout(1) and sudo can deliver one request twice, but within moments. */
+    /* A repeat kills the process, but not within 1 s: timeout(1) and sudo can signal twice. */
     if (!atomic_compare_exchange_strong(&first_stop_ns, &first_ns, now_ns) &&
         now_ns >= first_ns + NS_PER_S) {
         signal(number, SIG_DFL);
@@ -62,7 +62,7 @@ void signals_catch(int number)
     handle(number, pass_on);
 }
 
-/* raise() uses tkill(2), which a seccomp filter cannot keep from other processes. */
+/* raise() uses tkill(2), which a seccomp filter cannot restrict to this process's threads. */
 void signals_raise(int number)
 {
     kill(getpid(), number);
@@ -75,7 +75,7 @@ struct pollfd signals_watch(void)
 
 struct pollfd closed_stdout_watch(void)
 {
-    /* Errors and hang-ups are reported without being asked for. */
+    /* poll() reports POLLERR and POLLHUP even with no events requested. */
     return (struct pollfd){.fd = STDOUT_FILENO};
 }
 

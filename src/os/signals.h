@@ -7,13 +7,13 @@
 #include <stdbool.h>
 
 /*
- * Catches SIGINT, SIGTERM and SIGHUP, unless nohup silenced it, and makes a closed pipe a write
- * error. If the command is stuck, the same signal a second or more later kills it.
+ * Catches SIGINT, SIGTERM and SIGHUP (unless nohup has it ignored), and ignores SIGPIPE. If the
+ * command is stuck, another of the three a second or more later kills it.
  */
 int signals_open(struct error *error);
-/* Makes one more signal arrive through signals_next(), which then never means stop. */
+/* Delivers this signal through signals_next() too. It no longer counts as a request to stop. */
 void signals_catch(int number);
-/* Sends it to this process. */
+/* Sends the signal to this process. */
 void signals_raise(int number);
 
 /* Ready while signals_next() has something. */
@@ -23,5 +23,5 @@ struct pollfd closed_stdout_watch(void);
 
 /* The oldest signal not yet taken, or 0. */
 int signals_next(void);
-/* Whether a signal has asked the command to end. It stays so. */
+/* Whether a signal has asked the command to end. Once true, it stays true. */
 bool signals_stop_requested(void);

@@ -27,7 +27,7 @@ bool thread_times_read(int directory, const char *path, struct thread_times *tim
 
 bool thread_state_parse(const char *text, struct thread_state *state)
 {
-    /* The name before it may hold anything, brackets and spaces too. */
+    /* The comm field may contain spaces and brackets, so start after the last ')'. */
     const char *at = strrchr(text, ')');
 
     for (int field = FIELD_STATE; at && (at = strchr(at, ' ')); field++) {

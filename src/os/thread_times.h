@@ -1,15 +1,15 @@
-/* What /proc says of a thread's time. It needs no privilege. */
+/* A thread's times and state, from /proc/PID/task/TID/{schedstat,stat}. No privilege needed. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Since the thread began. A wait is added only when it ends, and includes time throttled. */
+/* sum_exec_runtime and run_delay. The latter grows when a wait ends, and includes throttling. */
 struct thread_times {
     uint64_t run_ns, waited_ns;
 };
 
-/* `path` is a schedstat file. False if the thread is gone or has never run, or none is counted. */
+/* Reads a schedstat file. False if the thread is gone or never ran, or nothing is counted. */
 bool thread_times_read(int directory, const char *path, struct thread_times *times);
 
 struct thread_state {
@@ -17,7 +17,7 @@ struct thread_state {
     unsigned last_cpu;
 };
 
-/* `stat_file` is an open stat file, which can be asked again and again. */
+/* `stat_file` is an open stat file. Each call reads it afresh. */
 bool thread_is_runnable(int stat_file);
 
 /* From the text of a stat file. */

@@ -26,7 +26,7 @@ static void print_data(FILE *out, const struct html_page *page)
     page->write_data(memstream_begin(&stream), page->context);
     char *data = memstream_end(&stream);
 
-    /* JSON has a '<' only inside strings, and without one nothing can end the element. */
+    /* JSON has '<' only inside strings. Escaping it keeps a name from closing the <script>. */
     fputs("<script type=\"application/json\" id=\"data\">", out);
     for (const char *at = data; *at; at++) {
         if (*at == '<')

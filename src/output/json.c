@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* One thread writes a line, and taking the stream's lock would cost more than all the rest. */
+/* Unlocked: only one thread writes a line, and the stream's lock would be most of the cost. */
 static void put_text(FILE *out, const char *text)
 {
     while (*text)

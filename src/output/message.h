@@ -23,7 +23,7 @@ extern bool is_debugging;
 /* Prints the error and returns its exit status: 2 for wrong usage, else 1. */
 int print_error(const struct error *error);
 
-/* The exit status after a write that failed with `errno_value`, or 0. A closed pipe is no fault. */
+/* The exit status for a write's errno, which is 0 on success. EPIPE counts as success. */
 int write_status(int errno_value);
 /* Flushes, and returns write_status() for everything written so far. */
 int finish_output(FILE *out);

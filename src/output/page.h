@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* terminal_page() in src/output/terminal.h makes the one that suits a stream. */
+/* terminal_page() in output/terminal.h makes a page for a stream. */
 struct page {
     FILE *out;
     unsigned width;

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define GAP 2
-/* Names shrink to the first width before a column is dropped, and to the second after. */
+/* Names shrink to COMFORTABLE_NAME before any column is dropped, and to SHORTEST_NAME after. */
 #define COMFORTABLE_NAME 26
 #define SHORTEST_NAME 8
 
@@ -132,7 +132,7 @@ static void fit(struct table *table, size_t available)
 static void print_row(const struct table *table, const struct cell *cells, const struct page *page,
                       size_t indent)
 {
-    /* Spaces are owed until text follows them, so that no line ends in blanks. */
+    /* Spaces are written only when text follows them, so that no line ends in blanks. */
     size_t pending_spaces = indent;
 
     for (size_t i = 0; i < table->column_count; i++) {

@@ -14,7 +14,7 @@ enum column_kind {
 struct column {
     const char *title; /* a table whose first title is NULL has no heading */
     enum column_kind kind;
-    /* 0: always shown. Else it goes before names get too short, the highest number first. */
+    /* 0: always shown. Otherwise dropped when the page is too narrow, highest number first. */
     unsigned expendable;
 };
 

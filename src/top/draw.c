@@ -1,4 +1,4 @@
-/* Top's screen: two lines of heading, a pane, and a line of keys. */
+/* Top's screen: three lines of heading, a pane, and a line of keys. */
 #include "answer/detail.h"
 #include "answer/sentences.h"
 #include "output/escape.h"
@@ -37,12 +37,12 @@ static const char help[] =
     "         healthy    not a CPU queueing problem\n"
     "         unknown    it cannot be measured; Enter says why\n";
 
-/* Widths in columns. What has no room has 0. */
+/* A column that does not fit has width 0. */
 struct column_widths {
     size_t name, bar, sparkline, cause;
 };
 
-/* Writes exactly `width` columns of someone else's text. */
+/* Writes untrusted text, escaped, in exactly `width` columns. */
 static void write_padded(FILE *out, const char *text, size_t width)
 {
     char *safe = terminal_text(text);

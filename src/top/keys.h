@@ -20,7 +20,7 @@ enum press {
 };
 
 /*
- * The first key of `size` > 0 bytes. Returns how many it took. A terminal sends a key's sequence in
- * one piece, so an escape at the very end is the Escape key.
+ * Decodes the first key of `size` > 0 bytes, and returns how many bytes it took. A terminal sends a
+ * key's sequence in one piece, so an ESC at the very end is the Escape key.
  */
 size_t key_decode(const char *bytes, size_t size, int *key);

@@ -15,7 +15,7 @@
 
 /* The alternate screen, without a cursor and without wrapping. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
-/* CAN first, in case a frame was cut off inside a sequence. */
+/* CAN (\030) first, to abort an escape sequence in a frame that was cut off. */
 #define LEAVE "\030\033[0m\033[?7h\033[?25h\033[?1049l"
 #define DEFAULT_HEIGHT 24
 #define LONGEST_BACKLOG (1 << 16)
@@ -97,7 +97,7 @@ int screen_open(struct error *error)
 
 void screen_close(void)
 {
-    /* The modes first: the last frame may never drain, and then a second signal kills us. */
+    /* Restore termios first: the spool may never drain, and a second signal then kills us. */
     if (needs_restore)
         tcsetattr(STDIN_FILENO, TCSANOW, &saved);
     if (spool)
@@ -114,7 +114,7 @@ int screen_on_signal(int number, struct error *error)
         signals_raise(SIGTSTP);
         signals_catch(SIGTSTP);
     }
-    /* A shell continues a job in order to kill it, and keeps the terminal meanwhile. */
+    /* A shell's `kill` sends SIGCONT to a stopped job too, but does not give it the terminal. */
     if ((number != SIGTSTP && number != SIGCONT) || signals_stop_requested())
         return 0;
     return set_up_terminal(error);

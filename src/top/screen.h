@@ -1,6 +1,6 @@
 /*
- * The whole terminal, for as long as a command needs it. It is given back however the process ends,
- * short of SIGKILL. Only sequences that every VT100 descendant knows are used.
+ * Full-screen use of the terminal, which is restored however the process ends, short of SIGKILL.
+ * Only sequences that every VT100 descendant knows are used.
  */
 #pragma once
 

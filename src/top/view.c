@@ -218,7 +218,7 @@ static void type_filter(struct top_view *view, int key)
     start_over(view);
 }
 
-/* Where a key takes a position among lines. The caller bounds it from above. */
+/* The line position after a movement key. The caller applies the upper bound. */
 static size_t moved(const struct top_view *view, size_t position, int key)
 {
     switch (key) {

@@ -27,7 +27,7 @@ struct top_entry {
     uint32_t party;
     const struct identity *identity;
     const struct finding *finding; /* NULL in the culprits' list */
-    uint64_t ns;                   /* what it lost, or what the chosen lost behind it */
+    uint64_t ns;                   /* a victim's lost time, or a culprit's blame */
     size_t delayed_count;
     uint64_t rank; /* the larger comes first */
 };
@@ -37,13 +37,13 @@ struct top_view {
     const char *notice;        /* why culprits are unknown, or NULL */
     struct interval *interval; /* NULL until the first has ended */
     struct findings *findings;
-    /* A key to its last shares lost: four bits each, the newest lowest. See history_mark(). */
+    /* By identity key: four bits for each interval, the newest lowest. See sparkline_mark(). */
     struct index sparklines[GROUPING_COUNT];
 
     struct top_entry *entries;
     size_t entry_count;
     size_t cursor, first_shown;
-    /* The one that the cursor follows as the list changes; NULL while it rests on the first. */
+    /* The workload that the cursor follows as the list changes; NULL to stay on the first line. */
     const struct identity *followed;
     size_t scroll; /* of the detail or the help */
     size_t page_lines;
@@ -56,13 +56,12 @@ struct top_view {
 
 void view_free(struct top_view *view);
 
-/* Takes over the interval, and drops it while paused. */
+/* Takes ownership of the interval. While paused, it is dropped. */
 void view_update(struct top_view *view, struct interval *interval);
 /* False if the key asks to quit. */
 bool view_press(struct top_view *view, int key);
 
-/* The entry of the followed workload, or the first if none is followed. NULL if it is not listed.
- */
+/* The followed workload's entry, or the first if none is followed. NULL if it is not listed. */
 const struct top_entry *view_current(const struct top_view *view);
 
 /* '_' for healthy, a digit for tenths of its demand lost, '?' for unknown, ' ' for no demand. */

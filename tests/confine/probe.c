@@ -116,7 +116,7 @@ static bool run_until_stop(int request)
     return waitpid(thread, &status, __WALL) == thread && WIFSTOPPED(status);
 }
 
-/* Aims the registers at the instruction that made the interrupted call, if there was one. */
+/* Points the registers at the syscall instruction of the interrupted call, if there was one. */
 static bool aim(struct user_regs_struct *registers, const struct attempt *attempt)
 {
 #ifdef __x86_64__
@@ -180,7 +180,7 @@ static const char *make(const struct attempt *attempt, bool withholds_signal)
     struct user_regs_struct saved;
 
     stop_in_a_call(attempt, &saved);
-    for (int stops = 0; stops < 2; stops++) /* on the way in, and out */
+    for (int stops = 0; stops < 2; stops++) /* syscall entry and exit */
         if (!run_until_stop(PTRACE_SYSCALL))
             return "killed";
     bool refused = sigsys_is_pending();

@@ -121,7 +121,7 @@ static void sow_http(void)
                                 "http://[::1]:80/a?b#c", "127.0.0.1:9464", NULL});
 }
 
-/* However the bytes are split in arriving, the first answer is the last. */
+/* However the input is split into reads, the parser's first decision never changes. */
 TARGET(http, sow_http)
 {
     const char *bytes = (const char *)input.bytes;

@@ -46,7 +46,7 @@ static const char *page_of(struct bench *bench)
     return bench->page->bytes;
 }
 
-/* Of the samples whose lines start so. */
+/* The sum of the samples whose lines begin with `start`. */
 static uint64_t sum_ns(const char *page, const char *start)
 {
     uint64_t sum = 0;

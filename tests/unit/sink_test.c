@@ -12,7 +12,7 @@
 
 static sem_t entered, allowed, finished;
 
-/* Each item waits to be allowed, and a negative one fails. */
+/* Blocks until the test posts `allowed`. A negative item then fails. */
 static int deliver(void *state, void *item, struct error *error)
 {
     (void)state;
@@ -34,7 +34,7 @@ static void send_number(struct sink *sink, int number)
     sink_send(sink, memcpy(allocate(1, sizeof(number)), &number, sizeof(number)));
 }
 
-/* Stuck on one that will fail, with a full queue, having been offered 100 in all. */
+/* A sink that was sent 100 items: it is blocked on the first, which will fail, and is full. */
 static struct sink *stuck_sink(void)
 {
     struct error error;
