@@ -313,8 +313,8 @@ void detail_print_delayed(const struct page *page, const struct findings *findin
     size_t count;
     struct portion *delayed = findings_delayed_by(findings, party, &count);
     size_t listed = listed_count(count, most);
-    uint64_t negligible_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000,
-             rest_ns = 0;
+    uint64_t negligible_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000;
+    uint64_t rest_ns = 0;
 
     while (listed && delayed[listed - 1].ns < negligible_ns)
         listed--;

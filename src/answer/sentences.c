@@ -47,8 +47,8 @@ struct verdict_culprits {
     uint64_t first_ns, all_ns;
 };
 
-static struct verdict_culprits verdict_culprits_of(const struct findings *findings,
-                                                   const struct finding *finding)
+static struct verdict_culprits culprits_of(const struct findings *findings,
+                                           const struct finding *finding)
 {
     struct verdict_culprits culprits = {0};
 
@@ -76,7 +76,7 @@ static void say_spent(FILE *out, const struct finding *finding, uint64_t ns, con
 static void say_behind(FILE *out, const struct findings *findings, const struct finding *finding,
                        const char *how)
 {
-    struct verdict_culprits culprits = verdict_culprits_of(findings, finding);
+    struct verdict_culprits culprits = culprits_of(findings, finding);
     bool all =
         finding->verdict.kind == VERDICT_NEIGHBORS && finding->verdict.reason != REASON_REALTIME;
     uint64_t waited_ns = all ? finding->row->external_ns : culprits.all_ns;
@@ -412,7 +412,7 @@ char *verdict_cause(const struct findings *findings, const struct finding *findi
     struct verdict verdict = finding->verdict;
 
     if (verdict.kind == VERDICT_NEIGHBORS || verdict.reason == REASON_KERNEL) {
-        struct verdict_culprits culprits = verdict_culprits_of(findings, finding);
+        struct verdict_culprits culprits = culprits_of(findings, finding);
 
         return copy_string(culprits.first ? name_of(culprits.first).text : "");
     }

@@ -4,10 +4,7 @@
 #include "blame/collector.h"
 #include "check/checklist.h"
 
-/*
- * Checks everything from privilege to attached hooks, by doing what a real run does. `is_last` says
- * that nothing is loaded later, so the grants for loading can be dropped.
- */
+/* Does what a real start does. With `is_last`, nothing loads later, so GRANT_LOAD is dropped. */
 void check_tracing(struct checklist *list, const struct trace_options *options, bool is_last);
 
 /* The cgroup layout, and where names come from. It needs no privilege. */

@@ -126,7 +126,8 @@ static uint64_t waited_ns(const struct row *row)
 
 #define MISMEASURED "do not act on its answers on this kernel, and report this output as a bug"
 
-static void fail_line_unless(struct checklist *list, bool passed)
+/* Fails the line just added, unless `passed`. */
+static void require(struct checklist *list, bool passed)
 {
     if (passed)
         return;
@@ -144,8 +145,8 @@ static void judge_victim(struct checklist *list, const struct self_test *test)
                   format_duration(waited_ns(row)).text, format_duration(true_ns).text,
                   verdict_name(verdict));
     /* On a busy host, kernel threads or interrupts may take more time than the culprit spinner. */
-    fail_line_unless(list, agrees(test, waited_ns(row), true_ns) &&
-                               (verdict == VERDICT_NEIGHBORS || verdict == VERDICT_HOST));
+    require(list, agrees(test, waited_ns(row), true_ns) &&
+                      (verdict == VERDICT_NEIGHBORS || verdict == VERDICT_HOST));
 }
 
 static void judge_culprit(struct checklist *list, const struct self_test *test)
@@ -155,7 +156,7 @@ static void judge_culprit(struct checklist *list, const struct self_test *test)
 
     checklist_add(list, "culprit", STATUS_OK, "blamed for %s, ran %s on the victim's CPU",
                   format_duration(blamed_ns).text, format_duration(culprit->times.run_ns).text);
-    fail_line_unless(list, blamed_ns && agrees(test, blamed_ns, culprit->times.run_ns));
+    require(list, blamed_ns && agrees(test, blamed_ns, culprit->times.run_ns));
 }
 
 static void judge_bystander(struct checklist *list, const struct self_test *test)
@@ -170,7 +171,7 @@ static void judge_bystander(struct checklist *list, const struct self_test *test
     checklist_add(list, "bystander", STATUS_OK, "blamed for %s, ran %s on another CPU",
                   format_duration(blamed_ns).text,
                   format_duration(each[SPINNER_LIMITED].times.run_ns).text);
-    fail_line_unless(list, !blamed_ns);
+    require(list, !blamed_ns);
 }
 
 static void judge_limit(struct checklist *list, const struct self_test *test)
@@ -189,10 +190,9 @@ static void judge_limit(struct checklist *list, const struct self_test *test)
         format_duration(row->throttled_ns).text, format_duration(test->throttled_ns).text);
     /* A kernel that throttles by task starts counting only once the task has been picked again. */
     uint64_t bounded_ns = min_u64(row->throttled_ns, test->throttled_ns);
-    fail_line_unless(
-        list, agrees(test, waited_ns(row), true_ns) &&
-                  agrees(test, bounded_ns, test->throttled_ns) &&
-                  (!row->throttled_ns || is_spinner(test, row->throttled_by, SPINNER_LIMITED)));
+    require(list, agrees(test, waited_ns(row), true_ns) &&
+                      agrees(test, bounded_ns, test->throttled_ns) &&
+                      (!row->throttled_ns || is_spinner(test, row->throttled_by, SPINNER_LIMITED)));
 }
 
 static int judge(struct checklist *list, const struct self_test *test, struct error *error)

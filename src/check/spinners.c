@@ -101,8 +101,9 @@ static int start_cleaner(struct spinners *spinners, struct error *error)
         remove_cgroups_when_done(spinners, ends[0]);
     }
     close_keeping_errno(ends[0]);
-    return spinners->cleaner < 0 ? fail(error, ERROR_FAILED, "cannot fork: %s", strerror(errno))
-                                 : 0;
+    if (spinners->cleaner < 0)
+        return fail(error, ERROR_FAILED, "cannot fork: %s", strerror(errno));
+    return 0;
 }
 
 /* False if the kernel has no run_delay. Run time is from the clock, as schedstat's can lag. */

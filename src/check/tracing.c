@@ -89,46 +89,45 @@ static int watch_briefly(struct collector *collector, struct error *error)
     return 0;
 }
 
-static int open_kernel(struct start_attempt *attempt, const char *btf_path,
-                       enum object_choice object)
+static int open_kernel(struct start_attempt *start, const char *btf_path, enum object_choice object)
 {
     const struct trace_options options = {.btf_path = btf_path, .object = object};
     struct kernel kernel;
 
-    if (kernel_open(&kernel, &options, &attempt->error))
+    if (kernel_open(&kernel, &options, &start->error))
         return -1;
     kernel_close(&kernel);
-    attempt->kernel = kernel;
+    start->kernel = kernel;
     return 0;
 }
 
-static enum start_stage try_to_start(struct start_attempt *attempt,
+static enum start_stage try_to_start(struct start_attempt *start,
                                      const struct trace_options *options)
 {
     struct cgroup_layout layout;
 
-    if (loader_check_allowed(&attempt->error))
+    if (loader_check_allowed(&start->error))
         return STAGE_BPF;
-    if (open_kernel(attempt, options->btf_path, OBJECT_4_18))
-        return attempt->error.kind == ERROR_REFUSED ? STAGE_BPF : STAGE_BTF;
-    if (open_kernel(attempt, options->btf_path, options->object))
+    if (open_kernel(start, options->btf_path, OBJECT_4_18))
+        return start->error.kind == ERROR_REFUSED ? STAGE_BPF : STAGE_BTF;
+    if (open_kernel(start, options->btf_path, options->object))
         return STAGE_OBJECT;
-    if (cgroup_layout_read(&layout, options->root, &attempt->error)) {
-        attempt->error.kind = ERROR_NONE;
+    if (cgroup_layout_read(&layout, options->root, &start->error)) {
+        start->error.kind = ERROR_NONE;
         return STAGE_HOOKS;
     }
-    attempt->collector = collector_open(options, &attempt->error);
-    if (attempt->is_last)
+    start->collector = collector_open(options, &start->error);
+    if (start->is_last)
         confine_end(UNTIL_ATTACHED);
-    if (!attempt->collector || watch_briefly(attempt->collector, &attempt->error))
+    if (!start->collector || watch_briefly(start->collector, &start->error))
         return STAGE_HOOKS;
     return STAGE_COUNT;
 }
 
-static void describe_types(struct checklist *list, const struct start_attempt *attempt,
+static void describe_types(struct checklist *list, const struct start_attempt *start,
                            const char *path)
 {
-    if (!strcmp(attempt->kernel.types_origin, "kernel"))
+    if (!strcmp(start->kernel.types_origin, "kernel"))
         checklist_add(list, "btf", STATUS_OK, "the kernel's own");
     else
         checklist_add(list, "btf", STATUS_OK, "%s, proved on the running kernel",
@@ -177,51 +176,50 @@ static void describe_gaps(struct checklist *list, const struct collector_facts *
     free(cure);
 }
 
-static enum object_choice object_of(const struct start_attempt *attempt)
+static enum object_choice object_of(const struct start_attempt *start)
 {
-    return attempt->collector ? collector_facts(attempt->collector)->object
-                              : attempt->kernel.object;
+    return start->collector ? collector_facts(start->collector)->object : start->kernel.object;
 }
 
-static void describe_passed(struct checklist *list, const struct start_attempt *attempt,
+static void describe_passed(struct checklist *list, const struct start_attempt *start,
                             const struct trace_options *options)
 {
-    if (attempt->reached > STAGE_BPF)
+    if (start->reached > STAGE_BPF)
         checklist_add(list, "bpf", STATUS_OK, "bpf(2) is allowed");
-    if (attempt->reached > STAGE_BTF)
-        describe_types(list, attempt, options->btf_path);
-    if (attempt->reached > STAGE_OBJECT)
+    if (start->reached > STAGE_BTF)
+        describe_types(list, start, options->btf_path);
+    if (start->reached > STAGE_OBJECT)
         checklist_add(list, "object", STATUS_OK, "%s, chosen by %s",
-                      object_of(attempt) == OBJECT_5_10 ? "5.10" : "4.18",
+                      object_of(start) == OBJECT_5_10 ? "5.10" : "4.18",
                       options->object == OBJECT_PROBED ? "probing features" : "--object");
-    if (attempt->reached > STAGE_HOOKS) {
-        describe_hooks(list, collector_facts(attempt->collector));
-        describe_gaps(list, collector_facts(attempt->collector));
+    if (start->reached > STAGE_HOOKS) {
+        describe_hooks(list, collector_facts(start->collector));
+        describe_gaps(list, collector_facts(start->collector));
     }
 }
 
-static void describe_failure(struct checklist *list, const struct start_attempt *attempt)
+static void describe_failure(struct checklist *list, const struct start_attempt *start)
 {
-    checklist_fail(list, subjects[attempt->reached], &attempt->error);
-    if (attempt->error.kind == ERROR_VERIFIER && !attempt->kernel.is_probed &&
-        attempt->kernel.object == OBJECT_5_10)
+    checklist_fail(list, subjects[start->reached], &start->error);
+    if (start->error.kind == ERROR_VERIFIER && !start->kernel.is_probed &&
+        start->kernel.object == OBJECT_5_10)
         checklist_cure(list, "try --object 4.18");
 }
 
 void check_tracing(struct checklist *list, const struct trace_options *options, bool is_last)
 {
-    struct start_attempt attempt = {.reached = STAGE_BPF, .is_last = is_last};
+    struct start_attempt start = {.reached = STAGE_BPF, .is_last = is_last};
 
     if (check_privilege(list))
-        attempt.reached = try_to_start(&attempt, options);
-    check_lockdown(list, &attempt.error);
-    describe_passed(list, &attempt, options);
-    for (enum start_stage stage = attempt.reached; stage < STAGE_COUNT; stage++) {
-        if (stage == attempt.reached && attempt.error.kind != ERROR_NONE)
-            describe_failure(list, &attempt);
+        start.reached = try_to_start(&start, options);
+    check_lockdown(list, &start.error);
+    describe_passed(list, &start, options);
+    for (enum start_stage stage = start.reached; stage < STAGE_COUNT; stage++) {
+        if (stage == start.reached && start.error.kind != ERROR_NONE)
+            describe_failure(list, &start);
         else
             checklist_add(list, subjects[stage], STATUS_SKIPPED, "not tried");
     }
-    if (attempt.collector)
-        collector_close(attempt.collector);
+    if (start.collector)
+        collector_close(start.collector);
 }

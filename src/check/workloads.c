@@ -149,7 +149,7 @@ static struct source_summary probe_sources(const char *root)
     struct source_summary sources = {0};
 
     for (enum source source = 0; source < SOURCE_COUNT && !sources.hung; source++) {
-        /* CRI-O and Podman share containers/storage, so its presence cannot tell them apart. */
+        /* CRI-O and Podman share containers/storage, so finding it does not say which is used. */
         bool is_storage = source == SOURCE_CRIO || source == SOURCE_PODMAN;
         const char *name = is_storage ? "cri-o or podman" : source_name(source);
         char found;

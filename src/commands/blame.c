@@ -19,7 +19,7 @@
 /* While a slow reader leaves this much unread, intervals merge instead of piling up. */
 #define LONGEST_BACKLOG (1 << 20)
 
-struct blame_settings {
+struct blame_command_settings {
     struct trace_options trace;
     struct query query;
     struct answer_options answer;
@@ -29,11 +29,11 @@ struct blame_settings {
 
 static const struct flag own_flags[] = {
     {"all", 'a', NULL, "list every workload and culprit, not just a screenful", parse_switch,
-     offsetof(struct blame_settings, answer.everyone)},
+     offsetof(struct blame_command_settings, answer.everyone)},
     {0},
 };
 
-static int read_settings(struct blame_settings *settings, int argc, char **argv)
+static int read_settings(struct blame_command_settings *settings, int argc, char **argv)
 {
     struct query *query = &settings->query;
     const struct flag_group groups[] = {
@@ -60,7 +60,7 @@ static int read_settings(struct blame_settings *settings, int argc, char **argv)
     return status;
 }
 
-static void queue_answer(struct spool *spool, const struct blame_settings *settings,
+static void queue_answer(struct spool *spool, const struct blame_command_settings *settings,
                          const struct interval *interval, bool first)
 {
     struct findings *findings = findings_new(interval, &settings->query);
@@ -78,7 +78,7 @@ static void queue_answer(struct spool *spool, const struct blame_settings *setti
     findings_free(findings);
 }
 
-static int answer_each_interval(struct blame_settings *settings, struct watch *watch,
+static int answer_each_interval(struct blame_command_settings *settings, struct watch *watch,
                                 struct spool *spool, struct error *error)
 {
     struct interval_timer *timer = &settings->timer;
@@ -106,7 +106,7 @@ static int answer_each_interval(struct blame_settings *settings, struct watch *w
     return 0;
 }
 
-static int watch_and_answer(struct blame_settings *settings, struct spool *spool)
+static int watch_and_answer(struct blame_command_settings *settings, struct spool *spool)
 {
     struct error error;
     struct watch *watch = watch_open(&settings->trace, &settings->query, &error);
@@ -121,7 +121,7 @@ static int watch_and_answer(struct blame_settings *settings, struct spool *spool
     return status;
 }
 
-static int run_with(struct blame_settings *settings)
+static int run_with(struct blame_command_settings *settings)
 {
     struct error error;
 
@@ -140,7 +140,7 @@ static int run_with(struct blame_settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct blame_settings settings = {.query.thresholds = DEFAULT_THRESHOLDS};
+    struct blame_command_settings settings = {.query.thresholds = DEFAULT_THRESHOLDS};
     int status = read_settings(&settings, argc, argv);
 
     if (status == OPTIONS_PARSED)

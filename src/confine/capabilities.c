@@ -112,9 +112,9 @@ int capabilities_keep(uint64_t wanted)
     struct capability_sets sets;
     int cause = read_sets(&sets);
 
-    return cause ? cause
-                 : write_sets(
-                       (struct capability_sets){sets.effective & wanted, sets.effective & wanted});
+    sets.effective &= wanted;
+    sets.permitted = sets.effective;
+    return cause ? cause : write_sets(sets);
 }
 
 int capabilities_empty_bounding_set(void)
