@@ -20,7 +20,7 @@ struct index {
     size_t count;
 };
 
-/* The index must not change meanwhile. */
+/* The index must not change during the loop. */
 #define INDEX_FOR_EACH(cell, index)                                    \
     for (struct index_cell * (cell) = index_next(index, NULL); (cell); \
          (cell) = index_next(index, cell))
@@ -34,7 +34,7 @@ static inline struct index_cell *index_next(const struct index *index,
     return NULL;
 }
 
-static inline size_t index_home(const struct index *index, uint64_t key)
+static inline size_t index_first_slot(const struct index *index, uint64_t key)
 {
     return (size_t)(((key ^ (key >> 29)) * 0x9e3779b97f4a7c15ULL) >> 32) & (index->capacity - 1);
 }
@@ -44,7 +44,7 @@ static inline struct index_cell *index_find(const struct index *index, uint64_t 
 {
     if (!index->count)
         return NULL;
-    for (size_t at = index_home(index, key);; at = (at + 1) & (index->capacity - 1)) {
+    for (size_t at = index_first_slot(index, key);; at = (at + 1) & (index->capacity - 1)) {
         if (!index->cells[at].key)
             return NULL;
         if (index->cells[at].key == key)
@@ -54,10 +54,10 @@ static inline struct index_cell *index_find(const struct index *index, uint64_t 
 
 /* Finds the cell, or adds it with a zero value. It is valid until the next change. */
 struct index_cell *index_put(struct index *index, uint64_t key);
-/* Makes room for that many in all, in one step. */
+/* Grows the table once, to hold `count` keys in all. */
 void index_reserve(struct index *index, size_t count);
 void index_remove(struct index *index, uint64_t key);
-/* Calls `keep` once for each cell, and removes those that it refuses. It must not use the index. */
+/* Calls `keep` for each cell, and removes it on false. `keep` must not use the index. */
 void index_filter(struct index *index, bool (*keep)(void *context, struct index_cell *cell),
                   void *context);
 void index_clear(struct index *index);

@@ -1,11 +1,10 @@
-/* The kinds of value that flags take. */
+/* Parsers for the values of flags. */
 #include "cli/options.h"
 
 #include "base/units.h"
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 

@@ -13,11 +13,11 @@
 
 #define BIT(capability) (UINT64_C(1) << (capability))
 
-struct sets {
+struct capability_sets {
     uint64_t effective, permitted;
 };
 
-static int read_sets(struct sets *sets)
+static int read_sets(struct capability_sets *sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {0};
@@ -28,8 +28,8 @@ static int read_sets(struct sets *sets)
     return cause;
 }
 
-/* The kernel takes from the ambient set whatever is not inheritable. */
-static int write_sets(struct sets sets)
+/* The inheritable set is left empty, which makes capset(2) empty the ambient set too. */
+static int write_sets(struct capability_sets sets)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     const struct __user_cap_data_struct halves[_LINUX_CAPABILITY_U32S_3] = {
@@ -42,7 +42,7 @@ static int write_sets(struct sets sets)
 
 static bool holds(unsigned capability)
 {
-    struct sets sets;
+    struct capability_sets sets;
 
     return !read_sets(&sets) && sets.effective & BIT(capability);
 }
@@ -62,7 +62,7 @@ static bool is_refusal(int result)
     return result == -EPERM || result == -EACCES;
 }
 
-/* The kernel checks privilege before it finds that there is no such map or CPU. */
+/* Uses an invalid map and CPU: the kernel checks privilege first, so nothing is created. */
 static bool tracing_is_refused(void)
 {
     struct perf_event_attr event = {.config = PERF_COUNT_SW_DUMMY};
@@ -73,13 +73,13 @@ static bool tracing_is_refused(void)
            is_refusal(perf_open_on_cpu(&event, INT_MAX));
 }
 
-/* Knowing the newer capabilities is not accepting them: Debian's perf_event_paranoid=3 does not. */
+/* Tests whether CAP_BPF and CAP_PERFMON suffice. Debian's perf_event_paranoid=3 needs more. */
 bool tracing_needs_admin(void)
 {
-    struct sets sets;
+    struct capability_sets sets;
 
     if (!holds(CAP_BPF) || !holds(CAP_PERFMON) || read_sets(&sets) ||
-        write_sets((struct sets){sets.effective & ~BIT(CAP_SYS_ADMIN), sets.permitted}))
+        write_sets((struct capability_sets){sets.effective & ~BIT(CAP_SYS_ADMIN), sets.permitted}))
         return true;
     bool refused = tracing_is_refused();
     write_sets(sets);
@@ -109,11 +109,12 @@ uint64_t capabilities_for(unsigned set)
 
 int capabilities_keep(uint64_t wanted)
 {
-    struct sets sets;
+    struct capability_sets sets;
     int cause = read_sets(&sets);
 
-    return cause ? cause
-                 : write_sets((struct sets){sets.effective & wanted, sets.effective & wanted});
+    sets.effective &= wanted;
+    sets.permitted = sets.effective;
+    return cause ? cause : write_sets(sets);
 }
 
 int capabilities_empty_bounding_set(void)
@@ -124,6 +125,6 @@ int capabilities_empty_bounding_set(void)
         return 0;
     while (prctl(PR_CAPBSET_DROP, capability, 0UL, 0UL, 0UL) == 0)
         capability++;
-    /* Only the kernel knows which is its last. */
+    /* EINVAL means that the loop has passed this kernel's last capability. */
     return errno == EINVAL && capability ? 0 : errno;
 }

@@ -16,21 +16,21 @@
 
 #define MODE_VARIABLE "SCHEDBLAME_SECCOMP"
 #define STDERR_TIMEOUT_MS 1000
-/* The si_code of a SIGSYS that a filter raised, which not every C library names. */
+/* SYS_SECCOMP, the si_code of a SIGSYS that a filter raised. Not every C library defines it. */
 #define RAISED_BY_SECCOMP 1
 
 static struct {
     const struct policy *policy;
     unsigned held;
-    uint64_t helper_capabilities;
+    uint64_t worker_capabilities;
     bool only_logs, drops_capabilities, filters;
     char shortfall[160];
     void (*undo)(void);
 } state;
 
 /*
- * A forbidden call is a bug or an attack. Were it merely to fail, its caller might take that for a
- * cgroup that has gone or a file that is absent, and go on to say that all is well.
+ * A forbidden call is a bug or an attack, so it ends the program. If it only returned an error, the
+ * caller might take that for a removed cgroup or a missing file, and report that all is well.
  */
 static void on_forbidden_call(int number, siginfo_t *details, void *context)
 {
@@ -54,7 +54,7 @@ static void on_forbidden_call(int number, siginfo_t *details, void *context)
     _exit(EXIT_FAILED);
 }
 
-/* Were SIGSYS blocked, the kernel would kill the process without a word. */
+/* With SIGSYS blocked, the kernel would kill the process without running the handler. */
 static void catch_forbidden_calls(void)
 {
     const struct sigaction action = {.sa_sigaction = on_forbidden_call,
@@ -73,7 +73,7 @@ static _Noreturn void die(const char *action, int cause)
     exit(EXIT_FAILED);
 }
 
-/* A kernel built without the means, or a sandbox that forbids them, should still get its answer. */
+/* A step that the kernel lacks or a sandbox forbids gets a warning. Any other failure is fatal. */
 static bool achieved(const char *action, int cause)
 {
     if (!cause)
@@ -112,12 +112,12 @@ static void read_mode(void)
     print_message("%s", state.shortfall);
 }
 
-static unsigned grants_for_helpers(void)
+static unsigned grants_for_workers(void)
 {
     unsigned set = 0;
 
     for (enum grant_id id = 0; id < GRANT_COUNT; id++)
-        set |= (unsigned)grants[id].is_for_helpers << id;
+        set |= (unsigned)grants[id].is_for_workers << id;
     return set;
 }
 
@@ -132,7 +132,7 @@ void confine_start(enum policy_id policy, unsigned asked)
     loader_note_inherited_filter();
     state.policy = &policies[policy];
     state.held = policy_grants(state.policy, asked);
-    state.helper_capabilities = capabilities_for(state.held & grants_for_helpers());
+    state.worker_capabilities = capabilities_for(state.held & grants_for_workers());
     achieved("empty the bounding set", capabilities_empty_bounding_set());
     state.drops_capabilities = drop_capabilities();
     catch_forbidden_calls();
@@ -151,15 +151,15 @@ void confine_give_up(unsigned set)
         add_filter();
 }
 
-void confine_end(enum tenure tenure)
+void confine_end(enum grant_lifetime lifetime)
 {
     if (state.policy)
-        confine_give_up(policy_grants_held(state.policy, tenure));
+        confine_give_up(policy_grants_until(state.policy, lifetime));
 }
 
-void confine_helper(void)
+void confine_worker(void)
 {
-    int cause = state.drops_capabilities ? capabilities_keep(state.helper_capabilities) : 0;
+    int cause = state.drops_capabilities ? capabilities_keep(state.worker_capabilities) : 0;
 
     if (cause)
         die("drop a thread's capabilities", cause);

@@ -25,12 +25,12 @@ struct baseline {
     unsigned anomalous_count;
 };
 
-struct judgement {
+struct anomaly_score {
     bool anomalous;
     /* These are set only if it is anomalous. */
     double baseline;
     double threshold;
-    double evidence; /* for each second that it lasts; noise hardly ever adds up to 1 in a row */
+    double evidence; /* per second; a streak whose evidence sums to 1 is an incident */
 };
 
 /*
@@ -41,11 +41,11 @@ struct judgement {
 double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint64_t demand_ns,
                      uint64_t duration_ns);
 
-struct judgement baseline_judge(const struct baseline *baseline, const struct anomaly_rule *rule,
-                                double ratio);
+struct anomaly_score baseline_score(const struct baseline *baseline,
+                                    const struct anomaly_rule *rule, double ratio);
 void baseline_add(struct baseline *baseline, double ratio, bool anomalous);
 
-/* The newest `count` samples led to no incident, so they are part of what is normal. */
-void baseline_pardon(struct baseline *baseline, unsigned count);
+/* Clears the anomalous mark of the newest `count` samples, which led to no incident. */
+void baseline_unmark(struct baseline *baseline, unsigned count);
 
 void baseline_free(struct baseline *baseline);

@@ -15,8 +15,8 @@ enum output {
     OUTPUT_COUNT,
 };
 
-/* How the recorder itself is doing. */
-struct health {
+/* The metrics about `schedblame record` itself. */
+struct monitor_health {
     int64_t start_wall_ns;
     uint64_t cpu_ns;
     uint64_t dropped_intervals;
@@ -28,14 +28,15 @@ struct health {
     } outputs[OUTPUT_COUNT];
 };
 
-/* A finished page. References may be held by any thread. */
+/* The finished text. It is reference-counted, and any thread may hold a reference. */
 struct exposition {
     char *bytes;
     size_t size;
     atomic_uint references;
 };
 
-struct exposition *exposition_new(const struct metrics *metrics, const struct health *health);
+struct exposition *exposition_new(const struct metrics *metrics,
+                                  const struct monitor_health *health);
 struct exposition *exposition_hold(struct exposition *exposition);
 /* NULL is allowed. */
 void exposition_release(struct exposition *exposition);

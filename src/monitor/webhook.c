@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/files.h"
 
 #include <errno.h>
 #include <netdb.h>
@@ -10,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #define ATTEMPTS 3
 
@@ -29,7 +29,7 @@ static int await(int fd, short events, uint64_t deadline_ns)
     return -1;
 }
 
-/* A connection that could not be made shows here, as the error of the first send. */
+/* A failed non-blocking connect() shows here, as the error of the first send(). */
 static int send_all(int fd, const char *bytes, uint64_t deadline_ns)
 {
     for (size_t left = strlen(bytes); left;) {
@@ -79,9 +79,7 @@ static int exchange(const struct addrinfo *address, const char *request, uint64_
     if ((connect(fd, address->ai_addr, address->ai_addrlen) == 0 || errno == EINPROGRESS) &&
         send_all(fd, request, deadline_ns) == 0)
         status = receive_status(fd, deadline_ns);
-    int cause = errno;
-    close(fd);
-    errno = cause;
+    close_keeping_errno(fd);
     return status;
 }
 
@@ -104,7 +102,7 @@ static int attempt(const struct webhook *webhook, const char *request, const cha
     return status;
 }
 
-static bool may_pass(int status)
+static bool is_retryable(int status)
 {
     return status < 0 || status == 408 || status == 429 || status >= 500;
 }
@@ -122,7 +120,7 @@ int webhook_post(const struct webhook *webhook, const char *body, struct error *
     const char *reason;
     int status = attempt(webhook, request, &reason);
 
-    for (unsigned made = 1; made < ATTEMPTS && may_pass(status); made++) {
+    for (unsigned made = 1; made < ATTEMPTS && is_retryable(status); made++) {
         poll(NULL, 0, (int)(made * webhook->pause_ns / NS_PER_MS));
         status = attempt(webhook, request, &reason);
     }

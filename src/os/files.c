@@ -1,13 +1,12 @@
 #include "os/files.h"
 
-#include "base/memory.h"
+#include "os/file_bytes.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -16,7 +15,7 @@
 #define STEP_FLAGS (O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY)
 #define MAX_LINKS 16
 
-static void close_keeping_errno(int descriptor)
+void close_keeping_errno(int descriptor)
 {
     int cause = errno;
 
@@ -24,14 +23,14 @@ static void close_keeping_errno(int descriptor)
     errno = cause;
 }
 
-bool file_read_small(int directory, const char *path, char *text, size_t room)
+bool file_read_small(int directory, const char *path, char *text, size_t capacity)
 {
     int file = openat(directory, path, READ_FLAGS);
 
     text[0] = '\0';
     if (file < 0)
         return false;
-    ssize_t size = read(file, text, room - 1);
+    ssize_t size = read(file, text, capacity - 1);
     close_keeping_errno(file);
     if (size < 0)
         return false;
@@ -45,48 +44,25 @@ static bool is_acceptable(const struct stat *status, size_t limit)
     return S_ISREG(status->st_mode) && (size_t)status->st_size <= limit;
 }
 
-/* The size is a hint only: kernel files claim none, and others may grow. */
-static char *read_to_end(int file, size_t hint, size_t limit, size_t *size)
-{
-    size_t room = hint + 4096;
-    char *text = reallocate(NULL, room, 1);
-
-    for (*size = 0; *size <= limit;) {
-        text = reserve(text, &room, *size + 2048, 1);
-        ssize_t more = read(file, text + *size, room - *size - 1);
-        if (more == 0) {
-            text[*size] = '\0';
-            return text;
-        }
-        if (more < 0 && errno != EINTR)
-            break;
-        *size += more > 0 ? (size_t)more : 0;
-    }
-    int cause = *size > limit ? EFBIG : errno;
-    free(text);
-    errno = cause;
-    return NULL;
-}
-
 char *file_read_all(int directory, const char *path, size_t limit, size_t *size)
 {
     struct stat status;
     size_t unwanted;
     char *text = NULL;
 
-    /* Looked at before it is opened, since opening a device can have effects. */
+    /* Check the type before opening, since opening a device can have side effects. */
     if (fstatat(directory, path, &status, AT_SYMLINK_NOFOLLOW) || !is_acceptable(&status, limit))
         return NULL;
     int file = openat(directory, path, READ_FLAGS);
     if (file < 0)
         return NULL;
     if (!fstat(file, &status) && is_acceptable(&status, limit))
-        text = read_to_end(file, (size_t)status.st_size, limit, size ? size : &unwanted);
+        text = file_read_to_end(file, (size_t)status.st_size, limit, size ? size : &unwanted);
     close_keeping_errno(file);
     return text;
 }
 
-/* Drops empty components and ".", and lets ".." take back the one before it. */
+/* Removes empty components and ".", and resolves ".." against the component before it. */
 static void simplify(char *path)
 {
     char *out = path;
@@ -106,7 +82,7 @@ static void simplify(char *path)
     *out = '\0';
 }
 
-/* Puts a link's target in place of the component at `start`. Sets ELOOP to ask for another try. */
+/* Replaces the component at `start` with the link's target, and sets ELOOP to ask for a retry. */
 static void splice_link(int parent, const char *name, char *path, size_t start)
 {
     char target[PATH_MAX], joined[PATH_MAX];

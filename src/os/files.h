@@ -4,8 +4,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* One read of a kernel file, cut to fit `room` with its NUL. */
-bool file_read_small(int directory, const char *path, char *text, size_t room);
+/* One read() of a /proc, /sys or cgroup file, cut to fit `capacity` with its NUL. */
+bool file_read_small(int directory, const char *path, char *text, size_t capacity);
 
 /*
  * The whole of a regular file, with a NUL after it; the caller frees it. A link, a FIFO or a device
@@ -13,10 +13,12 @@ bool file_read_small(int directory, const char *path, char *text, size_t room);
  */
 char *file_read_all(int directory, const char *path, size_t limit, size_t *size);
 
+void close_keeping_errno(int descriptor);
+
 /* Opens a directory as if `root` were "/": no link and no ".." leads outside it. */
 int directory_open_in(int root, const char *path);
 
 /* Return false to stop. "." and ".." are left out. */
 typedef bool entry_visitor(void *context, int directory, const char *name);
-/* Takes over the descriptor, which may be -1, and closes it. False if it could not be listed. */
+/* Closes `directory`, which may be -1. False if it could not be listed. */
 bool directory_list(int directory, entry_visitor *visit, void *context);

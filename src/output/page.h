@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* terminal_page() in src/output/terminal.h makes the one that suits a stream. */
+/* terminal_page() in output/terminal.h makes a page for a stream. */
 struct page {
     FILE *out;
     unsigned width;
@@ -30,6 +30,9 @@ void page_style(const struct page *page, enum style style);
 void page_paragraph(const struct page *page, unsigned indent, enum style style, const char *format,
                     ...) __attribute__((format(printf, 4, 5)));
 
+/* A plain paragraph beside a label: the caller has already written its first `indent` columns. */
+void page_hanging(const struct page *page, unsigned indent, const char *text);
+
 /* Writes ASCII `text` in at most `width` columns, with ".." for its middle. Returns how many. */
 size_t write_shortened(FILE *out, const char *text, size_t width);
 
@@ -39,9 +42,9 @@ size_t count_lines(const char *text);
 struct memstream {
     FILE *out;
     char *bytes;
-    size_t size, room;
-    bool is_short; /* of memory */
+    size_t size, capacity;
+    bool out_of_memory;
 };
 
-FILE *memstream_begin(struct memstream *capture);
-char *memstream_end(struct memstream *capture);
+FILE *memstream_begin(struct memstream *stream);
+char *memstream_end(struct memstream *stream);

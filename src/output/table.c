@@ -9,7 +9,7 @@
 #include <string.h>
 
 #define GAP 2
-/* Names shrink to the first width before a column is dropped, and to the second after. */
+/* Names shrink to COMFORTABLE_NAME before any column is dropped, and to SHORTEST_NAME after. */
 #define COMFORTABLE_NAME 26
 #define SHORTEST_NAME 8
 
@@ -116,13 +116,13 @@ static bool drop_a_column(struct table *table)
     return highest;
 }
 
-static void fit(struct table *table, size_t room)
+static void fit(struct table *table, size_t available)
 {
-    size_t name_width = room;
+    size_t name_width = available;
 
-    while (width_with_names_up_to(table, COMFORTABLE_NAME) > room && drop_a_column(table))
+    while (width_with_names_up_to(table, COMFORTABLE_NAME) > available && drop_a_column(table))
         continue;
-    while (name_width > SHORTEST_NAME && width_with_names_up_to(table, name_width) > room)
+    while (name_width > SHORTEST_NAME && width_with_names_up_to(table, name_width) > available)
         name_width--;
     for (size_t i = 0; i < table->column_count; i++)
         if (table->columns[i].kind == COLUMN_NAME && table->widths[i] > name_width)
@@ -132,24 +132,24 @@ static void fit(struct table *table, size_t room)
 static void print_row(const struct table *table, const struct cell *cells, const struct page *page,
                       size_t indent)
 {
-    /* Spaces are owed until text follows them, so that no line ends in blanks. */
-    size_t owed = indent;
+    /* Spaces are written only when text follows them, so that no line ends in blanks. */
+    size_t pending_spaces = indent;
 
     for (size_t i = 0; i < table->column_count; i++) {
         size_t width = table->widths[i], length = strnlen(cells[i].text, width);
         bool right = table->columns[i].kind == COLUMN_FIGURE;
 
         if (!length) {
-            owed += width ? width + GAP : 0;
+            pending_spaces += width ? width + GAP : 0;
             continue;
         }
-        fprintf(page->out, "%*s", (int)(owed + (right ? width - length : 0)), "");
+        fprintf(page->out, "%*s", (int)(pending_spaces + (right ? width - length : 0)), "");
         if (cells[i].style != STYLE_PLAIN)
             page_style(page, cells[i].style);
         write_shortened(page->out, cells[i].text, width);
         if (cells[i].style != STYLE_PLAIN)
             page_style(page, STYLE_PLAIN);
-        owed = GAP + (right ? 0 : width - length);
+        pending_spaces = GAP + (right ? 0 : width - length);
     }
     putc('\n', page->out);
 }
