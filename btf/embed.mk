@@ -12,7 +12,7 @@ EMBEDDED += $(BUILD)/embedded/reduced_btf.o
 # It runs during the build, so a cross build is given that of a native one.
 BTF_TOOL ?= $(BUILD)/btf-tool
 LOADER_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard loader/*.c) \
-	src/base/error.c src/base/memory.c src/os/cpus.c src/os/file_bytes.c)
+	src/base/codec.c src/base/error.c src/base/memory.c src/os/cpus.c src/os/file_bytes.c)
 $(BUILD)/btf-tool: $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard btf/*.c)) $(LOADER_OBJECTS)
 	$(MUSL_CC) $(MUSL_LDFLAGS) -o $@ $^
 

@@ -1,5 +1,6 @@
 #include "btf/pack.h"
 
+#include "base/codec.h"
 #include "base/memory.h"
 #include "loader/elf.h"
 #include "loader/object.h"
@@ -17,37 +18,21 @@ enum {
 struct packer {
     const uint8_t *bytes;
     size_t size, hashed;
-    /* Earlier places that start alike, nearest first. They are stored plus 1, so that 0 is none. */
+    /* Hash chains of earlier offsets, nearest first. Each is stored plus 1, so that 0 is none. */
     uint32_t *latest, *earlier;
-    uint8_t *packed;
-    size_t packed_size, capacity;
 };
 
-struct tables {
-    struct table {
+struct delta_tables {
+    struct delta_table {
         size_t at, rows;
     } * all;
     size_t count, capacity;
 };
 
-struct match {
+struct lz_match {
     size_t length, distance;
     long saving;
 };
-
-static void put_bytes(struct packer *packer, const void *bytes, size_t count)
-{
-    packer->packed = reserve(packer->packed, &packer->capacity, packer->packed_size + count, 1);
-    memcpy(packer->packed + packer->packed_size, bytes, count);
-    packer->packed_size += count;
-}
-
-static void put_number(struct packer *packer, size_t number)
-{
-    do {
-        put_bytes(packer, &(uint8_t){(number & 0x7f) | (number > 0x7f) << 7}, 1);
-    } while (number >>= 7);
-}
 
 static long size_of_number(size_t number)
 {
@@ -62,9 +47,9 @@ static uint32_t *latest_like(const struct packer *packer, size_t at)
     return &packer->latest[word * 2654435761U >> (32 - HASH_BITS)];
 }
 
-static struct match find_match(struct packer *packer, size_t at)
+static struct lz_match find_match(struct packer *packer, size_t at)
 {
-    struct match best = {0};
+    struct lz_match best = {0};
 
     if (at + MIN_LENGTH > packer->size)
         return best;
@@ -73,12 +58,12 @@ static struct match find_match(struct packer *packer, size_t at)
         packer->earlier[packer->hashed] = *latest;
         *latest = packer->hashed + 1;
     }
-    uint32_t place = *latest_like(packer, at);
-    for (int tried = 0; place && tried < MAX_CANDIDATES;
-         tried++, place = packer->earlier[place - 1]) {
-        struct match match = {.distance = at + 1 - place};
+    uint32_t earlier = *latest_like(packer, at);
+    for (int tried = 0; earlier && tried < MAX_CANDIDATES;
+         tried++, earlier = packer->earlier[earlier - 1]) {
+        struct lz_match match = {.distance = at + 1 - earlier};
         while (at + match.length < packer->size &&
-               packer->bytes[place - 1 + match.length] == packer->bytes[at + match.length])
+               packer->bytes[earlier - 1 + match.length] == packer->bytes[at + match.length])
             match.length++;
         match.saving =
             (long)match.length - size_of_number(match.length) - size_of_number(match.distance) - 1;
@@ -88,7 +73,8 @@ static struct match find_match(struct packer *packer, size_t at)
     return best;
 }
 
-static void *pack(const void *bytes, size_t size, const struct tables *tables, size_t *packed_size)
+static void *pack(const void *bytes, size_t size, const struct delta_tables *tables,
+                  size_t *packed_size)
 {
     struct packer packer = {
         .bytes = bytes,
@@ -96,54 +82,56 @@ static void *pack(const void *bytes, size_t size, const struct tables *tables, s
         .latest = allocate(1 << HASH_BITS, sizeof(uint32_t)),
         .earlier = allocate(size, sizeof(uint32_t)),
     };
+    struct encoder out = {0};
 
-    put_bytes(&packer, PACKED_MAGIC, PACKED_MAGIC_SIZE);
-    put_number(&packer, size);
+    encode_bytes(&out, PACKED_MAGIC, PACKED_MAGIC_SIZE);
+    encode_number(&out, size);
     for (size_t at = 0, from = 0; at < size; from = at) {
-        struct match match = find_match(&packer, at);
-        /* A match is put off for as long as the next byte starts a better one. */
+        struct lz_match match = find_match(&packer, at);
+        /* Lazy matching: emit a literal for as long as the next byte starts a better match. */
         for (; at < size; at++) {
-            struct match next = find_match(&packer, at + 1);
+            struct lz_match next = find_match(&packer, at + 1);
             if (match.saving && match.saving >= next.saving)
                 break;
             match = next;
         }
-        put_number(&packer, at - from);
-        put_bytes(&packer, packer.bytes + from, at - from);
+        encode_number(&out, at - from);
+        encode_bytes(&out, packer.bytes + from, at - from);
         if (at == size)
             break;
-        put_number(&packer, match.length);
-        put_number(&packer, match.distance);
+        encode_number(&out, match.length);
+        encode_number(&out, match.distance);
         at += match.length;
     }
-    put_number(&packer, tables->count);
+    encode_number(&out, tables->count);
     for (size_t i = 0; i < tables->count; i++) {
-        put_number(&packer, tables->all[i].at);
-        put_number(&packer, tables->all[i].rows);
+        encode_number(&out, tables->all[i].at);
+        encode_number(&out, tables->all[i].rows);
     }
     free(packer.latest);
     free(packer.earlier);
-    *packed_size = packer.packed_size;
-    return packer.packed;
+    *packed_size = out.size;
+    return out.bytes;
 }
 
 void *pack_bytes(const void *bytes, size_t size, size_t *packed_size)
 {
-    return pack(bytes, size, &(struct tables){0}, packed_size);
+    return pack(bytes, size, &(struct delta_tables){0}, packed_size);
 }
 
-static void turn_into_rises(const struct elf *elf, const uint8_t *row, size_t rows,
-                            struct tables *tables)
+static void delta_encode(const struct elf *elf, const uint8_t *row, size_t rows,
+                         struct delta_tables *tables)
 {
-    *APPEND(tables->all, tables->count, tables->capacity) = (struct table){row - elf->bytes, rows};
+    *APPEND(tables->all, tables->count, tables->capacity) =
+        (struct delta_table){row - elf->bytes, rows};
     for (uint32_t before = 0, offset; rows; rows--, row += PACKED_ROW_BYTES, before = offset) {
         memcpy(&offset, row, sizeof(offset));
         memcpy((uint8_t *)row, &(uint32_t){offset - before}, sizeof(offset));
     }
 }
 
-/* object_open() has checked the layout of all these. */
-static void find_tables(const struct elf *elf, struct tables *tables)
+/* Finds the ELF and CO-RE relocation tables. object_open() has checked their layout. */
+static void find_tables(const struct elf *elf, struct delta_tables *tables)
 {
     struct elf_section section;
     struct btf_ext_header header;
@@ -151,21 +139,21 @@ static void find_tables(const struct elf *elf, struct tables *tables)
 
     for (size_t i = 1; elf_section_at(elf, i, &section); i++)
         if (section.header.sh_type == SHT_REL)
-            turn_into_rises(elf, section.data, section.size / PACKED_ROW_BYTES, tables);
+            delta_encode(elf, section.data, section.size / PACKED_ROW_BYTES, tables);
     elf_section_named(elf, ".BTF.ext", &section);
     memcpy(&header, section.data, sizeof(header));
-    const uint8_t *at = section.data + header.size + header.questions_at;
-    const uint8_t *end = at + header.questions_size;
+    const uint8_t *at = section.data + header.size + header.core_relo_off;
+    const uint8_t *end = at + header.core_relo_len;
     if (at < end)
         memcpy(&row_bytes, at, sizeof(row_bytes));
     for (at += sizeof(row_bytes); row_bytes == PACKED_ROW_BYTES && at < end;
          at += sizeof(group) + group[1] * row_bytes) {
         memcpy(group, at, sizeof(group));
-        turn_into_rises(elf, at + sizeof(group), group[1], tables);
+        delta_encode(elf, at + sizeof(group), group[1], tables);
     }
 }
 
-/* Zeros pack to nothing, and every offset stays as it is. */
+/* Zeroing takes almost no room once packed, and unlike removal it changes no offset. */
 static void blank(const struct elf_section *section, uint64_t at, uint64_t size)
 {
     if (at + size <= section->size)
@@ -183,8 +171,8 @@ static void blank_source_lines(const struct elf *elf)
         extension.size < sizeof(extension_header))
         return;
     memcpy(&extension_header, extension.data, sizeof(extension_header));
-    blank(&extension, (uint64_t)extension_header.size + extension_header.lines_at,
-          extension_header.lines_size);
+    blank(&extension, (uint64_t)extension_header.size + extension_header.line_info_off,
+          extension_header.line_info_len);
     memcpy(&header, types.data, sizeof(header));
     for (size_t at = (size_t)header.hdr_len + header.str_off, length; at < types.size;
          at += length + 1) {
@@ -195,23 +183,23 @@ static void blank_source_lines(const struct elf *elf)
     }
 }
 
-static bool are_same_question(const struct object *a, const struct object *b, size_t index)
+static bool are_same_relo(const struct object *a, const struct object *b, size_t index)
 {
     char a_field[256], b_field[256];
 
-    relocation_describe(a->types, &a->questions[index], a_field, sizeof(a_field));
-    relocation_describe(b->types, &b->questions[index], b_field, sizeof(b_field));
+    core_relo_describe(a->types, &a->relos[index], a_field, sizeof(a_field));
+    core_relo_describe(b->types, &b->relos[index], b_field, sizeof(b_field));
     return strcmp(a_field, b_field) == 0;
 }
 
 static bool are_same(const struct object *a, const struct object *b)
 {
-    bool same = a->program_count == b->program_count && a->question_count == b->question_count;
+    bool same = a->program_count == b->program_count && a->relo_count == b->relo_count;
 
-    for (size_t i = 0; same && i < a->question_count; i++)
-        same = are_same_question(a, b, i);
+    for (size_t i = 0; same && i < a->relo_count; i++)
+        same = are_same_relo(a, b, i);
     for (size_t i = 0; same && i < a->program_count; i++) {
-        const struct program *x = &a->programs[i], *y = &b->programs[i];
+        const struct object_program *x = &a->programs[i], *y = &b->programs[i];
         same =
             x->reference_count == y->reference_count && x->compiled_count == y->compiled_count &&
             (!x->reference_count || memcmp(x->references, y->references,
@@ -224,7 +212,7 @@ static bool are_same(const struct object *a, const struct object *b)
 void *pack_object(const void *elf, size_t size, size_t *packed_size, struct error *error)
 {
     struct object *before = object_open(elf, size, error);
-    struct tables tables = {0};
+    struct delta_tables tables = {0};
     struct elf copy;
 
     if (!before)

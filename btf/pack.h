@@ -1,5 +1,4 @@
-/* Shrinks a BPF object for embedding, to the form of loader/packed.h. The caller frees the result.
- */
+/* Compresses a BPF object as loader/packed.h describes. The caller frees the result. */
 #pragma once
 
 #include "base/error.h"

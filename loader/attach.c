@@ -17,15 +17,15 @@ static void hold(struct object *object, int fd)
     *APPEND(object->attachments, object->attachment_count, object->attachment_capacity) = fd;
 }
 
-static struct program *find_attachable(const struct object *object, const char *name,
-                                       bool for_clock, struct error *error)
+static struct object_program *find_attachable(const struct object *object, const char *name,
+                                              bool for_clock, struct error *error)
 {
-    struct program *program = object_program(object, name, error);
+    struct object_program *program = object_find_program(object, name, error);
 
     if (!program)
         return NULL;
-    if (program->excuse)
-        fail(error, ERROR_UNSUPPORTED, "%s", program->excuse);
+    if (program->load_error)
+        fail(error, ERROR_UNSUPPORTED, "%s", program->load_error);
     else if (program->fd < 0 || program->is_attached)
         fail(error, ERROR_USAGE, "program %s is not loaded, or is attached already", name);
     else if ((program->hook_kind == HOOK_CLOCK) != for_clock)
@@ -35,7 +35,7 @@ static struct program *find_attachable(const struct object *object, const char *
     return NULL;
 }
 
-/* A program that was verified against BTF names its hook already, and takes NULL. */
+/* `tracepoint` is NULL for a BPF_PROG_TYPE_TRACING program, whose hook was fixed at load. */
 static int open_hook(int program_fd, const char *tracepoint)
 {
     union bpf_attr attributes;
@@ -47,7 +47,7 @@ static int open_hook(int program_fd, const char *tracepoint)
 
 int object_attach(struct object *object, const char *name, struct error *error)
 {
-    struct program *program = find_attachable(object, name, false, error);
+    struct object_program *program = find_attachable(object, name, false, error);
 
     if (!program)
         return -1;
@@ -69,7 +69,7 @@ int object_attach(struct object *object, const char *name, struct error *error)
     return 0;
 }
 
-static int attach_to_cpu_clock(struct object *object, const struct program *program, int cpu,
+static int attach_to_cpu_clock(struct object *object, const struct object_program *program, int cpu,
                                uint64_t period_ns)
 {
     struct perf_event_attr attributes = {
@@ -96,7 +96,7 @@ static void detach_down_to(struct object *object, size_t count)
 int object_attach_clock(struct object *object, const char *name, uint64_t period_ns,
                         struct error *error)
 {
-    struct program *program = find_attachable(object, name, true, error);
+    struct object_program *program = find_attachable(object, name, true, error);
     size_t count_before = object->attachment_count;
     struct cpu_list online;
 
@@ -146,7 +146,7 @@ static int try_arguments(const char *tracepoint, int count)
     return attachment < 0 ? attachment : 0;
 }
 
-/* Counts down, since a refusal is quick and each success makes the kernel patch its own code. */
+/* Counts down, because a failed attach is quick and a successful one patches the kernel's text. */
 int tracepoint_arity(const char *name)
 {
     raise_limits();

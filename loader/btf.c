@@ -63,7 +63,7 @@ static const struct kind_layout *layout_of(const struct layouts *layouts, unsign
 static int read_header(struct btf *btf, const uint8_t *bytes, size_t size, struct layouts *layouts,
                        struct error *error)
 {
-    /* Spelled out, since how much of it <linux/btf.h> declares depends on its age. */
+    /* struct btf_header, spelled out because an older <linux/btf.h> lacks the last two fields. */
     struct {
         uint16_t magic;
         uint8_t version, flags;
@@ -150,7 +150,7 @@ bool btf_same_name(const char *a, const char *b)
     return strncmp(a, b, length) == 0 && btf_name_length(b) == length;
 }
 
-/* Stops at the first three underscores, so that alternative definitions share a bucket. */
+/* Stops at the first three underscores, so that all flavors of a type share a bucket. */
 static uint32_t bucket_of(const struct btf *btf, const char *name)
 {
     uint32_t hash = 0;
@@ -163,7 +163,7 @@ static uint32_t bucket_of(const struct btf *btf, const char *name)
     return hash & btf->bucket_mask;
 }
 
-/* Functions are many and seldom asked for: searching them beats hashing them. */
+/* Functions are many and seldom looked up, so a linear search costs less than hashing them. */
 static bool is_hashed(unsigned kind)
 {
     return kind == BTF_KIND_STRUCT || kind == BTF_KIND_UNION || kind == BTF_KIND_ENUM ||
@@ -378,7 +378,7 @@ struct btf_field btf_field_at(const struct btf *btf, const struct btf_type *pare
         field.bit_size = BTF_MEMBER_BITFIELD_SIZE(member->offset);
         return field;
     }
-    /* Early encoders gave a bitfield an integer type of its own. */
+    /* Without kind_flag, a bitfield's size and offset are in its own BTF_KIND_INT. */
     const struct btf_type *type = btf_resolve(btf, member->type);
     if (btf_kind_of(type) == BTF_KIND_INT && BTF_INT_BITS(btf_int_of(type)) != type->size * 8) {
         field.bit_offset += BTF_INT_OFFSET(btf_int_of(type));

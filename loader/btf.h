@@ -14,12 +14,12 @@
 
 struct btf;
 
-/* Starts an object's .BTF.ext section. The places count from the header's end. */
+/* Starts an object's .BTF.ext section. Offsets count from the end of this header. */
 struct btf_ext_header {
     uint16_t magic;
     uint8_t version, flags;
-    uint32_t size, functions_at, functions_size, lines_at, lines_size;
-    uint32_t questions_at, questions_size;
+    uint32_t size, func_info_off, func_info_len, line_info_off, line_info_len;
+    uint32_t core_relo_off, core_relo_len;
 };
 
 /* Takes raw BTF, or an ELF file with a .BTF section. The bytes must outlive the result. */
@@ -29,9 +29,9 @@ struct btf *btf_open_file(const char *path, struct error *error);
 struct btf *btf_open_kernel(struct error *error);
 void btf_close(struct btf *btf);
 
-/* Only then do its ids mean anything to the kernel. */
+/* Only the running kernel's own BTF has ids that are valid as attach_btf_id. */
 bool btf_is_kernels_own(const struct btf *btf);
-/* Ids run from 1 to below this. */
+/* One more than the highest id. Ids start at 1. */
 uint32_t btf_id_limit(const struct btf *btf);
 /* Void, of kind 0, for id 0 and for an id out of range. */
 const struct btf_type *btf_type_at(const struct btf *btf, uint32_t id);
@@ -44,7 +44,7 @@ const struct btf_type *btf_resolve(const struct btf *btf, uint32_t id);
 /* In bytes, or -1 for a type without a size. */
 int64_t btf_size_of(const struct btf *btf, uint32_t id);
 
-/* Compares names, leaving out the ___suffix that marks an alternative definition. */
+/* Ignores a ___suffix, which marks a CO-RE flavor: an alternative definition of a type. */
 bool btf_same_name(const char *a, const char *b);
 size_t btf_name_length(const char *name);
 /* The next type of a kind and name after id `after` (0 to start), or 0. A kernel can have many. */

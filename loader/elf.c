@@ -27,7 +27,7 @@ static bool open_sections(struct elf *elf)
         return true;
     if (header->e_shentsize != sizeof(first) || !holds(elf, header->e_shoff, 1, sizeof(first)))
         return false;
-    /* Numbers too large for the file's header are kept in the first section's. */
+    /* Values too large for e_shnum and e_shstrndx are kept in section header 0. */
     memcpy(&first, elf->bytes + header->e_shoff, sizeof(first));
     elf->section_count = header->e_shnum ? header->e_shnum : first.sh_size;
     size_t names = header->e_shstrndx == SHN_XINDEX ? first.sh_link : header->e_shstrndx;

@@ -6,23 +6,23 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* Loads 64 bits, and takes two places in the program. */
-static inline bool is_wide(const struct bpf_insn *instruction)
+/* BPF_LD_IMM64, the only instruction that takes two struct bpf_insn. */
+static inline bool is_ld_imm64(const struct bpf_insn *instruction)
 {
     return instruction->code == (BPF_LD | BPF_DW);
 }
 
-static inline size_t places_of(const struct bpf_insn *instruction)
+static inline size_t length_of(const struct bpf_insn *instruction)
 {
-    return is_wide(instruction) ? 2 : 1;
+    return is_ld_imm64(instruction) ? 2 : 1;
 }
 
-static inline uint64_t wide_value(const struct bpf_insn *instruction)
+static inline uint64_t imm64_value(const struct bpf_insn *instruction)
 {
     return (uint64_t)(uint32_t)instruction[1].imm << 32 | (uint32_t)instruction[0].imm;
 }
 
-static inline void set_wide_value(struct bpf_insn *instruction, uint64_t value)
+static inline void set_imm64_value(struct bpf_insn *instruction, uint64_t value)
 {
     instruction[0].imm = (int32_t)value;
     instruction[1].imm = (int32_t)(value >> 32);

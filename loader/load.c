@@ -19,11 +19,11 @@ enum {
 struct loading {
     struct object *object;
     const struct btf *types;
-    struct btf *kernels_own; /* opened for the ids of hooks when `types` came from elsewhere */
+    struct btf *kernels_own; /* opened for attach_btf_id when `types` came from elsewhere */
     struct error *error;
 };
 
-static int find_hook(struct loading *loading, const struct program *program, uint32_t *id)
+static int find_hook(struct loading *loading, const struct object_program *program, uint32_t *id)
 {
     const struct btf *types = loading->types;
     bool is_tracepoint = program->hook_kind == HOOK_BTF_TRACEPOINT;
@@ -45,7 +45,7 @@ static int find_hook(struct loading *loading, const struct program *program, uin
     return 0;
 }
 
-static int describe_hook(struct loading *loading, const struct program *program,
+static int describe_hook(struct loading *loading, const struct object_program *program,
                          union bpf_attr *attributes)
 {
     switch (program->hook_kind) {
@@ -110,8 +110,8 @@ static const char *tail_of(char *log)
     return line ? line + 1 : log + length - LOG_TAIL_BYTES;
 }
 
-static int explain_rejection(const struct program *program, union bpf_attr *attributes, int code,
-                             struct error *error)
+static int explain_rejection(const struct object_program *program, union bpf_attr *attributes,
+                             int code, struct error *error)
 {
     char *log = allocate(LOG_BYTES, 1);
     int fd = verify(attributes, LOG_TRACE, log, LOG_BYTES);
@@ -121,7 +121,7 @@ static int explain_rejection(const struct program *program, union bpf_attr *attr
     const char *tail = tail_of(log);
     /* Before Linux 6.4 a log that overflows keeps its start, and so lacks the closing total. */
     bool is_cut_short = fd == -ENOSPC && !steps_in(tail);
-    /* A kernel that knows the helper's name yet withholds it is locked down. */
+    /* Under lockdown the verifier knows bpf_probe_read by name but does not offer it. */
     if (strstr(tail, "unknown func bpf_probe_read") || strstr(tail, "use helper bpf_probe_read"))
         fail_lockdown(error);
     else if (tail[0] && code != ENOMEM && code != EMFILE && code != EPERM)
@@ -143,8 +143,8 @@ static int explain_rejection(const struct program *program, union bpf_attr *attr
     return -1;
 }
 
-static int submit(const struct object *object, struct program *program, const struct code *code,
-                  union bpf_attr *attributes, struct error *error)
+static int submit(const struct object *object, struct object_program *program,
+                  const struct code *code, union bpf_attr *attributes, struct error *error)
 {
     int fd = -1;
 
@@ -163,8 +163,8 @@ static int submit(const struct object *object, struct program *program, const st
     return 0;
 }
 
-/* What a program may go without is kept as its excuse, for whoever tries to attach it. */
-static int load_program(struct loading *loading, struct program *program)
+/* If the hook is missing or an optional program fails, object_attach() reports it later. */
+static int load_program(struct loading *loading, struct object_program *program)
 {
     union bpf_attr attributes;
     struct code code = {0};
@@ -177,7 +177,7 @@ static int load_program(struct loading *loading, struct program *program)
         return 0;
     if (has_hook && (!program->is_optional || loading->error->kind == ERROR_USAGE))
         return -1;
-    program->excuse = copy_string(loading->error->text);
+    program->load_error = copy_string(loading->error->text);
     return 0;
 }
 
@@ -189,7 +189,7 @@ int object_load(struct object *object, const struct btf *types, struct error *er
         return fail(error, ERROR_USAGE, "a BPF object can be loaded only once");
     object->is_loaded = true;
     raise_limits();
-    int status = object_answer_questions(object, types, error);
+    int status = object_resolve_relos(object, types, error);
     for (size_t i = 0; !status && i < object->map_count; i++)
         status = map_create(&object->maps[i], error);
     for (size_t i = 0; !status && i < object->program_count; i++)
@@ -202,7 +202,7 @@ int object_load(struct object *object, const struct btf *types, struct error *er
 int object_program_statistics(const struct object *object, const char *name,
                               struct program_statistics *statistics, struct error *error)
 {
-    const struct program *program = object_program(object, name, error);
+    const struct object_program *program = object_find_program(object, name, error);
     struct bpf_prog_info info;
     union bpf_attr attributes;
 

@@ -18,9 +18,9 @@ struct rings;
 
 /* Fails if privilege, lockdown or seccomp rules out tracing, before anything is tried. */
 int loader_check_allowed(struct error *error);
-/* The first of those alone. */
+/* Checks only the capabilities and the user namespace. */
 int loader_check_privilege(struct error *error);
-/* Call it before installing a seccomp filter, so that refusals are not laid on that one. */
+/* Call before installing our seccomp filter, so that a later EPERM is not blamed on that filter. */
 void loader_note_inherited_filter(void);
 
 /* Takes an ELF file, plain or packed. The bytes must outlive the object. */
@@ -44,10 +44,10 @@ int object_skip_program(struct object *object, const char *name, struct error *e
  * reason as ERROR_UNSUPPORTED. fentry and fexit programs are always optional.
  */
 int object_optional_program(struct object *object, const char *name, struct error *error);
-/* Slows the load, so that kernels before 5.16 also tell a program's verifier_steps. */
+/* Reads verifier_steps from the log, for kernels before 5.16. This slows the load. */
 void object_count_verifier_steps(struct object *object);
 
-/* Creates the maps, relocates the programs against `types` and loads them. */
+/* Creates the maps, applies CO-RE relocations against `types`, and loads the programs. */
 int object_load(struct object *object, const struct btf *types, struct error *error);
 
 /* Attaches a program to the hook in its section's name. ERROR_UNSUPPORTED: no such hook. */
@@ -59,12 +59,12 @@ void object_detach_all(struct object *object);
 /* How many arguments a raw tracepoint passes, or -1 if BPF cannot attach to it here. */
 int tracepoint_arity(const char *name);
 
-/* All zero for a program that is not loaded, as is whatever this kernel does not count. */
+/* All zero for a program that is not loaded. A figure that this kernel does not keep is 0. */
 struct program_statistics {
     bool is_loaded;
-    bool is_compiled; /* else the kernel interprets it */
+    bool is_compiled; /* by the JIT; otherwise the kernel interprets it */
     uint32_t instructions, verifier_steps;
-    uint64_t runs, run_ns;     /* counted only while someone times BPF programs */
+    uint64_t runs, run_ns;     /* counted only while BPF statistics are enabled */
     uint64_t recursion_misses; /* events missed because it was already running on that CPU */
 };
 
@@ -81,7 +81,7 @@ int map_lookup(const struct map *map, const void *key, void *value);
 int map_update(const struct map *map, const void *key, const void *value);
 int map_delete(const struct map *map, const void *key);
 int map_next_key(const struct map *map, const void *key, void *next);
-/* Fails if any of those calls ever has, but for an absent key or a table without room. */
+/* Fails if an element call has ever failed, other than for an absent key or a full map. */
 int object_check_maps(const struct object *object, struct error *error);
 uint32_t map_entries(const struct map *map);
 /* The values of a MAP_MMAPABLE array, read-only; NULL where the kernel cannot map them. */
@@ -95,8 +95,8 @@ size_t rings_share_bytes(size_t total, size_t most);
  */
 struct rings *rings_open(struct map *map, size_t bytes, unsigned wake_bytes, struct error *error);
 /*
- * The same for the kernel's own records of every fork, exec, exit and executable mapping. The
- * reader gets each whole, from its perf_event_header to the CLOCK_MONOTONIC time at its end.
+ * Like rings_open(), for perf's records of every fork, exec, exit and executable mmap. The reader
+ * gets a whole record, from its perf_event_header to the CLOCK_MONOTONIC time at its end.
  */
 struct rings *rings_open_process_events(size_t bytes, unsigned wake_bytes, struct error *error);
 void rings_close(struct rings *rings);

@@ -19,25 +19,25 @@ static int create(const struct map *map)
     union bpf_attr attributes;
 
     bpf_copy_name(bpf_clear(&attributes)->map_name, map->name);
-    attributes.map_type = map->shape.type;
-    attributes.key_size = map->shape.key_size;
-    attributes.value_size = map->shape.value_size;
-    attributes.max_entries = map->shape.entries;
-    attributes.map_flags = map->shape.flags;
+    attributes.map_type = map->def.type;
+    attributes.key_size = map->def.key_size;
+    attributes.value_size = map->def.value_size;
+    attributes.max_entries = map->def.entries;
+    attributes.map_flags = map->def.flags;
     return bpf_call(BPF_MAP_CREATE, &attributes);
 }
 
 int map_create(struct map *map, struct error *error)
 {
-    if (map->shape.type == BPF_MAP_TYPE_PERF_EVENT_ARRAY && !map->shape.entries) {
+    if (map->def.type == BPF_MAP_TYPE_PERF_EVENT_ARRAY && !map->def.entries) {
         int cpus = cpus_possible(error);
         if (cpus < 0)
             return -1;
-        map->shape.entries = cpus;
+        map->def.entries = cpus;
     }
     int fd = create(map);
-    if (fd == -EINVAL && map->shape.flags & BPF_F_MMAPABLE) {
-        map->shape.flags &= ~BPF_F_MMAPABLE;
+    if (fd == -EINVAL && map->def.flags & BPF_F_MMAPABLE) {
+        map->def.flags &= ~BPF_F_MMAPABLE;
         fd = create(map);
     }
     if (fd < 0)
@@ -48,7 +48,7 @@ int map_create(struct map *map, struct error *error)
 
 static size_t array_bytes(const struct map *map)
 {
-    return padded(map->shape.value_size) * map->shape.entries;
+    return padded(map->def.value_size) * map->def.entries;
 }
 
 void map_destroy(struct map *map)
@@ -69,7 +69,7 @@ static int call_on_element(enum bpf_cmd command, const struct map *map, const vo
     attributes.value = (uintptr_t)value;
 
     int status = bpf_call(command, &attributes);
-    bool may_be_full = command == BPF_MAP_UPDATE_ELEM && map->shape.type != BPF_MAP_TYPE_ARRAY;
+    bool may_be_full = command == BPF_MAP_UPDATE_ELEM && map->def.type != BPF_MAP_TYPE_ARRAY;
     if (status < 0 && status != -ENOENT && !may_be_full)
         ((struct map *)map)->failure = -status;
     return status;
@@ -117,23 +117,23 @@ bool map_drain(const struct map *map, rings_reader *reader, void *context)
     size_t count = 0, capacity = 0;
 
     for (uint64_t key;
-         count < map->shape.entries && map_next_key(map, count ? &key : NULL, &key) == 0;)
+         count < map->def.entries && map_next_key(map, count ? &key : NULL, &key) == 0;)
         *APPEND(keys, count, capacity) = key;
     if (!count)
         return false;
-    void *value = allocate(1, map->shape.value_size);
+    void *value = allocate(1, map->def.value_size);
     qsort(keys, count, sizeof(*keys), lowest_first);
     for (size_t i = 0; i < count; i++)
         if (map_lookup(map, &keys[i], value) == 0 && map_delete(map, &keys[i]) == 0)
-            reader(context, -1, value, map->shape.value_size);
+            reader(context, -1, value, map->def.value_size);
     free(value);
     free(keys);
-    return count == map->shape.entries;
+    return count == map->def.entries;
 }
 
 const void *map_memory(struct map *map)
 {
-    if (!map->memory && map->shape.flags & BPF_F_MMAPABLE) {
+    if (!map->memory && map->def.flags & BPF_F_MMAPABLE) {
         void *memory = mmap(NULL, array_bytes(map), PROT_READ, MAP_SHARED, map->fd, 0);
         map->memory = memory == MAP_FAILED ? NULL : memory;
     }
@@ -142,5 +142,5 @@ const void *map_memory(struct map *map)
 
 uint32_t map_entries(const struct map *map)
 {
-    return map->shape.entries;
+    return map->def.entries;
 }

@@ -14,7 +14,7 @@ void object_close(struct object *object)
         if (object->programs[i].fd >= 0)
             close(object->programs[i].fd);
         free(object->programs[i].references);
-        free(object->programs[i].excuse);
+        free(object->programs[i].load_error);
     }
     for (size_t i = 0; i < object->map_count; i++)
         map_destroy(&object->maps[i]);
@@ -22,8 +22,8 @@ void object_close(struct object *object)
     free(object->maps);
     free(object->programs);
     free(object->constants);
-    free(object->questions);
-    free(object->answers);
+    free(object->relos);
+    free(object->results);
     free(object->attachments);
     free(object->unpacked);
     free(object);
@@ -37,7 +37,8 @@ struct map *object_map(const struct object *object, const char *name)
     return NULL;
 }
 
-struct program *object_program(const struct object *object, const char *name, struct error *error)
+struct object_program *object_find_program(const struct object *object, const char *name,
+                                           struct error *error)
 {
     for (size_t i = 0; i < object->program_count; i++)
         if (strcmp(object->programs[i].name, name) == 0)
@@ -51,7 +52,9 @@ static int check_not_loaded(const struct object *object, const char *name, struc
     return object->is_loaded ? fail(error, ERROR_USAGE, "%s cannot change once loaded", name) : 0;
 }
 
-/* One build may use a constant that the other does not. A misspelt name leaves the real one unset.
+/*
+ * An unknown name is no error, since the 4.18 and 5.10 objects use different constants. A misspelt
+ * name is still caught, because the real constant stays unset.
  */
 int object_set_constant(struct object *object, const char *name, uint64_t value,
                         struct error *error)
@@ -85,13 +88,13 @@ int object_resize_map(struct object *object, const char *name, uint32_t entries,
         return fail(error, ERROR_USAGE, "the BPF object has no map %s", name);
     if (check_not_loaded(object, name, error))
         return -1;
-    map->shape.entries = entries;
+    map->def.entries = entries;
     return 0;
 }
 
 int object_skip_program(struct object *object, const char *name, struct error *error)
 {
-    struct program *program = object_program(object, name, error);
+    struct object_program *program = object_find_program(object, name, error);
 
     if (!program || check_not_loaded(object, name, error))
         return -1;
@@ -101,7 +104,7 @@ int object_skip_program(struct object *object, const char *name, struct error *e
 
 int object_optional_program(struct object *object, const char *name, struct error *error)
 {
-    struct program *program = object_program(object, name, error);
+    struct object_program *program = object_find_program(object, name, error);
 
     if (!program || check_not_loaded(object, name, error))
         return -1;
@@ -124,7 +127,7 @@ const char *object_program_hook(const struct object *object, size_t index, const
 
     if (index >= object->program_count)
         return NULL;
-    const struct program *program = &object->programs[index];
+    const struct object_program *program = &object->programs[index];
     *kind = kinds[program->hook_kind];
     return program->hook_kind == HOOK_CLOCK ? "cpu-clock" : program->hook;
 }

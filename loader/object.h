@@ -6,14 +6,14 @@
 #include "loader/relocate.h"
 
 /* As bpf/runtime.h lays it out in the "maps" section. */
-struct map_shape {
+struct map_def {
     uint32_t type, key_size, value_size, entries, flags;
 };
 
 struct map {
     const char *name;
     uint64_t section_offset;
-    struct map_shape shape;
+    struct map_def def;
     int fd;
     int failure; /* see object_check_maps() */
     void *memory;
@@ -28,15 +28,15 @@ struct constant {
 enum reference_kind {
     REFERENCE_MAP,
     REFERENCE_CONSTANT,
-    REFERENCE_QUESTION,
+    REFERENCE_CORE_RELO,
 };
 
-/* An instruction that the loader must complete. */
+/* An instruction that the loader must patch. */
 struct reference {
     uint32_t instruction;
     enum reference_kind kind;
-    uint32_t index; /* into the object's maps, constants or questions */
-    enum outcome outcome;
+    uint32_t index; /* into the object's maps, constants or relos */
+    enum relo_status status;
 };
 
 enum hook_kind {
@@ -47,7 +47,7 @@ enum hook_kind {
     HOOK_CLOCK,
 };
 
-struct program {
+struct object_program {
     const char *name;
     enum hook_kind hook_kind;
     const char *hook;
@@ -59,34 +59,36 @@ struct program {
     size_t reference_count, reference_capacity;
     bool is_skipped, is_optional, is_attached;
     int fd;
-    char *excuse; /* why an optional program was not loaded */
+    char *load_error; /* why an optional program was not loaded */
     uint32_t loaded_count, verifier_steps;
 };
 
 struct object {
     void *unpacked;    /* its ELF file, if that came packed */
-    struct btf *types; /* its own declarations; NULL if it asks no questions */
+    struct btf *types; /* the local BTF; NULL if it has no CO-RE relocations */
     const char *license;
     struct map *maps;
-    struct program *programs;
+    struct object_program *programs;
     struct constant *constants;
-    struct question *questions; /* no two alike */
-    struct answer *answers;
+    struct core_relo *relos; /* without duplicates */
+    /* One for each of `relos`. */
+    struct core_result *results;
     int *attachments;
-    size_t map_count, program_count, constant_count, question_count, attachment_count;
-    size_t map_capacity, program_capacity, constant_capacity, question_capacity;
+    size_t map_count, program_count, constant_count, relo_count, attachment_count;
+    size_t map_capacity, program_capacity, constant_capacity, relo_capacity;
     size_t attachment_capacity;
     bool is_loaded, counts_verifier_steps;
 };
 
-struct program *object_program(const struct object *object, const char *name, struct error *error);
+struct object_program *object_find_program(const struct object *object, const char *name,
+                                           struct error *error);
 
-/* Linking makes no system calls. First answer every question, then link each program. */
-int object_answer_questions(struct object *object, const struct btf *types, struct error *error);
-/* A copy of the compiled code with every known answer written in, and nothing removed. */
-void program_patch(const struct object *object, struct program *program, struct code *code);
-/* Patches and prunes, and fails if what is left needs something unknown. Free `code` either way. */
-int program_link(const struct object *object, struct program *program, struct code *code,
+/* Linking makes no system calls. First resolve the CO-RE relocations, then link each program. */
+int object_resolve_relos(struct object *object, const struct btf *types, struct error *error);
+/* Copies the compiled code, patches what is resolved and poisons the rest. It removes nothing. */
+void program_patch(const struct object *object, struct object_program *program, struct code *code);
+/* Patches and prunes, and fails if a poisoned instruction is left. Free `code` either way. */
+int program_link(const struct object *object, struct object_program *program, struct code *code,
                  struct error *error);
 
 int map_create(struct map *map, struct error *error);

@@ -1,13 +1,12 @@
 /*
  * The form in which objects are embedded; btf/pack.c writes it. Unrolled code repeats itself, so
- * plain LZ77 suffices. After the magic come numbers of 7 bits a byte, lowest first: the unpacked
- * size, then steps of
+ * plain LZ77 suffices. Numbers are LEB128. After the magic come the unpacked size and sequences of
  *
- *     count, that many bytes, length, distance back to copy that many bytes from
+ *     literal count, the literals, match length, match distance
  *
- * until the size is reached, which may be in the middle of a step. Last come a count of tables and
- * the place and rows of each. The first 32 bits of a row were packed as the rise from the row
- * before, since relocations start with an ever higher offset and would not repeat otherwise.
+ * until the size is reached, which may be before a sequence's match. Last come the number of
+ * relocation tables, and the offset and row count of each. In those tables the first 32 bits of a
+ * row are the difference from the row before: the offsets there only rise, and would never repeat.
  */
 #pragma once
 

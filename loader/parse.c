@@ -8,11 +8,11 @@
 #include <string.h>
 
 enum {
-    MAX_NAMED_THINGS = 256, /* of each: maps, programs, constants */
-    MAX_QUESTIONS = 4096,
+    MAX_SYMBOLS = 256, /* of each kind: maps, programs, constants */
+    MAX_CORE_RELOS = 4096,
 };
 
-struct parser {
+struct object_parser {
     struct object *object;
     struct elf elf;
     struct elf_symbols symbols;
@@ -20,7 +20,7 @@ struct parser {
     struct error *error;
 };
 
-static int corrupt(const struct parser *parser, const char *what)
+static int corrupt(const struct object_parser *parser, const char *what)
 {
     return fail(parser->error, ERROR_BAD_INPUT, "%s is truncated or corrupt", what);
 }
@@ -31,22 +31,22 @@ static bool lies_within(const Elf64_Sym *symbol, const struct elf_section *secti
            symbol->st_size <= section->size - symbol->st_value;
 }
 
-static int add_map(struct parser *parser, const struct elf_symbol *symbol,
+static int add_map(struct object_parser *parser, const struct elf_symbol *symbol,
                    const struct elf_section *section)
 {
     struct object *object = parser->object;
     struct map map = {.name = symbol->name, .section_offset = symbol->entry.st_value, .fd = -1};
 
-    if (!lies_within(&symbol->entry, section) || symbol->entry.st_size != sizeof(map.shape) ||
-        object->map_count == MAX_NAMED_THINGS)
+    if (!lies_within(&symbol->entry, section) || symbol->entry.st_size != sizeof(map.def) ||
+        object->map_count == MAX_SYMBOLS)
         return corrupt(parser, "a map's definition");
-    memcpy(&map.shape, section->data + map.section_offset, sizeof(map.shape));
+    memcpy(&map.def, section->data + map.section_offset, sizeof(map.def));
     *APPEND(object->maps, object->map_count, object->map_capacity) = map;
     parser->maps_section = section->index;
     return 0;
 }
 
-static bool read_hook(const char *section, struct program *program)
+static bool read_hook(const char *section, struct object_program *program)
 {
     static const char *const prefixes[] = {
         [HOOK_RAW_TRACEPOINT] = "raw_tp/", [HOOK_BTF_TRACEPOINT] = "tp_btf/",
@@ -64,7 +64,7 @@ static bool read_hook(const char *section, struct program *program)
     return false;
 }
 
-static int check_code(const struct program *program, struct error *error)
+static int check_code(const struct object_program *program, struct error *error)
 {
     size_t size = program->compiled_count * sizeof(struct bpf_insn);
     struct bpf_insn *aligned = memcpy(allocate(size, 1), program->compiled, size);
@@ -74,11 +74,11 @@ static int check_code(const struct program *program, struct error *error)
     return status ? fail(error, error->kind, "program %s: %s", program->name, error->text) : 0;
 }
 
-static int add_program(struct parser *parser, const struct elf_symbol *symbol,
+static int add_program(struct object_parser *parser, const struct elf_symbol *symbol,
                        const struct elf_section *section)
 {
     struct object *object = parser->object;
-    struct program program = {
+    struct object_program program = {
         .name = symbol->name,
         .section = section->index,
         .section_offset = symbol->entry.st_value,
@@ -92,7 +92,7 @@ static int add_program(struct parser *parser, const struct elf_symbol *symbol,
     if (!read_hook(section->name, &program))
         return fail(parser->error, ERROR_BAD_INPUT, "program %s is in unknown section %s",
                     symbol->name, section->name);
-    if (!lies_within(&symbol->entry, section) || object->program_count == MAX_NAMED_THINGS)
+    if (!lies_within(&symbol->entry, section) || object->program_count == MAX_SYMBOLS)
         return corrupt(parser, "a program");
     program.compiled = section->data + program.section_offset;
     if (check_code(&program, parser->error))
@@ -103,7 +103,7 @@ static int add_program(struct parser *parser, const struct elf_symbol *symbol,
     return 0;
 }
 
-static int read_symbols(struct parser *parser)
+static int read_symbols(struct object_parser *parser)
 {
     struct elf_symbol symbol;
     struct elf_section section;
@@ -130,7 +130,7 @@ static struct reference *add_reference(struct object *object, size_t section, ui
                                        struct bpf_insn *instruction)
 {
     for (size_t i = 0; i < object->program_count; i++) {
-        struct program *program = &object->programs[i];
+        struct object_program *program = &object->programs[i];
         uint64_t inside = offset - program->section_offset;
         if (program->section != section || inside % sizeof(*instruction) ||
             inside / sizeof(*instruction) >= program->compiled_count)
@@ -144,14 +144,15 @@ static struct reference *add_reference(struct object *object, size_t section, ui
     return NULL;
 }
 
-static int refer_to_constant(struct parser *parser, struct reference *reference, const char *name)
+static int refer_to_constant(struct object_parser *parser, struct reference *reference,
+                             const char *name)
 {
     struct object *object = parser->object;
     size_t i = 0;
 
     while (i < object->constant_count && strcmp(object->constants[i].name, name) != 0)
         i++;
-    if (i == MAX_NAMED_THINGS)
+    if (i == MAX_SYMBOLS)
         return corrupt(parser, "the list of constants");
     if (i == object->constant_count)
         *APPEND(object->constants, object->constant_count, object->constant_capacity) =
@@ -161,25 +162,26 @@ static int refer_to_constant(struct parser *parser, struct reference *reference,
     return 0;
 }
 
-static int read_relocation(struct parser *parser, size_t section, const Elf64_Rel *relocation)
+static int read_elf_relocation(struct object_parser *parser, size_t section,
+                               const Elf64_Rel *relocation)
 {
     struct object *object = parser->object;
     struct bpf_insn instruction;
     struct elf_symbol symbol;
-    struct elf_section home;
+    struct elf_section defined_in;
     struct reference *reference =
         add_reference(object, section, relocation->r_offset, &instruction);
 
-    if (!reference || !is_wide(&instruction) ||
+    if (!reference || !is_ld_imm64(&instruction) ||
         !elf_symbol_at(&parser->symbols, ELF64_R_SYM(relocation->r_info), &symbol) ||
-        !elf_section_at(&parser->elf, symbol.entry.st_shndx, &home))
+        !elf_section_at(&parser->elf, symbol.entry.st_shndx, &defined_in))
         return corrupt(parser, "a relocation");
-    if (home.index == SHN_UNDEF)
+    if (defined_in.index == SHN_UNDEF)
         return refer_to_constant(parser, reference, symbol.name);
-    if (home.index != parser->maps_section)
+    if (defined_in.index != parser->maps_section)
         return fail(parser->error, ERROR_BAD_INPUT,
                     "a program uses global data (%s in %s), which Linux 4.18 lacks; use a map",
-                    symbol.name[0] ? symbol.name : "unnamed", home.name);
+                    symbol.name[0] ? symbol.name : "unnamed", defined_in.name);
     reference->kind = REFERENCE_MAP;
     for (; reference->index < object->map_count; reference->index++)
         if (object->maps[reference->index].section_offset ==
@@ -188,7 +190,7 @@ static int read_relocation(struct parser *parser, size_t section, const Elf64_Re
     return corrupt(parser, "a reference to a map");
 }
 
-static int read_relocations(struct parser *parser)
+static int read_elf_relocations(struct object_parser *parser)
 {
     struct elf_section table, target;
     Elf64_Rel relocation;
@@ -204,35 +206,35 @@ static int read_relocations(struct parser *parser)
             continue;
         for (size_t at = 0; at + sizeof(relocation) <= table.size; at += sizeof(relocation)) {
             memcpy(&relocation, table.data + at, sizeof(relocation));
-            if (read_relocation(parser, target.index, &relocation))
+            if (read_elf_relocation(parser, target.index, &relocation))
                 return -1;
         }
     }
     return 0;
 }
 
-static int add_question(struct parser *parser, size_t section, const struct bpf_core_relo *record)
+static int add_core_relo(struct object_parser *parser, size_t section,
+                         const struct bpf_core_relo *record)
 {
     struct object *object = parser->object;
-    struct question question = {record->type_id, record->access_str_off, record->kind};
+    struct core_relo relo = {record->type_id, record->access_str_off, record->kind};
     struct bpf_insn instruction;
     struct reference *reference = add_reference(object, section, record->insn_off, &instruction);
     size_t i = 0;
 
-    while (i < object->question_count &&
-           memcmp(&object->questions[i], &question, sizeof(question)) != 0)
+    while (i < object->relo_count && memcmp(&object->relos[i], &relo, sizeof(relo)) != 0)
         i++;
-    if (!reference || i == MAX_QUESTIONS)
+    if (!reference || i == MAX_CORE_RELOS)
         return corrupt(parser, "a field relocation");
-    if (i == object->question_count)
-        *APPEND(object->questions, object->question_count, object->question_capacity) = question;
-    reference->kind = REFERENCE_QUESTION;
+    if (i == object->relo_count)
+        *APPEND(object->relos, object->relo_count, object->relo_capacity) = relo;
+    reference->kind = REFERENCE_CORE_RELO;
     reference->index = i;
     return 0;
 }
 
 /* The size of a record, then for each section its name, a count and that many records. */
-static int read_question_table(struct parser *parser, const uint8_t *bytes, size_t size)
+static int read_core_relo_table(struct object_parser *parser, const uint8_t *bytes, size_t size)
 {
     struct {
         uint32_t section_name, count;
@@ -256,37 +258,37 @@ static int read_question_table(struct parser *parser, const uint8_t *bytes, size
             return corrupt(parser, ".BTF.ext");
         for (uint32_t i = 0; i < group.count; i++, at += record_size) {
             memcpy(&record, bytes + at, sizeof(record));
-            if (add_question(parser, section.index, &record))
+            if (add_core_relo(parser, section.index, &record))
                 return -1;
         }
     }
     return 0;
 }
 
-static int read_questions(struct parser *parser)
+static int read_core_relos(struct object_parser *parser)
 {
     struct btf_ext_header header;
     struct elf_section section;
 
-    /* Without it a program would load and read every field at the wrong offset. */
+    /* Without its CO-RE relocations a program would read every field at the wrong offset. */
     if (!elf_section_named(&parser->elf, ".BTF.ext", &section))
         return fail(parser->error, ERROR_BAD_INPUT, "it has no .BTF.ext; compile it with -g");
     if (section.size < sizeof(header))
         return corrupt(parser, ".BTF.ext");
     memcpy(&header, section.data, sizeof(header));
     if (header.magic != BTF_MAGIC || header.size < sizeof(header) ||
-        (uint64_t)header.size + header.questions_at + header.questions_size > section.size)
+        (uint64_t)header.size + header.core_relo_off + header.core_relo_len > section.size)
         return corrupt(parser, ".BTF.ext");
-    if (!header.questions_size)
+    if (!header.core_relo_len)
         return 0;
     parser->object->types = btf_parse(parser->elf.bytes, parser->elf.size, parser->error);
     if (!parser->object->types)
         return -1;
-    return read_question_table(parser, section.data + header.size + header.questions_at,
-                               header.questions_size);
+    return read_core_relo_table(parser, section.data + header.size + header.core_relo_off,
+                                header.core_relo_len);
 }
 
-static int read_license(struct parser *parser)
+static int read_license(struct object_parser *parser)
 {
     struct elf_section section;
 
@@ -297,7 +299,7 @@ static int read_license(struct parser *parser)
     return 0;
 }
 
-static int parse(struct parser *parser, const void *elf, size_t size)
+static int parse(struct object_parser *parser, const void *elf, size_t size)
 {
     if (is_packed(elf, size) && !(elf = parser->object->unpacked = unpack(elf, size, &size)))
         return corrupt(parser, "its packed form");
@@ -307,14 +309,14 @@ static int parse(struct parser *parser, const void *elf, size_t size)
         return fail(parser->error, ERROR_BAD_INPUT, "it was not compiled for BPF");
     if (size > MAX_OBJECT_BYTES)
         return fail(parser->error, ERROR_BAD_INPUT, "it exceeds %d MiB", MAX_OBJECT_BYTES >> 20);
-    if (read_symbols(parser) || read_relocations(parser) || read_questions(parser))
+    if (read_symbols(parser) || read_elf_relocations(parser) || read_core_relos(parser))
         return -1;
     return read_license(parser);
 }
 
 struct object *object_open(const void *elf, size_t size, struct error *error)
 {
-    struct parser parser = {.object = allocate(1, sizeof(struct object)), .error = error};
+    struct object_parser parser = {.object = allocate(1, sizeof(struct object)), .error = error};
 
     if (parse(&parser, elf, size) == 0)
         return parser.object;

@@ -9,13 +9,13 @@
 
 #include <stdlib.h>
 
-struct place {
-    struct values *entry; /* at a jump's target: what holds on every way there found so far */
+struct instruction_aux {
+    struct values *entry; /* at a jump target: what holds on all paths to it found so far */
     bool is_target;
     bool is_pending;
     bool is_kept;
     enum branch branch;
-    uint16_t needed; /* a bit for each register whose value, on arriving here, is used later */
+    uint16_t live; /* a bit for each register that is live before this instruction */
     uint32_t new_index;
 };
 
@@ -26,9 +26,9 @@ static bool is_well_formed(const struct bpf_insn *code, size_t count, size_t at)
 
     if (instruction->dst_reg >= MAX_BPF_REG || instruction->src_reg >= MAX_BPF_REG)
         return false;
-    if (falls_through(instruction) && at + places_of(instruction) >= count)
+    if (falls_through(instruction) && at + length_of(instruction) >= count)
         return false;
-    if (is_wide(instruction))
+    if (is_ld_imm64(instruction))
         return !code[at + 1].code;
     if (is_jump(instruction))
         return target < count && code[target].code && instruction->code != (BPF_JMP32 | BPF_JA);
@@ -40,7 +40,7 @@ int code_check(const struct bpf_insn *instructions, size_t count, struct error *
     if (!count || count > MAX_INSTRUCTIONS)
         return fail(error, ERROR_BAD_INPUT, "it has %zu instructions, not 1 to %d", count,
                     MAX_INSTRUCTIONS);
-    for (size_t at = 0; at < count; at += places_of(&instructions[at])) {
+    for (size_t at = 0; at < count; at += length_of(&instructions[at])) {
         if (is_call(&instructions[at]) && instructions[at].src_reg)
             return fail(error, ERROR_BAD_INPUT,
                         "instruction %zu calls a function; make that function always inline", at);
@@ -50,71 +50,74 @@ int code_check(const struct bpf_insn *instructions, size_t count, struct error *
     return 0;
 }
 
-static void arrive(struct place *place, const struct values *values)
+static void merge_into(struct instruction_aux *target, const struct values *values)
 {
-    if (place->entry) {
-        place->is_pending |= values_merge(place->entry, values);
+    if (target->entry) {
+        target->is_pending |= values_merge(target->entry, values);
         return;
     }
-    place->entry = allocate(1, sizeof(*values));
-    *place->entry = *values;
-    place->is_pending = true;
+    target->entry = allocate(1, sizeof(*values));
+    *target->entry = *values;
+    target->is_pending = true;
 }
 
-/* Runs from one jump target to the next. Later runs know less, so the last one's verdicts stand. */
-static void follow(const struct code *code, struct place *places, size_t at)
+/*
+ * Interprets from `at` to the next jump target. A block is run again whenever less becomes known on
+ * entry to it, so the branch decisions of its last run hold for every path.
+ */
+static void run_block(const struct code *code, struct instruction_aux *aux, size_t at)
 {
-    struct values values = *places[at].entry;
+    struct values values = *aux[at].entry;
 
-    places[at].is_pending = false;
+    aux[at].is_pending = false;
     do {
         const struct bpf_insn *instruction = &code->instructions[at];
-        places[at].is_kept = true;
+        aux[at].is_kept = true;
         if (is_exit(instruction))
             return;
         if (is_jump(instruction)) {
-            places[at].branch = values_decide(&values, instruction);
-            if (places[at].branch != BRANCH_NEVER)
-                arrive(&places[jump_target(code->instructions, at)], &values);
-            if (places[at].branch == BRANCH_ALWAYS)
+            aux[at].branch = values_decide(&values, instruction);
+            if (aux[at].branch != BRANCH_NEVER)
+                merge_into(&aux[jump_target(code->instructions, at)], &values);
+            if (aux[at].branch == BRANCH_ALWAYS)
                 return;
         } else {
             values_step(&values, instruction, code->notes[at].is_opaque);
         }
-        at += places_of(instruction);
-    } while (!places[at].is_target);
-    arrive(&places[at], &values);
+        at += length_of(instruction);
+    } while (!aux[at].is_target);
+    merge_into(&aux[at], &values);
 }
 
-static void find_reachable(const struct code *code, struct place *places)
+static void find_reachable(const struct code *code, struct instruction_aux *aux)
 {
     struct values start;
 
     for (size_t at = 0; at < code->count; at++)
         if (is_jump(&code->instructions[at]))
-            places[jump_target(code->instructions, at)].is_target = true;
+            aux[jump_target(code->instructions, at)].is_target = true;
     values_start(&start);
-    arrive(&places[0], &start);
+    merge_into(&aux[0], &start);
     for (bool again = true; again;) {
         again = false;
         for (size_t at = 0; at < code->count; at++) {
-            if (places[at].is_pending) {
-                follow(code, places, at);
+            if (aux[at].is_pending) {
+                run_block(code, aux, at);
                 again = true;
             }
         }
     }
     for (size_t at = 0; at < code->count; at++)
-        free(places[at].entry);
+        free(aux[at].entry);
 }
 
-static void settle_branches(struct code *code, struct place *places)
+static void fold_branches(struct code *code, struct instruction_aux *aux)
 {
     for (size_t at = 0; at < code->count; at++) {
         struct bpf_insn *jump = &code->instructions[at];
-        if (places[at].branch == BRANCH_NEVER)
-            places[at].is_kept = false;
-        if (places[at].branch == BRANCH_ALWAYS)
+        if (aux[at].branch == BRANCH_NEVER)
+            aux[at].is_kept = false;
+        if (aux[at].branch == BRANCH_ALWAYS)
             *jump = (struct bpf_insn){.code = BPF_JMP | BPF_JA, .off = jump->off};
     }
 }
@@ -122,11 +125,11 @@ static void settle_branches(struct code *code, struct place *places)
 /* Whether its only effect is on its destination register. */
 static bool is_pure(const struct bpf_insn *instruction)
 {
-    return is_arithmetic(instruction) || is_wide(instruction) ||
+    return is_arithmetic(instruction) || is_ld_imm64(instruction) ||
            BPF_CLASS(instruction->code) == BPF_LDX;
 }
 
-static unsigned needed_before(const struct bpf_insn *instruction, unsigned after)
+static unsigned live_before(const struct bpf_insn *instruction, unsigned after)
 {
     const unsigned result = 1U << BPF_REG_0, arguments = 0x1fU << BPF_REG_1;
     unsigned destination = 1U << instruction->dst_reg, source = 1U << instruction->src_reg;
@@ -139,7 +142,7 @@ static unsigned needed_before(const struct bpf_insn *instruction, unsigned after
         return (after & ~result) | arguments;
     if (is_goto(instruction) || (is_pure(instruction) && !(after & destination)))
         return after;
-    if (is_wide(instruction))
+    if (is_ld_imm64(instruction))
         return after & ~destination;
     if (class == BPF_LDX)
         return (after & ~destination) | source;
@@ -153,67 +156,66 @@ static unsigned needed_before(const struct bpf_insn *instruction, unsigned after
     return after | destination | source | (compares ? result : 0);
 }
 
-static unsigned needed_after(const struct code *code, const struct place *places, size_t at)
+static unsigned live_after(const struct code *code, const struct instruction_aux *aux, size_t at)
 {
     const struct bpf_insn *instruction = &code->instructions[at];
-    unsigned needed = 0;
+    unsigned live = 0;
 
     if (falls_through(instruction))
-        needed |= places[at + places_of(instruction)].needed;
+        live |= aux[at + length_of(instruction)].live;
     if (is_jump(instruction))
-        needed |= places[jump_target(code->instructions, at)].needed;
-    return needed;
+        live |= aux[jump_target(code->instructions, at)].live;
+    return live;
 }
 
 /* The compiler may compute a field's offset ahead of the test for whether the field exists. */
-static void drop_unused_results(const struct code *code, struct place *places)
+static void drop_unused_results(const struct code *code, struct instruction_aux *aux)
 {
     for (bool again = true; again;) {
         again = false;
         for (size_t at = code->count; at--;) {
-            unsigned needed = places[at + 1].needed;
-            if (places[at].is_kept)
-                needed = needed_before(&code->instructions[at], needed_after(code, places, at));
-            again |= needed != places[at].needed;
-            places[at].needed = needed;
+            unsigned live = aux[at + 1].live;
+            if (aux[at].is_kept)
+                live = live_before(&code->instructions[at], live_after(code, aux, at));
+            again |= live != aux[at].live;
+            aux[at].live = live;
         }
     }
     for (size_t at = 0; at < code->count; at++)
-        if (places[at].is_kept && is_pure(&code->instructions[at]))
-            places[at].is_kept =
-                needed_after(code, places, at) >> code->instructions[at].dst_reg & 1;
+        if (aux[at].is_kept && is_pure(&code->instructions[at]))
+            aux[at].is_kept = live_after(code, aux, at) >> code->instructions[at].dst_reg & 1;
 }
 
-static void drop_empty_jumps(const struct code *code, struct place *places)
+static void drop_empty_jumps(const struct code *code, struct instruction_aux *aux)
 {
     size_t next_kept = code->count;
 
     for (size_t at = code->count; at--;) {
         size_t target = jump_target(code->instructions, at);
         if (is_jump(&code->instructions[at]) && target > at && target <= next_kept)
-            places[at].is_kept = false;
-        if (places[at].is_kept)
+            aux[at].is_kept = false;
+        if (aux[at].is_kept)
             next_kept = at;
     }
 }
 
-static void compact(struct code *code, struct place *places)
+static void compact(struct code *code, struct instruction_aux *aux)
 {
     size_t count = 0;
 
     for (size_t at = 0; at < code->count; at++) {
-        if (places[at].is_kept && is_wide(&code->instructions[at]))
-            places[at + 1].is_kept = true;
-        places[at].new_index = count;
-        count += places[at].is_kept;
+        if (aux[at].is_kept && is_ld_imm64(&code->instructions[at]))
+            aux[at + 1].is_kept = true;
+        aux[at].new_index = count;
+        count += aux[at].is_kept;
     }
     for (size_t at = 0; at < code->count; at++) {
         struct bpf_insn instruction = code->instructions[at];
-        uint32_t to = places[at].new_index;
-        if (!places[at].is_kept)
+        uint32_t to = aux[at].new_index;
+        if (!aux[at].is_kept)
             continue;
         if (is_jump(&instruction))
-            instruction.off = (int16_t)(places[at + 1 + instruction.off].new_index - to - 1);
+            instruction.off = (int16_t)(aux[at + 1 + instruction.off].new_index - to - 1);
         code->instructions[to] = instruction;
         code->notes[to] = code->notes[at];
     }
@@ -222,15 +224,15 @@ static void compact(struct code *code, struct place *places)
 
 void code_prune(struct code *code)
 {
-    struct place *places = allocate(code->count + 1, sizeof(*places));
+    struct instruction_aux *aux = allocate(code->count + 1, sizeof(*aux));
 
-    find_reachable(code, places);
-    settle_branches(code, places);
-    drop_empty_jumps(code, places);
-    drop_unused_results(code, places);
-    drop_empty_jumps(code, places);
-    compact(code, places);
-    free(places);
+    find_reachable(code, aux);
+    fold_branches(code, aux);
+    drop_empty_jumps(code, aux);
+    drop_unused_results(code, aux);
+    drop_empty_jumps(code, aux);
+    compact(code, aux);
+    free(aux);
 }
 
 void code_free(struct code *code)

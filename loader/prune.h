@@ -11,14 +11,13 @@ struct code {
     struct bpf_insn *instructions;
     size_t count;
     /* For each instruction, and moved with it. */
-    struct note {
-        uint32_t origin; /* its place in the program as compiled */
-        bool is_opaque;  /* it holds a map, or a value that could not be found */
+    struct instruction_note {
+        uint32_t origin; /* its index in the program as compiled */
+        bool is_opaque;  /* its value is no usable number: a map, or poisoned */
     } * notes;
 };
 
-/* Checks that all registers exist and that control stays inside the program; code_prune needs it.
- */
+/* Checks that registers exist and jumps stay inside the program. code_prune() relies on it. */
 int code_check(const struct bpf_insn *instructions, size_t count, struct error *error);
 void code_prune(struct code *code);
 void code_free(struct code *code);

@@ -30,7 +30,7 @@ static bool has_capability(unsigned capability)
     return sets[CAP_TO_INDEX(capability)].effective >> capability % 32 & 1;
 }
 
-/* Only the first user namespace maps every id, and only its capabilities count for BPF. */
+/* Only the initial user namespace maps every uid, and BPF needs capabilities in that one. */
 static bool is_in_user_namespace(void)
 {
     char map[256];
@@ -46,7 +46,7 @@ static bool is_locked_down(const char *selected_mode)
            strstr(modes, selected_mode);
 }
 
-/* Given nonsense, a call that reaches the kernel's own code complains about the nonsense. */
+/* Makes an invalid call. The kernel answers EINVAL, unless something blocks the call first. */
 static bool is_call_blocked(bool is_perf)
 {
     long result = is_perf ? syscall(SYS_perf_event_open, NULL, -1, -1, -1, ~0UL)

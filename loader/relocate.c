@@ -1,17 +1,3 @@
-/*
- * A program is compiled against its own small declarations of kernel types. For each use of one
- * the compiler records a question, and four stages answer it:
- *
- * parse    Turn the indices, which mean something only in our declarations, into member names and
- *          array subscripts. Anonymous members drop out, since kernels add and remove them.
- * match    Follow those steps from every kernel type of the same name. One that lacks a step, or
- *          has something of another sort there, is passed over.
- * compute  Work out the fact asked for. All the types that matched must agree on it, and one of
- *          them must have every field that the object found in any.
- * patch    Write it into the instruction, narrowing a load whose field is narrower here.
- *
- * A question without an answer is no error yet: the instruction may prove to be dead code.
- */
 #include "loader/relocate.h"
 
 #include "loader/instruction.h"
@@ -20,39 +6,41 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct step {
+/* One member or array element in an access such as task->se.cfs_rq. */
+struct core_accessor {
     const char *member; /* NULL for a subscript */
     uint32_t subscript;
-    uint32_t type; /* of what the step arrives at */
+    uint32_t type; /* the local type of the member or element */
 };
 
-struct path {
+/* A parsed relocation: a local type, and the way from it to a field or an enumerator. */
+struct core_spec {
     uint32_t root_id;
     const struct btf_type *root;
     const char *root_name;
     uint32_t root_subscript;
-    struct step steps[BTF_MAX_DEPTH];
-    size_t step_count;
+    struct core_accessor accessors[BTF_MAX_DEPTH];
+    size_t accessor_count;
     bool is_bitfield;
     const char *enumerator;
 };
 
-static bool asks_about_field(uint32_t kind)
+static bool is_field_based(uint32_t kind)
 {
     return kind <= BPF_CORE_FIELD_RSHIFT_U64;
 }
 
-static bool asks_about_enumerator(uint32_t kind)
+static bool is_enumval_based(uint32_t kind)
 {
     return kind == BPF_CORE_ENUMVAL_EXISTS || kind == BPF_CORE_ENUMVAL_VALUE;
 }
 
-static bool asks_about_type(uint32_t kind)
+static bool is_type_based(uint32_t kind)
 {
     return kind == BPF_CORE_TYPE_EXISTS || kind == BPF_CORE_TYPE_SIZE;
 }
 
-static bool asks_existence(uint32_t kind)
+static bool is_existence_test(uint32_t kind)
 {
     return kind == BPF_CORE_FIELD_EXISTS || kind == BPF_CORE_TYPE_EXISTS ||
            kind == BPF_CORE_ENUMVAL_EXISTS;
@@ -70,59 +58,62 @@ static bool take_index(const char **text, uint32_t *index)
     return value <= INT32_MAX;
 }
 
-static bool parse_steps(const struct btf *own, uint32_t id, const char *access, struct path *path)
+static bool parse_accessors(const struct btf *local, uint32_t id, const char *access,
+                            struct core_spec *spec)
 {
     bool ends_in_name = false;
 
     while (*access) {
-        const struct btf_type *type = btf_resolve(own, id);
-        struct step step = {0};
+        const struct btf_type *type = btf_resolve(local, id);
+        struct core_accessor accessor = {0};
         uint32_t index;
-        if (!take_index(&access, &index) || path->step_count == BTF_MAX_DEPTH)
+        if (!take_index(&access, &index) || spec->accessor_count == BTF_MAX_DEPTH)
             return false;
         if (btf_has_members(type) && index < btf_count_of(type)) {
-            step.member = btf_string(own, btf_members_of(type)[index].name_off);
+            accessor.member = btf_string(local, btf_members_of(type)[index].name_off);
             id = btf_members_of(type)[index].type;
-            path->is_bitfield = btf_field_at(own, type, index).bit_size;
+            spec->is_bitfield = btf_field_at(local, type, index).bit_size;
         } else if (btf_kind_of(type) == BTF_KIND_ARRAY) {
-            step.subscript = index;
+            accessor.subscript = index;
             id = btf_array_of(type)->type;
         } else {
             return false;
         }
-        step.type = id;
-        ends_in_name = !step.member || step.member[0];
+        accessor.type = id;
+        ends_in_name = !accessor.member || accessor.member[0];
         if (ends_in_name)
-            path->steps[path->step_count++] = step;
+            spec->accessors[spec->accessor_count++] = accessor;
     }
-    return ends_in_name || !path->step_count;
+    return ends_in_name || !spec->accessor_count;
 }
 
-static bool parse(const struct btf *own, const struct question *question, struct path *path)
+static bool parse(const struct btf *local, const struct core_relo *relo, struct core_spec *spec)
 {
-    const char *access = btf_string(own, question->access);
-    const struct btf_type *resolved = btf_resolve(own, question->type);
+    const char *access = btf_string(local, relo->access);
+    const struct btf_type *resolved = btf_resolve(local, relo->type);
     uint64_t value;
 
-    *path = (struct path){.root_id = question->type, .root = btf_type_at(own, question->type)};
-    path->root_name = btf_string(own, path->root->name_off);
-    if (!path->root_name[0] || !take_index(&access, &path->root_subscript))
+    *spec = (struct core_spec){.root_id = relo->type, .root = btf_type_at(local, relo->type)};
+    spec->root_name = btf_string(local, spec->root->name_off);
+    if (!spec->root_name[0] || !take_index(&access, &spec->root_subscript))
         return false;
-    if (asks_about_field(question->kind))
-        return parse_steps(own, question->type, access, path);
-    if (!asks_about_enumerator(question->kind))
-        return asks_about_type(question->kind);
-    if (!btf_has_enumerators(resolved) || path->root_subscript >= btf_count_of(resolved))
+    if (is_field_based(relo->kind))
+        return parse_accessors(local, relo->type, access, spec);
+    if (!is_enumval_based(relo->kind))
+        return is_type_based(relo->kind);
+    if (!btf_has_enumerators(resolved) || spec->root_subscript >= btf_count_of(resolved))
         return false;
-    path->enumerator = btf_enumerator_at(own, resolved, path->root_subscript, &value);
+    spec->enumerator = btf_enumerator_at(local, resolved, spec->root_subscript, &value);
     return true;
 }
 
-/* Widths and signs may differ, and a struct may be a union; an integer is never either. */
-static bool are_alike(const struct btf *own, uint32_t own_id, const struct btf *kernel, uint32_t id)
+/* Integers may differ in width and sign, and a struct may have become a union. */
+static bool fields_are_compatible(const struct btf *local, uint32_t local_id,
+                                  const struct btf *kernel, uint32_t id)
 {
     for (int depth = 0; depth < BTF_MAX_DEPTH; depth++) {
-        const struct btf_type *ours = btf_resolve(own, own_id), *theirs = btf_resolve(kernel, id);
+        const struct btf_type *ours = btf_resolve(local, local_id),
+                              *theirs = btf_resolve(kernel, id);
         if (btf_has_members(ours))
             return btf_has_members(theirs);
         if (btf_has_enumerators(ours))
@@ -131,17 +122,17 @@ static bool are_alike(const struct btf *own, uint32_t own_id, const struct btf *
             return false;
         if (btf_kind_of(ours) != BTF_KIND_ARRAY)
             return btf_kind_of(ours) != BTF_KIND_UNKN;
-        own_id = btf_array_of(ours)->type;
+        local_id = btf_array_of(ours)->type;
         id = btf_array_of(theirs)->type;
     }
     return false;
 }
 
-/* For a question about a whole type. Pointers and functions must be alike all the way down. */
-static bool are_compatible(const struct btf *own, uint32_t own_id, const struct btf *kernel,
-                           uint32_t id, int *budget)
+/* For type-based relocations. Pointers and prototypes are compared recursively. */
+static bool types_are_compatible(const struct btf *local, uint32_t local_id,
+                                 const struct btf *kernel, uint32_t id, int *budget)
 {
-    const struct btf_type *ours = btf_resolve(own, own_id), *theirs = btf_resolve(kernel, id);
+    const struct btf_type *ours = btf_resolve(local, local_id), *theirs = btf_resolve(kernel, id);
     unsigned kind = btf_kind_of(ours);
 
     if (btf_has_enumerators(ours))
@@ -149,19 +140,19 @@ static bool are_compatible(const struct btf *own, uint32_t own_id, const struct 
     if (kind != btf_kind_of(theirs) || --*budget < 0)
         return false;
     if (kind == BTF_KIND_ARRAY)
-        return are_compatible(own, btf_array_of(ours)->type, kernel, btf_array_of(theirs)->type,
-                              budget);
+        return types_are_compatible(local, btf_array_of(ours)->type, kernel,
+                                    btf_array_of(theirs)->type, budget);
     if (kind == BTF_KIND_FUNC_PROTO) {
         const struct btf_param *mine = (const void *)(ours + 1),
                                *other = (const void *)(theirs + 1);
         if (btf_count_of(ours) != btf_count_of(theirs))
             return false;
         for (unsigned i = 0; i < btf_count_of(ours); i++)
-            if (!are_compatible(own, mine[i].type, kernel, other[i].type, budget))
+            if (!types_are_compatible(local, mine[i].type, kernel, other[i].type, budget))
                 return false;
     }
     return (kind != BTF_KIND_PTR && kind != BTF_KIND_FUNC_PROTO) ||
-           are_compatible(own, ours->type, kernel, theirs->type, budget);
+           types_are_compatible(local, ours->type, kernel, theirs->type, budget);
 }
 
 static bool skip_elements(const struct btf *kernel, uint32_t count, struct btf_field *field)
@@ -174,11 +165,12 @@ static bool skip_elements(const struct btf *kernel, uint32_t count, struct btf_f
     return true;
 }
 
-static bool take_step(const struct btf *kernel, const struct step *step, struct btf_field *field)
+static bool match_accessor(const struct btf *kernel, const struct core_accessor *accessor,
+                           struct btf_field *field)
 {
-    if (step->member) {
+    if (accessor->member) {
         uint64_t base = field->bit_offset;
-        if (!btf_find_field(kernel, field->type, step->member, field))
+        if (!btf_find_field(kernel, field->type, accessor->member, field))
             return false;
         field->bit_offset += base;
         return true;
@@ -190,19 +182,19 @@ static bool take_step(const struct btf *kernel, const struct step *step, struct 
     bool is_flexible = !array->nelems && field->is_last;
     field->type = array->type;
     field->is_last = false;
-    return (is_flexible || step->subscript < array->nelems) &&
-           skip_elements(kernel, step->subscript, field);
+    return (is_flexible || accessor->subscript < array->nelems) &&
+           skip_elements(kernel, accessor->subscript, field);
 }
 
-static bool match(const struct btf *own, const struct path *path, const struct btf *kernel,
-                  uint32_t root, struct btf_field *field)
+static bool match(const struct btf *local, const struct core_spec *spec, const struct btf *kernel,
+                  uint32_t candidate, struct btf_field *field)
 {
-    *field = (struct btf_field){.type = root};
-    if (!skip_elements(kernel, path->root_subscript, field))
+    *field = (struct btf_field){.type = candidate};
+    if (!skip_elements(kernel, spec->root_subscript, field))
         return false;
-    for (size_t i = 0; i < path->step_count; i++)
-        if (!take_step(kernel, &path->steps[i], field) ||
-            !are_alike(own, path->steps[i].type, kernel, field->type))
+    for (size_t i = 0; i < spec->accessor_count; i++)
+        if (!match_accessor(kernel, &spec->accessors[i], field) ||
+            !fields_are_compatible(local, spec->accessors[i].type, kernel, field->type))
             return false;
     return true;
 }
@@ -214,9 +206,12 @@ static bool is_signed(const struct btf_type *type)
     return btf_kind_of(type) == BTF_KIND_INT && BTF_INT_ENCODING(btf_int_of(type)) & BTF_INT_SIGNED;
 }
 
-/* The bytes to read: for a bitfield, the smallest aligned load of its type or wider that has it. */
-static bool find_window(const struct btf *kernel, const struct btf_field *field, uint64_t *offset,
-                        uint64_t *size)
+/*
+ * The bytes to read for a field. For a bitfield, that is the smallest aligned load which covers it
+ * and is at least as wide as its type.
+ */
+static bool find_load(const struct btf *kernel, const struct btf_field *field, uint64_t *offset,
+                      uint64_t *size)
 {
     int64_t type_size = btf_size_of(kernel, field->type);
 
@@ -232,111 +227,132 @@ static bool find_window(const struct btf *kernel, const struct btf_field *field,
     return false;
 }
 
-static struct answer compute_field(const struct btf *own, const struct path *path, uint32_t kind,
-                                   const struct btf *kernel, const struct btf_field *field)
+static struct core_result compute_field(const struct btf *local, const struct core_spec *spec,
+                                        uint32_t kind, const struct btf *kernel,
+                                        const struct btf_field *field)
 {
     const struct btf_type *type = btf_resolve(kernel, field->type);
     uint64_t offset, size;
 
     if (kind == BPF_CORE_FIELD_EXISTS)
-        return (struct answer){.value = 1};
-    if (!find_window(kernel, field, &offset, &size))
-        return (struct answer){.outcome = OUTCOME_UNREADABLE};
+        return (struct core_result){.value = 1};
+    if (!find_load(kernel, field, &offset, &size))
+        return (struct core_result){.status = RELO_UNREADABLE};
     uint64_t bits = field->bit_size ? field->bit_size : size * 8;
     switch (kind) {
     case BPF_CORE_FIELD_BYTE_SIZE:
-        return (struct answer){.value = size};
+        return (struct core_result){.value = size};
     case BPF_CORE_FIELD_SIGNED:
-        return (struct answer){.value = is_signed(type)};
+        return (struct core_result){.value = is_signed(type)};
     case BPF_CORE_FIELD_LSHIFT_U64:
-        return (struct answer){.value = 64 - (field->bit_offset - offset * 8 + bits)};
+        return (struct core_result){.value = 64 - (field->bit_offset - offset * 8 + bits)};
     case BPF_CORE_FIELD_RSHIFT_U64:
-        return (struct answer){.value = 64 - bits};
+        return (struct core_result){.value = 64 - bits};
     default:
         break;
     }
-    struct answer answer = {.value = offset};
-    if (path->step_count && !path->is_bitfield) {
-        uint32_t own_type = path->steps[path->step_count - 1].type;
+    struct core_result result = {.value = offset};
+    if (spec->accessor_count && !spec->is_bitfield) {
+        uint32_t local_type = spec->accessors[spec->accessor_count - 1].type;
         bool is_scalar = !btf_has_members(type) && btf_kind_of(type) != BTF_KIND_ARRAY;
-        answer.scalar_size = is_scalar ? size : 0;
-        answer.needs_sign = is_signed(type) && is_signed(btf_resolve(own, own_type));
-        answer.became_bitfield = field->bit_size;
+        result.scalar_size = is_scalar ? size : 0;
+        result.needs_sign = is_signed(type) && is_signed(btf_resolve(local, local_type));
+        result.became_bitfield = field->bit_size;
     }
-    return answer;
+    return result;
 }
 
-static struct answer compute_enumerator(const struct path *path, uint32_t kind,
-                                        const struct btf *kernel, const struct btf_type *type)
+static struct core_result compute_enumerator(const struct core_spec *spec, uint32_t kind,
+                                             const struct btf *kernel, const struct btf_type *type)
 {
     for (unsigned i = 0; btf_has_enumerators(type) && i < btf_count_of(type); i++) {
         uint64_t value;
-        if (btf_same_name(path->enumerator, btf_enumerator_at(kernel, type, i, &value)))
-            return (struct answer){.value = asks_existence(kind) ? 1 : value};
+        if (btf_same_name(spec->enumerator, btf_enumerator_at(kernel, type, i, &value)))
+            return (struct core_result){.value = is_existence_test(kind) ? 1 : value};
     }
-    return (struct answer){.outcome = OUTCOME_MISSING};
+    return (struct core_result){.status = RELO_MISSING};
 }
 
-static struct answer compute(const struct btf *own, const struct path *path, uint32_t kind,
-                             const struct btf *kernel, uint32_t root)
+static struct core_result compute(const struct btf *local, const struct core_spec *spec,
+                                  uint32_t kind, const struct btf *kernel, uint32_t candidate)
 {
     struct btf_field field;
 
-    if (asks_about_enumerator(kind))
-        return compute_enumerator(path, kind, kernel, btf_resolve(kernel, root));
-    if (asks_about_type(kind) &&
-        !are_compatible(own, path->root_id, kernel, root, &(int){BTF_MAX_DEPTH}))
-        return (struct answer){.outcome = OUTCOME_MISSING};
+    if (is_enumval_based(kind))
+        return compute_enumerator(spec, kind, kernel, btf_resolve(kernel, candidate));
+    if (is_type_based(kind) &&
+        !types_are_compatible(local, spec->root_id, kernel, candidate, &(int){BTF_MAX_DEPTH}))
+        return (struct core_result){.status = RELO_MISSING};
     if (kind == BPF_CORE_TYPE_EXISTS)
-        return (struct answer){.value = 1};
-    if (kind == BPF_CORE_TYPE_SIZE && btf_size_of(kernel, root) >= 0)
-        return (struct answer){.value = btf_size_of(kernel, root)};
-    if (asks_about_field(kind) && match(own, path, kernel, root, &field))
-        return compute_field(own, path, kind, kernel, &field);
-    return (struct answer){.outcome = OUTCOME_MISSING};
+        return (struct core_result){.value = 1};
+    if (kind == BPF_CORE_TYPE_SIZE && btf_size_of(kernel, candidate) >= 0)
+        return (struct core_result){.value = btf_size_of(kernel, candidate)};
+    if (is_field_based(kind) && match(local, spec, kernel, candidate, &field))
+        return compute_field(local, spec, kind, kernel, &field);
+    return (struct core_result){.status = RELO_MISSING};
 }
 
-int relocation_answer(const struct btf *own, const struct btf *kernel,
-                      const struct question *question, struct answer *answer, struct error *error)
+/*
+ * CO-RE (compile once, run everywhere). A program is compiled against its own small declarations of
+ * kernel types, the local types. For each use of one, clang records a relocation. A candidate is a
+ * kernel type with the local type's kind and name, any ___suffix apart; a kernel can have several.
+ * A relocation goes through four stages:
+ *
+ * 1. Parse. Turn the access string, whose indices mean something only in the local types, into a
+ *    spec of member names and array subscripts. Anonymous members are left out, since kernels add
+ *    and remove them.
+ * 2. Match. Follow the spec through each candidate. Skip a candidate that lacks a member, or whose
+ *    member has an incompatible type.
+ * 3. Compute. Work out the offset, size or other value in each candidate that matched. They must
+ *    all agree. core_relo_check_candidates() then compares the relocations with each other.
+ * 4. Patch. core_relo_patch() writes the value into each instruction that uses it, and narrows a
+ *    load if the kernel's field is narrower than ours.
+ *
+ * A relocation that cannot be resolved is no error yet. Its instruction is poisoned, and
+ * program_link() fails only if that instruction is left after dead code has been removed.
+ */
+int core_relo_resolve(const struct btf *local, const struct btf *kernel,
+                      const struct core_relo *relo, struct core_result *result, struct error *error)
 {
-    struct path path;
-    uint32_t root = 0;
-    uint64_t namesakes = 0, bit = UINT64_C(1) << 63;
+    struct core_spec spec;
+    uint32_t candidate = 0;
+    uint64_t candidates = 0, bit = UINT64_C(1) << 63;
 
-    if (!parse(own, question, &path))
+    if (!parse(local, relo, &spec))
         return fail(error, ERROR_BAD_INPUT, "a relocation of kind %u is corrupt or not supported",
-                    question->kind);
-    *answer = (struct answer){.outcome = OUTCOME_MISSING};
-    while ((root = btf_find(kernel, btf_kind_of(path.root), path.root_name, root))) {
-        struct answer one = compute(own, &path, question->kind, kernel, root);
+                    relo->kind);
+    *result = (struct core_result){.status = RELO_MISSING};
+    while ((candidate = btf_find(kernel, btf_kind_of(spec.root), spec.root_name, candidate))) {
+        struct core_result one = compute(local, &spec, relo->kind, kernel, candidate);
         bit = bit << 1 | bit >> 63;
-        if (one.outcome == OUTCOME_MISSING)
+        if (one.status == RELO_MISSING)
             continue;
-        namesakes |= bit;
-        if (answer->outcome == OUTCOME_MISSING) {
-            *answer = one;
-        } else if (one.outcome != answer->outcome || one.value != answer->value ||
-                   one.scalar_size != answer->scalar_size) {
-            answer->outcome = OUTCOME_AMBIGUOUS;
+        candidates |= bit;
+        if (result->status == RELO_MISSING) {
+            *result = one;
+        } else if (one.status != result->status || one.value != result->value ||
+                   one.scalar_size != result->scalar_size) {
+            result->status = RELO_AMBIGUOUS;
             break;
         }
     }
-    if (answer->outcome == OUTCOME_MISSING && asks_existence(question->kind))
-        *answer = (struct answer){.value = 0};
-    answer->namesakes = asks_about_field(question->kind) ? namesakes : 0;
+    if (result->status == RELO_MISSING && is_existence_test(relo->kind))
+        *result = (struct core_result){.value = 0};
+    result->candidates = is_field_based(relo->kind) ? candidates : 0;
     return 0;
 }
 
-void relocation_reconcile(const struct question *questions, struct answer *answers, size_t count)
+void core_relo_check_candidates(const struct core_relo *relos, struct core_result *results,
+                                size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        uint64_t common = answers[i].namesakes;
+        uint64_t common = results[i].candidates;
 
         for (size_t j = 0; j < count; j++)
-            if (questions[j].type == questions[i].type && answers[j].namesakes)
-                common &= answers[j].namesakes;
-        if (answers[i].namesakes && !common)
-            answers[i].outcome = OUTCOME_AMBIGUOUS;
+            if (relos[j].type == relos[i].type && results[j].candidates)
+                common &= results[j].candidates;
+        if (results[i].candidates && !common)
+            results[i].status = RELO_AMBIGUOUS;
     }
 }
 
@@ -344,55 +360,55 @@ void relocation_reconcile(const struct question *questions, struct answer *answe
  * A load is never widened. The compiler counts on the upper bits being clear, and the low bytes of
  * a wider field are what C's conversion to the declared type would give.
  */
-static enum outcome patch_access(struct bpf_insn *instruction, const struct answer *answer)
+static enum relo_status patch_access(struct bpf_insn *instruction, const struct core_result *result)
 {
     static const uint8_t size_codes[] = {[1] = BPF_B, [2] = BPF_H, [4] = BPF_W};
-    uint32_t size = answer->scalar_size;
+    uint32_t size = result->scalar_size;
 
-    if (answer->value > INT16_MAX || answer->became_bitfield)
-        return OUTCOME_UNREADABLE;
+    if (result->value > INT16_MAX || result->became_bitfield)
+        return RELO_UNREADABLE;
     if (size && size < access_bytes(instruction)) {
-        if (answer->needs_sign || (size & (size - 1)))
-            return OUTCOME_UNREADABLE;
+        if (result->needs_sign || (size & (size - 1)))
+            return RELO_UNREADABLE;
         instruction->code = BPF_CLASS(instruction->code) | BPF_MEM | size_codes[size];
     }
-    instruction->off = (int16_t)answer->value;
-    return OUTCOME_KNOWN;
+    instruction->off = (int16_t)result->value;
+    return RELO_RESOLVED;
 }
 
-enum outcome relocation_patch(struct bpf_insn *instruction, size_t left,
-                              const struct answer *answer)
+enum relo_status core_relo_patch(struct bpf_insn *instruction, size_t left,
+                                 const struct core_result *result)
 {
-    if (answer->outcome != OUTCOME_KNOWN)
-        return answer->outcome;
-    if (is_wide(instruction) && left >= 2) {
-        set_wide_value(instruction, answer->value);
-        return OUTCOME_KNOWN;
+    if (result->status != RELO_RESOLVED)
+        return result->status;
+    if (is_ld_imm64(instruction) && left >= 2) {
+        set_imm64_value(instruction, result->value);
+        return RELO_RESOLVED;
     }
     if (is_arithmetic(instruction) && BPF_SRC(instruction->code) == BPF_K &&
-        (int64_t)answer->value == (int32_t)answer->value) {
-        instruction->imm = (int32_t)answer->value;
-        return OUTCOME_KNOWN;
+        (int64_t)result->value == (int32_t)result->value) {
+        instruction->imm = (int32_t)result->value;
+        return RELO_RESOLVED;
     }
     if (is_memory_access(instruction))
-        return patch_access(instruction, answer);
-    return OUTCOME_UNREADABLE;
+        return patch_access(instruction, result);
+    return RELO_UNREADABLE;
 }
 
-void relocation_describe(const struct btf *own, const struct question *question, char *text,
-                         size_t size)
+void core_relo_describe(const struct btf *local, const struct core_relo *relo, char *text,
+                        size_t size)
 {
-    struct path path;
+    struct core_spec spec;
 
-    parse(own, question, &path);
-    snprintf(text, size, "%.*s", (int)btf_name_length(path.root_name), path.root_name);
-    for (size_t i = 0; i < path.step_count; i++) {
+    parse(local, relo, &spec);
+    snprintf(text, size, "%.*s", (int)btf_name_length(spec.root_name), spec.root_name);
+    for (size_t i = 0; i < spec.accessor_count; i++) {
         size_t used = strlen(text);
-        if (path.steps[i].member)
-            snprintf(text + used, size - used, ".%s", path.steps[i].member);
+        if (spec.accessors[i].member)
+            snprintf(text + used, size - used, ".%s", spec.accessors[i].member);
         else
-            snprintf(text + used, size - used, "[%u]", path.steps[i].subscript);
+            snprintf(text + used, size - used, "[%u]", spec.accessors[i].subscript);
     }
-    if (path.enumerator)
-        snprintf(text, size, "%.*s", (int)btf_name_length(path.enumerator), path.enumerator);
+    if (spec.enumerator)
+        snprintf(text, size, "%.*s", (int)btf_name_length(spec.enumerator), spec.enumerator);
 }

@@ -1,42 +1,44 @@
-/* Answers a program's questions about kernel types, and writes the answers into its code. */
+/* CO-RE relocation. relocate.c describes the algorithm, above core_relo_resolve(). */
 #pragma once
 
 #include "loader/btf.h"
 
 #include <linux/bpf.h>
 
-/* What the compiler left to be asked: a kind (enum bpf_core_relo_kind) of fact about a path. */
-struct question {
-    uint32_t type;   /* where the path starts, in the object's BTF */
-    uint32_t access; /* a string there: indices such as "0:3:1" */
-    uint32_t kind;
+/* The kernel's struct bpf_core_relo without its instruction, so that equal ones can be shared. */
+struct core_relo {
+    uint32_t type;   /* an id in the local BTF, which is the object's own */
+    uint32_t access; /* offset of the access string, such as "0:3:1" */
+    uint32_t kind;   /* enum bpf_core_relo_kind */
 };
 
-enum outcome {
-    OUTCOME_KNOWN,
-    OUTCOME_MISSING,
-    OUTCOME_AMBIGUOUS,  /* the kernel has several types of that name, and they disagree */
-    OUTCOME_UNREADABLE, /* it exists, but this instruction cannot reach it */
+enum relo_status {
+    RELO_RESOLVED,
+    RELO_MISSING,
+    RELO_AMBIGUOUS,  /* the candidates disagree */
+    RELO_UNREADABLE, /* the field exists, but this instruction cannot load it */
 };
 
-struct answer {
-    enum outcome outcome;
+struct core_result {
+    enum relo_status status;
     uint64_t value;
-    uint64_t namesakes; /* a bit for each kernel type of that name that has the field */
-    /* For a field's offset, what a load from there must know. */
+    uint64_t candidates; /* a bit for each candidate that has the field */
+    /* With a field's offset: what is needed to adjust a load of that field. */
     uint32_t scalar_size; /* 0 unless it is an integer or pointer that the program reads whole */
-    bool needs_sign;      /* both sides call it signed */
+    bool needs_sign;      /* it is signed both locally and in the kernel */
     bool became_bitfield;
 };
 
-/* Fails only if the question itself is corrupt, or of a kind that is not supported. */
-int relocation_answer(const struct btf *own, const struct btf *kernel,
-                      const struct question *question, struct answer *answer, struct error *error);
-/* Refuses the fields of a struct if no one kernel type of its name has all that were found. */
-void relocation_reconcile(const struct question *questions, struct answer *answers, size_t count);
+/* Fails only if the relocation is corrupt or of an unsupported kind. Otherwise see `status`. */
+int core_relo_resolve(const struct btf *local, const struct btf *kernel,
+                      const struct core_relo *relo, struct core_result *result,
+                      struct error *error);
+/* Marks a struct's fields ambiguous unless a single candidate has all those that were found. */
+void core_relo_check_candidates(const struct core_relo *relos, struct core_result *results,
+                                size_t count);
 /* `left` counts the instructions from `instruction` to the program's end. */
-enum outcome relocation_patch(struct bpf_insn *instruction, size_t left,
-                              const struct answer *answer);
-/* Writes what is asked about as C would name it: "task_struct.se.cfs_rq". */
-void relocation_describe(const struct btf *own, const struct question *question, char *text,
-                         size_t size);
+enum relo_status core_relo_patch(struct bpf_insn *instruction, size_t left,
+                                 const struct core_result *result);
+/* Writes the spec as C would: "task_struct.se.cfs_rq". */
+void core_relo_describe(const struct btf *local, const struct core_relo *relo, char *text,
+                        size_t size);

@@ -18,7 +18,7 @@ struct ring {
     int cpu;
     int fd;
     uint64_t incarnation;
-    /* A ring stays dead when its CPU returns. It is replaced, and closed once read to its end. */
+    /* A perf event stays off when its CPU comes back online. Its ring is drained, then closed. */
     bool is_replaced;
     struct perf_event_mmap_page *control; /* the data starts one page later */
 };
@@ -35,7 +35,7 @@ struct rings {
 
 static void close_ring(const struct rings *rings, const struct ring *ring)
 {
-    /* The map may still hold the event, so closing it need not take it out of the set. */
+    /* The map may still hold the event's file, so close() alone need not remove it from epoll. */
     epoll_ctl(rings->epoll_fd, EPOLL_CTL_DEL, ring->fd, NULL);
     if (ring->control)
         munmap(ring->control, rings->page_bytes + rings->data_bytes);

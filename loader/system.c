@@ -64,11 +64,11 @@ void raise_limits(void)
 {
     struct rlimit limit;
 
-    /* Not setting what is already set lets a confined process load again. */
+    /* Skips setrlimit() if the limit is lifted already: our seccomp filter may forbid it by now. */
     if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
         setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}) != 0)
         raise_to_hard_limit(RLIMIT_MEMLOCK);
-    /* Every ring and every clock is a descriptor for each CPU. */
+    /* Each set of rings, and each perf event program, needs a descriptor for every CPU. */
     rlim_t wanted = SPARE_DESCRIPTORS + DESCRIPTORS_PER_CPU * (rlim_t)cpus_online_count();
     if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < wanted)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, wanted});

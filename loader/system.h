@@ -1,4 +1,4 @@
-/* The two system calls, which return a result or a negative errno, and why they fail. */
+/* bpf(2) and perf_event_open(2), returning a result or a negative errno, and why they fail. */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +7,7 @@
 #include <linux/perf_event.h>
 #include <stdbool.h>
 
-/* An initialiser need not clear a whole union, and the kernel refuses stray bytes. */
+/* An initialiser need not zero a whole union, and bpf(2) fails if an unused byte is set. */
 union bpf_attr *bpf_clear(union bpf_attr *attributes);
 int bpf_call(enum bpf_cmd command, union bpf_attr *attributes);
 int bpf_load_program(union bpf_attr *attributes);
@@ -16,12 +16,12 @@ void bpf_copy_name(char to[BPF_OBJ_NAME_LEN], const char *name);
 /* Opens a software event that covers every task on one CPU. */
 int perf_open_on_cpu(struct perf_event_attr *attributes, int cpu);
 
-/* As far as allowed. Until Linux 5.11 maps and programs count against the locked-memory limit. */
+/* Raises RLIMIT_MEMLOCK, which BPF memory counts against before 5.11, and RLIMIT_NOFILE. */
 void raise_limits(void);
 
 enum request {
     REQUEST_BPF,
-    REQUEST_BPF_MEMORY, /* one that locks memory: a new map or program */
+    REQUEST_BPF_MEMORY, /* a request that locks memory: a new map or program */
     REQUEST_PERF,
     REQUEST_PERF_MEMORY,
 };

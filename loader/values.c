@@ -141,7 +141,10 @@ static struct value load(const struct values *values, const struct bpf_insn *ins
     return value;
 }
 
-/* A helper may write from any address it is given upwards; the compiler spills below its locals. */
+/*
+ * A helper may write anywhere above a stack address that it is given. Spilled registers survive,
+ * because clang puts them below the local variables.
+ */
 static void call(struct values *values)
 {
     for (int i = BPF_REG_1; i <= BPF_REG_5; i++) {
@@ -166,8 +169,8 @@ void values_step(struct values *values, const struct bpf_insn *instruction, bool
 
     if (is_call(instruction)) {
         call(values);
-    } else if (is_wide(instruction)) {
-        *destination = is_opaque ? unknown : constant(wide_value(instruction));
+    } else if (is_ld_imm64(instruction)) {
+        *destination = is_opaque ? unknown : constant(imm64_value(instruction));
     } else if (is_arithmetic(instruction)) {
         *destination = arithmetic(instruction, *destination,
                                   is_opaque ? unknown : operand(values, instruction));
@@ -214,7 +217,9 @@ static enum branch compare(unsigned operation, uint64_t a, uint64_t b)
 enum branch values_decide(const struct values *values, const struct bpf_insn *jump)
 {
     struct value a = values->registers[jump->dst_reg], b = operand(values, jump);
-    /* Moved to the top, 32 bits compare as 64 do, signed or not. */
+    /*
+     * Shifted into the high half, 32-bit operands compare correctly as 64-bit ones, signed or not.
+     */
     unsigned shift = BPF_CLASS(jump->code) == BPF_JMP32 ? 32 : 0;
 
     if (is_goto(jump))

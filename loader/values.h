@@ -10,10 +10,10 @@ enum {
 
 /* Addresses in the stack are followed too, to know which slots a store or a helper can change. */
 enum value_kind {
-    VALUE_UNKNOWN, /* but no address in the stack */
+    VALUE_UNKNOWN, /* but certainly not an address in the stack */
     VALUE_CONSTANT,
     VALUE_STACK,       /* the frame pointer plus `number` */
-    VALUE_MAYBE_STACK, /* anything at all */
+    VALUE_MAYBE_STACK, /* unknown, and possibly an address in the stack */
 };
 
 struct value {
@@ -34,7 +34,7 @@ enum branch {
 };
 
 void values_start(struct values *values);
-/* Applies an instruction other than a jump. One that `is_opaque` holds no usable number. */
+/* Applies an instruction other than a jump. If `is_opaque`, its immediate counts as unknown. */
 void values_step(struct values *values, const struct bpf_insn *instruction, bool is_opaque);
 enum branch values_decide(const struct values *values, const struct bpf_insn *jump);
 /* Keeps in `values` only what holds in `other` too. Returns whether that changed anything. */

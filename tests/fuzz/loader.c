@@ -24,7 +24,7 @@ static struct object *fixture_object(const char *path, struct file_bytes *file)
 /* Whatever links is code that passes the checks of what was compiled. */
 static void link_all(struct object *object, const struct btf *kernel)
 {
-    if (object_answer_questions(object, kernel, &error) < 0)
+    if (object_resolve_relos(object, kernel, &error) < 0)
         return;
     for (size_t i = 0; i < object->constant_count; i++)
         object_set_constant(object, object->constants[i].name, i % 2, &error);

@@ -14,7 +14,7 @@
 
 enum {
     LIBBPF_POISON = 0xbad2310
-}; /* the helper that it calls where it found no answer */
+}; /* the helper that a poisoned instruction calls */
 
 struct tally {
     unsigned known, unknown, different;
@@ -51,7 +51,7 @@ static void hide_undefined_symbols(const struct elf_section *table)
             symbols[i].st_info = ELF64_ST_INFO(STB_LOCAL, STT_NOTYPE);
 }
 
-/* libbpf knows neither our maps nor our constants. The code and its questions stay as they are. */
+/* libbpf knows neither our maps nor our constants. The code and its CO-RE relocations stay. */
 static void hide_maps_and_constants(uint8_t *bytes, size_t size)
 {
     struct elf elf;
@@ -74,30 +74,30 @@ static void hide_maps_and_constants(uint8_t *bytes, size_t size)
     }
 }
 
-/* The places where ours departs on purpose are those of docs/loader.md. */
+/* docs/loader.md lists the cases in which our loader differs on purpose. */
 static bool agree(const struct bpf_insn *compiled, const struct bpf_insn *ours,
                   const struct bpf_insn *theirs, const struct object *object,
                   const struct reference *reference)
 {
-    const struct answer *answer = &object->answers[reference->index];
-    const enum outcome outcome = reference->outcome;
+    const struct core_result *result = &object->results[reference->index];
+    const enum relo_status status = reference->status;
     bool they_gave_up = is_call(theirs) && theirs->imm == LIBBPF_POISON;
 
-    if (outcome == OUTCOME_MISSING &&
-        object->questions[reference->index].kind == BPF_CORE_TYPE_SIZE)
+    if (status == RELO_MISSING && object->relos[reference->index].kind == BPF_CORE_TYPE_SIZE)
         return theirs->imm == 0;
-    if (outcome != OUTCOME_KNOWN)
-        return they_gave_up || (outcome == OUTCOME_UNREADABLE && answer->became_bitfield);
+    if (status != RELO_RESOLVED)
+        return they_gave_up || (status == RELO_UNREADABLE && result->became_bitfield);
     if (they_gave_up)
-        return is_memory_access(compiled) && answer->scalar_size &&
-               answer->scalar_size != access_bytes(compiled);
+        return is_memory_access(compiled) && result->scalar_size &&
+               result->scalar_size != access_bytes(compiled);
     if (is_memory_access(ours) && access_bytes(theirs) > access_bytes(compiled))
         return ours->off == theirs->off && ours->code == compiled->code;
-    return memcmp(ours, theirs, places_of(ours) * sizeof(*ours)) == 0;
+    return memcmp(ours, theirs, length_of(ours) * sizeof(*ours)) == 0;
 }
 
-static void compare_program(const char *path, const struct object *object, struct program *program,
-                            const struct bpf_insn *theirs, struct tally *tally)
+static void compare_program(const char *path, const struct object *object,
+                            struct object_program *program, const struct bpf_insn *theirs,
+                            struct tally *tally)
 {
     struct code code;
 
@@ -108,17 +108,16 @@ static void compare_program(const char *path, const struct object *object, struc
         const struct bpf_insn *ours = &code.instructions[at];
         struct bpf_insn compiled;
         char field[256];
-        if (reference->kind != REFERENCE_QUESTION)
+        if (reference->kind != REFERENCE_CORE_RELO)
             continue;
         memcpy(&compiled, program->compiled + at * sizeof(compiled), sizeof(compiled));
-        *(reference->outcome == OUTCOME_KNOWN ? &tally->known : &tally->unknown) += 1;
+        *(reference->status == RELO_RESOLVED ? &tally->known : &tally->unknown) += 1;
         if (agree(&compiled, ours, &theirs[at], object, reference))
             continue;
         tally->different++;
-        relocation_describe(object->types, &object->questions[reference->index], field,
-                            sizeof(field));
-        printf("%s: %s: %s at %zu: outcome %d, %#x %d %d here and %#x %d %d in libbpf\n", path,
-               program->name, field, at, reference->outcome, ours->code, ours->off, ours->imm,
+        core_relo_describe(object->types, &object->relos[reference->index], field, sizeof(field));
+        printf("%s: %s: %s at %zu: status %d, %#x %d %d here and %#x %d %d in libbpf\n", path,
+               program->name, field, at, reference->status, ours->code, ours->off, ours->imm,
                theirs[at].code, theirs[at].off, theirs[at].imm);
     }
     code_free(&code);
@@ -133,7 +132,7 @@ static int compare_object(const char *types_path, const struct btf *types, const
     if (file_bytes_open(&file, path))
         return fail(error, ERROR_FAILED, "cannot read %s", path);
     struct object *ours = object_open(file.bytes, file.size, error);
-    int status = ours ? object_answer_questions(ours, types, error) : -1;
+    int status = ours ? object_resolve_relos(ours, types, error) : -1;
     uint8_t *copy = memcpy(allocate(file.size, 1), file.bytes, file.size);
     hide_maps_and_constants(copy, file.size);
     struct bpf_object *theirs = status ? NULL : bpf_object__open_mem(copy, file.size, &options);
@@ -144,7 +143,7 @@ static int compare_object(const char *types_path, const struct btf *types, const
     if (!status && !is_relocated)
         status = fail(error, ERROR_FAILED, "libbpf gave up on %s; LIBBPF_LOG=1 shows why", path);
     for (size_t i = 0; !status && i < ours->program_count; i++) {
-        struct program *program = &ours->programs[i];
+        struct object_program *program = &ours->programs[i];
         compare_program(path, ours, program,
                         bpf_program__insns(bpf_object__find_program_by_name(theirs, program->name)),
                         tally);
@@ -169,7 +168,6 @@ int main(int argc, char **argv)
     btf_close(types);
     if (failed)
         fprintf(stderr, "%s\n", error.text);
-    printf("%u answered, %u unanswered, %u different\n", tally.known, tally.unknown,
-           tally.different);
+    printf("%u resolved, %u poisoned, %u different\n", tally.known, tally.unknown, tally.different);
     return failed || tally.different;
 }

@@ -48,7 +48,7 @@ static const char *novelty_of(const struct bpf_insn *instruction)
     if (is_arithmetic(instruction))
         return instruction->off || (class == BPF_ALU64 && operation == BPF_END) ? "newer arithmetic"
                                                                                 : NULL;
-    if (is_wide(instruction) || is_memory_access(instruction))
+    if (is_ld_imm64(instruction) || is_memory_access(instruction))
         return NULL;
     bool only_adds =
         class == BPF_STX && BPF_MODE(instruction->code) == BPF_XADD && !instruction->imm;
@@ -69,7 +69,7 @@ static bool finds_cycle(const struct code *code, uint8_t *visits, size_t at)
         return visits[at] == ON_THE_WAY;
     visits[at] = ON_THE_WAY;
     bool found =
-        falls_through(instruction) && finds_cycle(code, visits, at + places_of(instruction));
+        falls_through(instruction) && finds_cycle(code, visits, at + length_of(instruction));
     if (is_jump(instruction))
         found |= finds_cycle(code, visits, jump_target(code->instructions, at));
     visits[at] = DONE;
@@ -84,7 +84,7 @@ static void check_code(const char *path, const char *name, const struct code *co
         printf("%s: %s: %zu instructions\n", path, name, code->count);
     if (finds_cycle(code, visits, 0))
         printf("%s: %s: a cycle\n", path, name);
-    for (size_t at = 0; at < code->count; at += places_of(&code->instructions[at])) {
+    for (size_t at = 0; at < code->count; at += length_of(&code->instructions[at])) {
         const char *fault = visits[at] ? novelty_of(&code->instructions[at]) : "unreachable code";
         if (fault)
             printf("%s: %s: %s at instruction %u\n", path, name, fault, code->notes[at].origin);
@@ -97,13 +97,14 @@ static void check_code(const char *path, const char *name, const struct code *co
 }
 
 /* They load on no kernel that needs the 4.18 object, and the tracers go on without them. */
-static bool is_exempt(const struct program *program)
+static bool is_exempt(const struct object_program *program)
 {
     return program->hook_kind == HOOK_FUNCTION_ENTRY || program->hook_kind == HOOK_FUNCTION_EXIT;
 }
 
 /* With its constants unset, a program keeps all the code that any setting of them would. */
-static void check_program(const char *path, const struct object *object, struct program *program)
+static void check_program(const char *path, const struct object *object,
+                          struct object_program *program)
 {
     struct code code;
 
@@ -121,10 +122,10 @@ void probe_rules(const struct kernel *kernel, char **words)
 
     for (; *words; words++) {
         struct object *object = open_object_file(*words);
-        require(!object_answer_questions(object, kernel->types, &failure));
+        require(!object_resolve_relos(object, kernel->types, &failure));
         for (struct map *map = object->maps; map < object->maps + object->map_count; map++)
-            if (map->shape.type > BPF_MAP_TYPE_SOCKHASH ||
-                map->shape.flags & ~(known_flags | dropped_flags))
+            if (map->def.type > BPF_MAP_TYPE_SOCKHASH ||
+                map->def.flags & ~(known_flags | dropped_flags))
                 printf("%s: %s: a newer kind of map\n", *words, map->name);
         for (size_t i = 0; i < object->program_count; i++)
             if (!is_exempt(&object->programs[i]))
@@ -133,7 +134,7 @@ void probe_rules(const struct kernel *kernel, char **words)
     }
 }
 
-static size_t linked_length(const struct object *object, struct program *program)
+static size_t linked_length(const struct object *object, struct object_program *program)
 {
     struct code code;
     struct error ignored;
@@ -144,7 +145,7 @@ static size_t linked_length(const struct object *object, struct program *program
 }
 
 /* The verifier must see numbers. One constant after another takes whichever keeps most code. */
-static void choose_heaviest_constants(struct object *object, struct program *program)
+static void choose_heaviest_constants(struct object *object, struct object_program *program)
 {
     static const uint64_t candidates[] = {1, 0, 2, 4};
 
@@ -181,9 +182,9 @@ static bool print_steps(const struct kernel *kernel, const char *path, size_t in
             object->programs[i].is_skipped = i != index;
         /* Size costs time here, and the verifier does not look at it. */
         for (size_t i = 0; i < object->map_count; i++)
-            if (object->maps[i].shape.type != BPF_MAP_TYPE_PERF_EVENT_ARRAY)
-                object->maps[i].shape.entries = 2;
-        require(!object_answer_questions(object, kernel->types, &failure));
+            if (object->maps[i].def.type != BPF_MAP_TYPE_PERF_EVENT_ARRAY)
+                object->maps[i].def.entries = 2;
+        require(!object_resolve_relos(object, kernel->types, &failure));
         choose_heaviest_constants(object, &object->programs[index]);
         object_count_verifier_steps(object);
         require(!object_load(object, kernel->types, &failure) &&

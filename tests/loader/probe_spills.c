@@ -68,7 +68,7 @@ static void step(struct state *state, const struct bpf_insn *instruction)
         *destination &= ~FORGOTTEN;
         if (BPF_SRC(instruction->code) == BPF_X)
             state->registers[instruction->src_reg] &= ~FORGOTTEN;
-    } else if (is_wide(instruction)) {
+    } else if (is_ld_imm64(instruction)) {
         *destination = 0;
     } else if (BPF_CLASS(instruction->code) == BPF_LDX) {
         const uint8_t *slot = slot_of(state, instruction->src_reg, instruction);
@@ -134,7 +134,7 @@ size_t find_forgotten_bound(const struct code *code)
             again = true;
             step(&state, instruction);
             if (falls_through(instruction))
-                arrive(&arrivals[at + places_of(instruction)], &state);
+                arrive(&arrivals[at + length_of(instruction)], &state);
             if (is_jump(instruction))
                 arrive(&arrivals[jump_target(code->instructions, at)], &state);
         }

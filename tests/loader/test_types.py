@@ -21,7 +21,7 @@ class TypeChecks:
         require_root()  # libbpf tries the kernel before it relocates
         result = execute(BUILD / "loader-compare", types, *objects)
         self.assertEqual(result.returncode, 0, result.stdout + result.stderr)
-        self.assertGreaterEqual(int(re.match(r"(\d+) answered", result.stdout)[1]), at_least)
+        self.assertGreaterEqual(int(re.match(r"(\d+) resolved", result.stdout)[1]), at_least)
 
     def assert_fit_for_4_18(self, types):
         result = execute(PROBE, "rules", types, *product_objects(418))

@@ -62,8 +62,8 @@ static int execute(const struct bpf_insn *instruction, uint64_t *registers)
         CHECK(registers[1] && registers[3]);
         memcpy((void *)registers[1], (void *)registers[3], registers[2]);
         registers[0] = 0;
-    } else if (is_wide(instruction)) {
-        *destination = wide_value(instruction);
+    } else if (is_ld_imm64(instruction)) {
+        *destination = imm64_value(instruction);
     } else if (is_arithmetic(instruction)) {
         *destination = calculate(operation, a, b, is_64) & mask;
     } else if (class == BPF_LDX) {
@@ -86,7 +86,7 @@ uint64_t machine_run(const struct code *code, const void *context)
         const struct bpf_insn *instruction = &code->instructions[at];
         if (is_exit(instruction))
             return registers[0];
-        at += places_of(instruction) + execute(instruction, registers);
+        at += length_of(instruction) + execute(instruction, registers);
     }
     FAIL("the program ran past its end");
 }

@@ -22,10 +22,10 @@ TEST(programs_and_maps_are_found_by_name)
 
     CHECK(object);
     CHECK_TEXT(object->license, "Dual MIT/GPL");
-    CHECK_EQUAL(object_program(object, "greet", &error)->hook_kind, HOOK_BTF_TRACEPOINT);
-    CHECK_TEXT(object_program(object, "greet", &error)->hook, "task_rename");
-    CHECK(object_program(object, "on_absent_function", &error)->is_optional);
-    CHECK_EQUAL(object_map(object, "chosen")->shape.key_size, 8);
+    CHECK_EQUAL(object_find_program(object, "greet", &error)->hook_kind, HOOK_BTF_TRACEPOINT);
+    CHECK_TEXT(object_find_program(object, "greet", &error)->hook, "task_rename");
+    CHECK(object_find_program(object, "on_absent_function", &error)->is_optional);
+    CHECK_EQUAL(object_map(object, "chosen")->def.key_size, 8);
     CHECK(object_resize_map(object, "chosen", 99, &error) == 0);
     CHECK_EQUAL(map_entries(object_map(object, "chosen")), 99);
     CHECK(object_set_constant(object, "used_by_nothing", 1, &error) == 0);
@@ -43,7 +43,7 @@ TEST(an_object_may_lie_at_any_address)
     CHECK(file.bytes = realloc(file.bytes, file.size + 1));
     struct object *object =
         object_open(memmove(file.bytes + 1, file.bytes, file.size), file.size, &error);
-    CHECK(object && object->question_count > 20);
+    CHECK(object && object->relo_count > 20);
     object_close(object);
     free(file.bytes);
 }

@@ -37,7 +37,7 @@ static struct code new_code(void)
     };
 
     return (struct code){allocate(ROOM, sizeof(struct bpf_insn)), 0,
-                         allocate(ROOM, sizeof(struct note))};
+                         allocate(ROOM, sizeof(struct instruction_note))};
 }
 
 static void emit_pointer_move(struct code *code, uint64_t *seed)

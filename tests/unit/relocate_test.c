@@ -41,14 +41,14 @@ static void open_fixture(const char *name)
     }
     object_file = fixture_read(name);
     CHECK(object = object_open(object_file.bytes, object_file.size, &error));
-    CHECK(object_answer_questions(object, kernel, &error) == 0);
+    CHECK(object_resolve_relos(object, kernel, &error) == 0);
 }
 
 static uint64_t result_of(const char *name)
 {
     struct code code;
 
-    if (program_link(object, object_program(object, name, &error), &code, &error))
+    if (program_link(object, object_find_program(object, name, &error), &code, &error))
         FAIL("%s", error.text);
     uint64_t result = machine_run(&code, &sample);
     code_free(&code);
@@ -59,7 +59,7 @@ static const char *refusal_of(const char *name)
 {
     struct code code;
 
-    CHECK(program_link(object, object_program(object, name, &error), &code, &error) == -1);
+    CHECK(program_link(object, object_find_program(object, name, &error), &code, &error) == -1);
     code_free(&code);
     return error.text;
 }
@@ -167,7 +167,7 @@ TEST(reduced_types_give_the_same_results)
     void *bytes = btf_reduce(kernel, &object, 1, &size, &error);
     CHECK(bytes);
     struct btf *reduced = btf_parse(bytes, size, &error);
-    CHECK(reduced && object_answer_questions(object, reduced, &error) == 0);
+    CHECK(reduced && object_resolve_relos(object, reduced, &error) == 0);
     check_results();
     CHECK(btf_find(kernel, BTF_KIND_STRUCT, "unrelated", 0));
     CHECK(!btf_find(reduced, BTF_KIND_STRUCT, "unrelated", 0));
@@ -180,7 +180,7 @@ TEST(reduced_types_give_the_same_results)
 
 static void link_all(struct object *linked, const struct btf *types)
 {
-    if (object_answer_questions(linked, types, &error))
+    if (object_resolve_relos(linked, types, &error))
         return;
     for (size_t i = 0; i < linked->program_count; i++) {
         struct code code;
