@@ -136,7 +136,7 @@ void feed_read(struct feed *feed)
     memmove(feed->queue, feed->queue + done, feed->count * sizeof(*feed->queue));
     feed->lost_process_events += lost;
     if (lost)
-        processes_doubt(&feed->stacks->processes);
+        processes_forget_all(&feed->stacks->processes);
 }
 
 int feed_follow_hotplug(struct feed *feed, struct error *error)

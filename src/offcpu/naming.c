@@ -57,7 +57,7 @@ void naming_free(struct naming *naming)
     index_free(&naming->by_name);
 }
 
-static struct function describe(const struct naming *naming, struct location location)
+static struct function describe(const struct naming *naming, struct code_location location)
 {
     struct function function = {.kind = FUNCTION_KERNEL};
     const char *path = "";
@@ -92,7 +92,7 @@ static struct function describe(const struct naming *naming, struct location loc
     return function;
 }
 
-static uint32_t function_at(struct naming *naming, struct location location)
+static uint32_t function_at(struct naming *naming, struct code_location location)
 {
     struct profile *profile = naming->profile;
     uint64_t key = mix(mix(1, location.module), location.offset) | 1;

@@ -9,7 +9,7 @@
 #include <string.h>
 
 struct draft {
-    struct location frames[UNWIND_MAX_FRAMES + 1];
+    struct code_location frames[UNWIND_MAX_FRAMES + 1];
     size_t count;
 };
 
@@ -52,7 +52,7 @@ void stacks_free(struct stacks *stacks)
     processes_free(&stacks->processes);
 }
 
-static const struct trace *intern(struct stacks *stacks, const struct location *frames,
+static const struct trace *intern(struct stacks *stacks, const struct code_location *frames,
                                   size_t count)
 {
     uint64_t key = 0;
@@ -75,12 +75,12 @@ static const struct trace *intern(struct stacks *stacks, const struct location *
 
 const struct trace *stacks_label(struct stacks *stacks, enum stack_label label)
 {
-    return intern(stacks, &(struct location){IN_LABEL, label}, 1);
+    return intern(stacks, &(struct code_location){IN_LABEL, label}, 1);
 }
 
 static void add_label(struct draft *draft, enum stack_label label)
 {
-    draft->frames[draft->count++] = (struct location){IN_LABEL, label};
+    draft->frames[draft->count++] = (struct code_location){IN_LABEL, label};
 }
 
 /* Stops at the first address that is not code: what a walk finds after that is chance. */
@@ -107,7 +107,7 @@ static void take_chain(struct stacks *stacks, const struct stack_record *record,
     /* A return address may already lie in the next function. */
     for (size_t i = 0; i < record->frames; i++) {
         addresses[i] = words[i] - (i > 0);
-        draft.frames[i] = (struct location){IN_KERNEL, addresses[i]};
+        draft.frames[i] = (struct code_location){IN_KERNEL, addresses[i]};
     }
     if (record->head.kind == RECORD_USER_CHAIN)
         locate(stacks, record->head.pid, addresses, record->frames, &draft);
@@ -125,7 +125,7 @@ struct unwinding {
 static const struct cfi *find_tables(void *context, uint64_t *address)
 {
     struct unwinding *unwinding = context;
-    struct location location;
+    struct code_location location;
 
     if (!unwinding->use_tables ||
         !processes_locate(unwinding->processes, unwinding->pid, *address, &location))
@@ -163,7 +163,7 @@ static const struct trace *in_common(struct stacks *stacks, const struct trace *
     if (!known || known == seen)
         return seen;
     for (size_t i = 0; i < known->count && i < seen->count; i++) {
-        const struct location *frame = &known->frames[i];
+        const struct code_location *frame = &known->frames[i];
 
         if (frame->module == IN_LABEL || frame->module != seen->frames[i].module ||
             frame->offset != seen->frames[i].offset)
@@ -315,7 +315,7 @@ void stacks_add_kernel_text(struct stacks *stacks, uint64_t id, const char *text
                 format_string("%.*s", (int)length, text);
             cell->number = stacks->kernel_name_count;
         }
-        draft.frames[draft.count++] = (struct location){IN_KERNEL_NAMED, cell->number - 1};
+        draft.frames[draft.count++] = (struct code_location){IN_KERNEL_NAMED, cell->number - 1};
     }
     put_pointer(&stacks->by_id, id, intern(stacks, draft.frames, draft.count));
 }

@@ -29,7 +29,7 @@ enum stack_label {
 /* Innermost first. Equal traces are one object. */
 struct trace {
     size_t count;
-    struct location frames[];
+    struct code_location frames[];
 };
 
 /* The copies that showed one stack for a row, each counted by its weight. */

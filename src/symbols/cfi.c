@@ -6,25 +6,25 @@
 #include <string.h>
 
 enum {
-    POINTER_FORMAT = 0x0f,
-    POINTER_BASE = 0x70,
-    POINTER_FROM_HERE = 0x10,
-    POINTER_SIGNED_4_FROM_HEADER = 0x3b,
+    DW_EH_PE_FORMAT_MASK = 0x0f,
+    DW_EH_PE_APPL_MASK = 0x70,
+    DW_EH_PE_PCREL = 0x10,
+    DW_EH_PE_DATAREL_SDATA4 = 0x3b,
     SEARCH_PAIR_BYTES = 8,
 };
 
 struct cfi_function {
     uint64_t start;
-    uint64_t entry_offset;
+    uint64_t fde_offset;
 };
 
-/* A function's entry (FDE), with what it takes from the common one (CIE). */
-struct entry {
+/* A function's frame description entry (FDE), with the fields of its common entry (CIE). */
+struct fde {
     uint64_t start, size;
     uint64_t code_factor, data_factor, return_register;
     unsigned pointer_encoding;
     bool has_augmentation, is_signal_frame;
-    struct decoder common_program, program;
+    struct decoder cie_program, program;
 };
 
 uint64_t dwarf_fixed(struct decoder *in, size_t size)
@@ -56,7 +56,7 @@ uint64_t dwarf_signed(struct decoder *in)
 
 static uint64_t read_formatted(struct decoder *in, unsigned encoding)
 {
-    unsigned format = encoding & POINTER_FORMAT, width = format & 7;
+    unsigned format = encoding & DW_EH_PE_FORMAT_MASK, width = format & 7;
 
     if (width == 1)
         return format & 8 ? dwarf_signed(in) : decode_number(in);
@@ -68,14 +68,15 @@ static uint64_t read_formatted(struct decoder *in, unsigned encoding)
     return format & 8 ? dwarf_fixed_signed(in, size) : dwarf_fixed(in, size);
 }
 
-static uint64_t read_pointer(const struct region *region, struct decoder *in, unsigned encoding)
+static uint64_t read_pointer(const struct file_region *region, struct decoder *in,
+                             unsigned encoding)
 {
     uint64_t here = region->address + (uint64_t)(in->at - region->bytes);
     uint64_t value = read_formatted(in, encoding);
 
-    if ((encoding & POINTER_BASE) == POINTER_FROM_HERE)
+    if ((encoding & DW_EH_PE_APPL_MASK) == DW_EH_PE_PCREL)
         return here + value;
-    return encoding & POINTER_BASE ? decoder_fail(in) : value;
+    return encoding & DW_EH_PE_APPL_MASK ? decoder_fail(in) : value;
 }
 
 static struct decoder take_block(struct decoder *in, uint64_t size)
@@ -85,8 +86,8 @@ static struct decoder take_block(struct decoder *in, uint64_t size)
     return bytes && !in->failed ? decoder_of(bytes, size) : (struct decoder){.failed = true};
 }
 
-/* The body of the entry at `offset`; a failed decoder at the terminator. */
-static struct decoder entry_at(const struct region *frames, uint64_t offset)
+/* The body of the CIE or FDE at `offset`; a failed decoder at the terminator. */
+static struct decoder entry_at(const struct file_region *frames, uint64_t offset)
 {
     if (offset >= frames->size)
         return (struct decoder){.failed = true};
@@ -99,24 +100,24 @@ static struct decoder entry_at(const struct region *frames, uint64_t offset)
     return take_block(&in, size ? size : decoder_fail(&in));
 }
 
-static bool read_augmentation(struct decoder *in, const char *letters, struct entry *entry)
+static bool read_augmentation(struct decoder *in, const char *letters, struct fde *fde)
 {
     struct decoder data = take_block(in, decode_number(in));
 
     for (; *letters; letters++) {
         if (*letters == 'R')
-            entry->pointer_encoding = (unsigned)dwarf_fixed(&data, 1);
+            fde->pointer_encoding = (unsigned)dwarf_fixed(&data, 1);
         else if (*letters == 'L')
             dwarf_fixed(&data, 1);
         else if (*letters == 'P')
             read_formatted(&data, (unsigned)dwarf_fixed(&data, 1));
         else if (*letters == 'S')
-            entry->is_signal_frame = true;
+            fde->is_signal_frame = true;
     }
     return !data.failed;
 }
 
-static bool read_common(const struct region *frames, uint64_t offset, struct entry *entry)
+static bool read_cie(const struct file_region *frames, uint64_t offset, struct fde *fde)
 {
     struct decoder in = entry_at(frames, offset);
     char letters[10] = "";
@@ -130,17 +131,17 @@ static bool read_common(const struct region *frames, uint64_t offset, struct ent
         if (i == sizeof(letters) - 1)
             return false;
     }
-    entry->code_factor = decode_number(&in);
-    entry->data_factor = dwarf_signed(&in);
-    entry->return_register = version == 1 ? dwarf_fixed(&in, 1) : decode_number(&in);
-    entry->has_augmentation = letters[0] == 'z';
-    if (letters[0] && !(entry->has_augmentation && read_augmentation(&in, letters + 1, entry)))
+    fde->code_factor = decode_number(&in);
+    fde->data_factor = dwarf_signed(&in);
+    fde->return_register = version == 1 ? dwarf_fixed(&in, 1) : decode_number(&in);
+    fde->has_augmentation = letters[0] == 'z';
+    if (letters[0] && !(fde->has_augmentation && read_augmentation(&in, letters + 1, fde)))
         return false;
-    entry->common_program = in;
-    return !in.failed && (version == 1 || version == 3) && entry->return_register < DWARF_REGISTERS;
+    fde->cie_program = in;
+    return !in.failed && (version == 1 || version == 3) && fde->return_register < DWARF_REGISTERS;
 }
 
-static bool read_entry(const struct region *frames, uint64_t offset, struct entry *entry)
+static bool read_fde(const struct file_region *frames, uint64_t offset, struct fde *fde)
 {
     struct decoder in = entry_at(frames, offset);
 
@@ -149,14 +150,14 @@ static bool read_entry(const struct region *frames, uint64_t offset, struct entr
 
     uint64_t here = (uint64_t)(in.at - frames->bytes), back = dwarf_fixed(&in, 4);
 
-    *entry = (struct entry){0};
-    if (!back || !read_common(frames, here - back, entry))
+    *fde = (struct fde){0};
+    if (!back || !read_cie(frames, here - back, fde))
         return false;
-    entry->start = read_pointer(frames, &in, entry->pointer_encoding);
-    entry->size = read_formatted(&in, entry->pointer_encoding);
-    if (entry->has_augmentation)
+    fde->start = read_pointer(frames, &in, fde->pointer_encoding);
+    fde->size = read_formatted(&in, fde->pointer_encoding);
+    if (fde->has_augmentation)
         take_block(&in, decode_number(&in));
-    entry->program = in;
+    fde->program = in;
     return !in.failed;
 }
 
@@ -167,7 +168,7 @@ static int by_start(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-/* Static binaries come without a search table. */
+/* For a file without .eh_frame_hdr's search table, such as a static binary. */
 static void index_functions(struct cfi *cfi)
 {
     uint64_t offset = 0;
@@ -175,20 +176,20 @@ static void index_functions(struct cfi *cfi)
 
     for (size_t seen = 0; seen < CFI_MAX_FUNCTIONS; seen++) {
         struct decoder body = entry_at(&cfi->frames, offset);
-        struct entry entry;
+        struct fde fde;
 
         if (body.failed)
             break;
-        if (read_entry(&cfi->frames, offset, &entry) && entry.size)
+        if (read_fde(&cfi->frames, offset, &fde) && fde.size)
             *APPEND(cfi->functions, cfi->function_count, room) =
-                (struct cfi_function){entry.start, offset};
+                (struct cfi_function){fde.start, offset};
         offset = (uint64_t)(body.end - cfi->frames.bytes);
     }
     if (cfi->functions)
         qsort(cfi->functions, cfi->function_count, sizeof(*cfi->functions), by_start);
 }
 
-void cfi_open(struct cfi *cfi, struct region frames, struct region header)
+void cfi_open(struct cfi *cfi, struct file_region frames, struct file_region header)
 {
     struct decoder in = decoder_of(header.bytes, header.size);
     uint8_t encodings[4];
@@ -200,12 +201,12 @@ void cfi_open(struct cfi *cfi, struct region frames, struct region header)
 
     uint64_t count = read_formatted(&in, encodings[2]);
 
-    if (in.failed || encodings[0] != 1 || encodings[3] != POINTER_SIGNED_4_FROM_HEADER ||
+    if (in.failed || encodings[0] != 1 || encodings[3] != DW_EH_PE_DATAREL_SDATA4 ||
         count > decoder_left(&in) / SEARCH_PAIR_BYTES) {
         index_functions(cfi);
         return;
     }
-    cfi->search = (struct region){in.at, count * SEARCH_PAIR_BYTES, header.address};
+    cfi->search = (struct file_region){in.at, count * SEARCH_PAIR_BYTES, header.address};
     cfi->function_count = count;
 }
 
@@ -227,9 +228,9 @@ static struct cfi_function function_at(const struct cfi *cfi, size_t position)
     };
 }
 
-struct machine {
+struct cfi_machine {
     const struct cfi *cfi;
-    const struct entry *entry;
+    const struct fde *fde;
     struct decoder in;
     uint64_t location;
     struct cfi_row *row;
@@ -237,20 +238,21 @@ struct machine {
     size_t remembered_count;
 };
 
-/* Vector registers never lead to a caller, so their rules are dropped. */
-static void set_rule(struct machine *machine, uint64_t number, enum rule_kind kind, uint64_t value)
+/* Rules for vector registers are dropped, since unwinding never needs them. */
+static void set_rule(struct cfi_machine *machine, uint64_t number, enum cfi_rule_kind kind,
+                     uint64_t value)
 {
     if (number < DWARF_REGISTERS)
-        machine->row->registers[number] = (struct rule){kind, value};
+        machine->row->registers[number] = (struct cfi_rule){kind, value};
 }
 
-static void restore_rule(struct machine *machine, uint64_t number)
+static void restore_rule(struct cfi_machine *machine, uint64_t number)
 {
     if (number < DWARF_REGISTERS)
         machine->row->registers[number] = machine->initial.registers[number];
 }
 
-static uint64_t skip_expression(struct machine *machine)
+static uint64_t skip_expression(struct cfi_machine *machine)
 {
     uint64_t offset = (uint64_t)(machine->in.at - machine->cfi->frames.bytes);
 
@@ -259,129 +261,131 @@ static uint64_t skip_expression(struct machine *machine)
 }
 
 enum {
-    CFA_NOP,
-    CFA_SET_LOC,
-    CFA_ADVANCE_LOC1,
-    CFA_ADVANCE_LOC2,
-    CFA_ADVANCE_LOC4,
-    CFA_OFFSET_EXTENDED,
-    CFA_RESTORE_EXTENDED,
-    CFA_UNDEFINED,
-    CFA_SAME_VALUE,
-    CFA_REGISTER,
-    CFA_REMEMBER_STATE,
-    CFA_RESTORE_STATE,
-    CFA_DEF_CFA,
-    CFA_DEF_CFA_REGISTER,
-    CFA_DEF_CFA_OFFSET,
-    CFA_DEF_CFA_EXPRESSION,
-    CFA_EXPRESSION,
-    CFA_OFFSET_EXTENDED_SF,
-    CFA_DEF_CFA_SF,
-    CFA_DEF_CFA_OFFSET_SF,
-    CFA_VAL_OFFSET,
-    CFA_VAL_OFFSET_SF,
-    CFA_VAL_EXPRESSION,
-    CFA_NEGATE_RA_STATE = 0x2d,
-    CFA_GNU_ARGS_SIZE,
+    DW_CFA_NOP,
+    DW_CFA_SET_LOC,
+    DW_CFA_ADVANCE_LOC1,
+    DW_CFA_ADVANCE_LOC2,
+    DW_CFA_ADVANCE_LOC4,
+    DW_CFA_OFFSET_EXTENDED,
+    DW_CFA_RESTORE_EXTENDED,
+    DW_CFA_UNDEFINED,
+    DW_CFA_SAME_VALUE,
+    DW_CFA_REGISTER,
+    DW_CFA_REMEMBER_STATE,
+    DW_CFA_RESTORE_STATE,
+    DW_CFA_DEF_CFA,
+    DW_CFA_DEF_CFA_REGISTER,
+    DW_CFA_DEF_CFA_OFFSET,
+    DW_CFA_DEF_CFA_EXPRESSION,
+    DW_CFA_EXPRESSION,
+    DW_CFA_OFFSET_EXTENDED_SF,
+    DW_CFA_DEF_CFA_SF,
+    DW_CFA_DEF_CFA_OFFSET_SF,
+    DW_CFA_VAL_OFFSET,
+    DW_CFA_VAL_OFFSET_SF,
+    DW_CFA_VAL_EXPRESSION,
+    DW_CFA_NEGATE_RA_STATE = 0x2d,
+    DW_CFA_GNU_ARGS_SIZE,
     /* These three carry an operand in their low bits. */
-    CFA_ADVANCE_LOC = 0x40,
-    CFA_OFFSET = 0x80,
-    CFA_RESTORE = 0xc0,
+    DW_CFA_ADVANCE_LOC = 0x40,
+    DW_CFA_OFFSET = 0x80,
+    DW_CFA_RESTORE = 0xc0,
 };
 
-static void run_register_instruction(struct machine *machine, unsigned code)
+static void run_register_instruction(struct cfi_machine *machine, unsigned code)
 {
     struct decoder *in = &machine->in;
-    uint64_t number = decode_number(in), factor = machine->entry->data_factor;
+    uint64_t number = decode_number(in), factor = machine->fde->data_factor;
 
     switch (code) {
-    case CFA_OFFSET_EXTENDED:
-    case CFA_VAL_OFFSET:
-        set_rule(machine, number, code == CFA_VAL_OFFSET ? RULE_IS_OFFSET : RULE_AT_OFFSET,
+    case DW_CFA_OFFSET_EXTENDED:
+    case DW_CFA_VAL_OFFSET:
+        set_rule(machine, number, code == DW_CFA_VAL_OFFSET ? RULE_IS_OFFSET : RULE_AT_OFFSET,
                  decode_number(in) * factor);
         break;
-    case CFA_OFFSET_EXTENDED_SF:
-    case CFA_VAL_OFFSET_SF:
-        set_rule(machine, number, code == CFA_VAL_OFFSET_SF ? RULE_IS_OFFSET : RULE_AT_OFFSET,
+    case DW_CFA_OFFSET_EXTENDED_SF:
+    case DW_CFA_VAL_OFFSET_SF:
+        set_rule(machine, number, code == DW_CFA_VAL_OFFSET_SF ? RULE_IS_OFFSET : RULE_AT_OFFSET,
                  dwarf_signed(in) * factor);
         break;
-    case CFA_EXPRESSION:
-    case CFA_VAL_EXPRESSION:
-        set_rule(machine, number, code == CFA_EXPRESSION ? RULE_AT_EXPRESSION : RULE_IS_EXPRESSION,
+    case DW_CFA_EXPRESSION:
+    case DW_CFA_VAL_EXPRESSION:
+        set_rule(machine, number,
+                 code == DW_CFA_EXPRESSION ? RULE_AT_EXPRESSION : RULE_IS_EXPRESSION,
                  skip_expression(machine));
         break;
-    case CFA_UNDEFINED:
-    case CFA_SAME_VALUE:
-        set_rule(machine, number, code == CFA_UNDEFINED ? RULE_UNDEFINED : RULE_SAME, 0);
+    case DW_CFA_UNDEFINED:
+    case DW_CFA_SAME_VALUE:
+        set_rule(machine, number, code == DW_CFA_UNDEFINED ? RULE_UNDEFINED : RULE_SAME, 0);
         break;
-    case CFA_REGISTER:
+    case DW_CFA_REGISTER:
         set_rule(machine, number, RULE_REGISTER, decode_number(in));
         break;
-    case CFA_RESTORE_EXTENDED:
+    case DW_CFA_RESTORE_EXTENDED:
         restore_rule(machine, number);
         break;
-    case CFA_DEF_CFA:
-    case CFA_DEF_CFA_SF:
-        machine->row->frame = (struct rule){RULE_REGISTER, number};
-        machine->row->frame_offset =
-            code == CFA_DEF_CFA ? decode_number(in) : dwarf_signed(in) * factor;
+    case DW_CFA_DEF_CFA:
+    case DW_CFA_DEF_CFA_SF:
+        machine->row->cfa = (struct cfi_rule){RULE_REGISTER, number};
+        machine->row->cfa_offset =
+            code == DW_CFA_DEF_CFA ? decode_number(in) : dwarf_signed(in) * factor;
         break;
-    case CFA_DEF_CFA_REGISTER:
-        machine->row->frame = (struct rule){RULE_REGISTER, number};
+    case DW_CFA_DEF_CFA_REGISTER:
+        machine->row->cfa = (struct cfi_rule){RULE_REGISTER, number};
         break;
     default:
         decoder_fail(in);
     }
 }
 
-static void run_plain_instruction(struct machine *machine, unsigned code)
+static void run_plain_instruction(struct cfi_machine *machine, unsigned code)
 {
     struct decoder *in = &machine->in;
-    const struct entry *entry = machine->entry;
+    const struct fde *fde = machine->fde;
 
     switch (code) {
-    case CFA_NOP:
-    case CFA_NEGATE_RA_STATE:
+    case DW_CFA_NOP:
+    case DW_CFA_NEGATE_RA_STATE:
         break;
-    case CFA_GNU_ARGS_SIZE:
+    case DW_CFA_GNU_ARGS_SIZE:
         decode_number(in);
         break;
-    case CFA_SET_LOC:
-        machine->location = read_pointer(&machine->cfi->frames, in, entry->pointer_encoding);
+    case DW_CFA_SET_LOC:
+        machine->location = read_pointer(&machine->cfi->frames, in, fde->pointer_encoding);
         break;
-    case CFA_ADVANCE_LOC1:
-    case CFA_ADVANCE_LOC2:
-    case CFA_ADVANCE_LOC4:
-        machine->location += dwarf_fixed(in, 1U << (code - CFA_ADVANCE_LOC1)) * entry->code_factor;
+    case DW_CFA_ADVANCE_LOC1:
+    case DW_CFA_ADVANCE_LOC2:
+    case DW_CFA_ADVANCE_LOC4:
+        machine->location += dwarf_fixed(in, 1U << (code - DW_CFA_ADVANCE_LOC1)) * fde->code_factor;
         break;
-    case CFA_REMEMBER_STATE:
+    case DW_CFA_REMEMBER_STATE:
         if (machine->remembered_count == CFI_MAX_REMEMBERED)
             decoder_fail(in);
         else
             machine->remembered[machine->remembered_count++] = *machine->row;
         break;
-    case CFA_RESTORE_STATE:
+    case DW_CFA_RESTORE_STATE:
         if (!machine->remembered_count)
             decoder_fail(in);
         else
             *machine->row = machine->remembered[--machine->remembered_count];
         break;
-    case CFA_DEF_CFA_OFFSET:
-        machine->row->frame_offset = decode_number(in);
+    case DW_CFA_DEF_CFA_OFFSET:
+        machine->row->cfa_offset = decode_number(in);
         break;
-    case CFA_DEF_CFA_OFFSET_SF:
-        machine->row->frame_offset = dwarf_signed(in) * entry->data_factor;
+    case DW_CFA_DEF_CFA_OFFSET_SF:
+        machine->row->cfa_offset = dwarf_signed(in) * fde->data_factor;
         break;
-    case CFA_DEF_CFA_EXPRESSION:
-        machine->row->frame = (struct rule){RULE_IS_EXPRESSION, skip_expression(machine)};
+    case DW_CFA_DEF_CFA_EXPRESSION:
+        machine->row->cfa = (struct cfi_rule){RULE_IS_EXPRESSION, skip_expression(machine)};
         break;
     default:
         run_register_instruction(machine, code);
     }
 }
 
-static bool run(struct machine *machine, struct decoder program, uint64_t address, unsigned *budget)
+static bool run(struct cfi_machine *machine, struct decoder program, uint64_t address,
+                unsigned *budget)
 {
     machine->in = program;
     while (decoder_left(&machine->in) && machine->location <= address) {
@@ -390,41 +394,41 @@ static bool run(struct machine *machine, struct decoder program, uint64_t addres
         if (!*budget)
             return false;
         --*budget;
-        if (code >= CFA_RESTORE)
+        if (code >= DW_CFA_RESTORE)
             restore_rule(machine, operand);
-        else if (code >= CFA_OFFSET)
+        else if (code >= DW_CFA_OFFSET)
             set_rule(machine, operand, RULE_AT_OFFSET,
-                     decode_number(&machine->in) * machine->entry->data_factor);
-        else if (code >= CFA_ADVANCE_LOC)
-            machine->location += operand * machine->entry->code_factor;
+                     decode_number(&machine->in) * machine->fde->data_factor);
+        else if (code >= DW_CFA_ADVANCE_LOC)
+            machine->location += operand * machine->fde->code_factor;
         else
             run_plain_instruction(machine, code);
     }
     return !machine->in.failed;
 }
 
-static bool build_row(const struct cfi *cfi, const struct entry *entry, uint64_t address,
+static bool build_row(const struct cfi *cfi, const struct fde *fde, uint64_t address,
                       struct cfi_row *row, unsigned *budget)
 {
-    struct machine machine;
+    struct cfi_machine machine;
 
-    *row = (struct cfi_row){.frame.kind = RULE_UNDEFINED,
-                            .return_register = entry->return_register,
-                            .is_signal_frame = entry->is_signal_frame};
-    /* Set one by one, to leave the remembered rows unwritten. */
+    *row = (struct cfi_row){.cfa.kind = RULE_UNDEFINED,
+                            .return_register = fde->return_register,
+                            .is_signal_frame = fde->is_signal_frame};
+    /* Set field by field, to avoid zeroing the large `remembered` array for every frame. */
     machine.cfi = cfi;
-    machine.entry = entry;
-    machine.location = entry->start;
+    machine.fde = fde;
+    machine.location = fde->start;
     machine.row = row;
     machine.initial = *row;
     machine.remembered_count = 0;
-    if (!run(&machine, entry->common_program, address, budget))
+    if (!run(&machine, fde->cie_program, address, budget))
         return false;
     machine.initial = *row;
-    return run(&machine, entry->program, address, budget);
+    return run(&machine, fde->program, address, budget);
 }
 
-static enum cfi_result find_entry(const struct cfi *cfi, uint64_t address, struct entry *entry)
+static enum cfi_result find_fde(const struct cfi *cfi, uint64_t address, struct fde *fde)
 {
     size_t low = 0, high = cfi->function_count;
 
@@ -438,25 +442,25 @@ static enum cfi_result find_entry(const struct cfi *cfi, uint64_t address, struc
     }
     if (!low)
         return CFI_ABSENT;
-    if (!read_entry(&cfi->frames, function_at(cfi, low - 1).entry_offset, entry))
+    if (!read_fde(&cfi->frames, function_at(cfi, low - 1).fde_offset, fde))
         return CFI_BAD;
-    return address >= entry->start && address - entry->start < entry->size ? CFI_FOUND : CFI_ABSENT;
+    return address >= fde->start && address - fde->start < fde->size ? CFI_FOUND : CFI_ABSENT;
 }
 
 uint64_t cfi_function_start(const struct cfi *cfi, uint64_t address)
 {
-    struct entry entry;
+    struct fde fde;
 
-    return find_entry(cfi, address, &entry) == CFI_FOUND ? entry.start : address;
+    return find_fde(cfi, address, &fde) == CFI_FOUND ? fde.start : address;
 }
 
 enum cfi_result cfi_find(const struct cfi *cfi, uint64_t address, struct cfi_row *row,
                          unsigned *budget)
 {
-    struct entry entry;
-    enum cfi_result result = find_entry(cfi, address, &entry);
+    struct fde fde;
+    enum cfi_result result = find_fde(cfi, address, &fde);
 
     if (result != CFI_FOUND)
         return result;
-    return build_row(cfi, &entry, address, row, budget) ? CFI_FOUND : CFI_BAD;
+    return build_row(cfi, &fde, address, row, budget) ? CFI_FOUND : CFI_BAD;
 }

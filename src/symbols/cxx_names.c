@@ -76,7 +76,7 @@ struct cxx_type cxx_substitution(struct cxx_parser *parser)
     return parser->substitutions[number];
 }
 
-/* "_" is the first of its kind, "0_" the second. */
+/* Numbers a lambda or an unnamed type: "_" is 1, "0_" is 2. */
 static size_t ordinal(struct cxx_parser *parser)
 {
     size_t number = cxx_peek(parser, 0) == '_' ? 1 : cxx_number(parser) + 2;
@@ -259,7 +259,7 @@ static void skip_offsets(struct cxx_parser *parser, unsigned count)
     }
 }
 
-/* What the compiler made for a function, which follows. Data such as vtables is on no stack. */
+/* The prefix of a thunk or wrapper. Names of data, such as vtables, never appear in a stack. */
 static const char *special_prefix(struct cxx_parser *parser)
 {
     if (cxx_take(parser, "Th")) {

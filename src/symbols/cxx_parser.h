@@ -18,7 +18,7 @@ struct cxx_type {
     const char *left, *right;
     bool needs_parentheses; /* a function or an array */
     char reference;         /* 'R' or 'O', which collapse */
-    /* A template parameter's number plus one: what it means depends on where it is used. */
+    /* A template parameter's number plus one, or 0. It is looked up anew at each use. */
     unsigned short parameter;
     /* An argument pack, whose elements are in `pack_elements`. */
     bool is_pack;
@@ -40,7 +40,7 @@ struct cxx_parser {
     bool in_type;            /* where template arguments are not the function's own */
     const char *last_simple; /* the class that a constructor is named after */
     int pack_index;          /* during an expansion, else -1 */
-    int pack_size;           /* of the last pack met, else -1 */
+    int pack_size;           /* of the last pack seen, else -1 */
     unsigned depth, steps;
     size_t substitution_count, argument_count, pack_element_count, arena_used;
     struct cxx_type substitutions[CXX_MAX_SUBSTITUTIONS];

@@ -64,7 +64,7 @@ static const char *builtin_type(struct cxx_parser *parser)
     return NULL;
 }
 
-/* What a template parameter stands for at this place; any other type is itself. */
+/* Replaces a template parameter by its current argument. Other types are returned as they are. */
 static struct cxx_type resolve(struct cxx_parser *parser, struct cxx_type type)
 {
     if (!type.parameter)
@@ -268,7 +268,7 @@ static struct cxx_type compound_type(struct cxx_parser *parser)
     return plain(cxx_fail(parser));
 }
 
-/* Every type but a builtin and a repeated one can be referred to later, by its position. */
+/* Every type but a builtin or a substitution becomes a candidate for later substitutions. */
 static struct cxx_type remembered_type(struct cxx_parser *parser)
 {
     const char *builtin = builtin_type(parser);
@@ -305,16 +305,16 @@ static struct cxx_type parse_type(struct cxx_parser *parser)
     return type;
 }
 
-struct argument_list {
+struct cxx_arguments {
     struct cxx_type *items;
     size_t count, room;
     const char *text;
 };
 
 /* The caller frees `items`. */
-static struct argument_list template_arguments(struct cxx_parser *parser)
+static struct cxx_arguments template_arguments(struct cxx_parser *parser)
 {
-    struct argument_list list = {.text = ""};
+    struct cxx_arguments list = {.text = ""};
 
     if (!cxx_enter(parser))
         return list;
@@ -332,7 +332,7 @@ static struct argument_list template_arguments(struct cxx_parser *parser)
 
 static struct cxx_type argument_pack(struct cxx_parser *parser)
 {
-    struct argument_list list = template_arguments(parser);
+    struct cxx_arguments list = template_arguments(parser);
     struct cxx_type pack = plain(list.text);
 
     if (!parser->in_type && list.count <= CXX_MAX_ARGUMENTS - parser->pack_element_count) {
@@ -371,7 +371,7 @@ const char *cxx_instantiate(struct cxx_parser *parser, const char *name)
 
     cxx_take(parser, "I");
 
-    struct argument_list list = template_arguments(parser);
+    struct cxx_arguments list = template_arguments(parser);
 
     if (!parser->in_type && !parser->failed) {
         for (size_t i = 0; i < list.count; i++)

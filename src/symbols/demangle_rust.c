@@ -13,7 +13,7 @@
 #define HASH_LENGTH 17
 
 /* After a failure the input reads as ended. */
-struct parser {
+struct rust_parser {
     const char *start, *at, *end;
     bool failed;
     bool is_brief;  /* generic arguments are left out */
@@ -23,22 +23,22 @@ struct parser {
     char text[DEMANGLE_MAX_OUTPUT + 1];
 };
 
-struct span {
+struct rust_span {
     const char *bytes;
     size_t size;
 };
 
-static void give_up(struct parser *parser)
+static void give_up(struct rust_parser *parser)
 {
     parser->failed = true;
 }
 
-static int peek(const struct parser *parser)
+static int peek(const struct rust_parser *parser)
 {
     return parser->failed || parser->at >= parser->end ? 0 : (unsigned char)*parser->at;
 }
 
-static int next(struct parser *parser)
+static int next(struct rust_parser *parser)
 {
     int c = peek(parser);
 
@@ -49,12 +49,12 @@ static int next(struct parser *parser)
     return c;
 }
 
-static bool take(struct parser *parser, char wanted)
+static bool take(struct rust_parser *parser, char wanted)
 {
     return peek(parser) == wanted && next(parser);
 }
 
-static void put_span(struct parser *parser, struct span span)
+static void put_span(struct rust_parser *parser, struct rust_span span)
 {
     if (parser->muted)
         return;
@@ -66,12 +66,12 @@ static void put_span(struct parser *parser, struct span span)
     parser->length += span.size;
 }
 
-static void put(struct parser *parser, const char *text)
+static void put(struct rust_parser *parser, const char *text)
 {
-    put_span(parser, (struct span){text, strlen(text)});
+    put_span(parser, (struct rust_span){text, strlen(text)});
 }
 
-static void put_number(struct parser *parser, uint64_t number)
+static void put_number(struct rust_parser *parser, uint64_t number)
 {
     char digits[24];
 
@@ -79,13 +79,13 @@ static void put_number(struct parser *parser, uint64_t number)
     put(parser, digits);
 }
 
-static char *finish(struct parser *parser)
+static char *finish(struct rust_parser *parser)
 {
     parser->text[parser->length] = '\0';
     return parser->failed || !parser->length ? NULL : copy_string(parser->text);
 }
 
-static struct span counted_span(struct parser *parser, bool has_separator)
+static struct rust_span counted_span(struct rust_parser *parser, bool has_separator)
 {
     size_t size = 0;
 
@@ -102,11 +102,11 @@ static struct span counted_span(struct parser *parser, bool has_separator)
         size = 0;
     }
     parser->at += size;
-    return (struct span){parser->at - size, size};
+    return (struct rust_span){parser->at - size, size};
 }
 
 /* The character that "$LT$" or "$u20$" at the start of `rest` stands for, else 0. */
-static char legacy_escape(struct span rest, size_t *length)
+static char legacy_escape(struct rust_span rest, size_t *length)
 {
     static const char escapes[][6] = {"@$SP$", "*$BP$", "&$RF$", "<$LT$",
                                       ">$GT$", "($LP$", ")$RP$", ",$C$"};
@@ -122,7 +122,7 @@ static char legacy_escape(struct span rest, size_t *length)
     return (char)strtol((char[]){rest.bytes[2], rest.bytes[3], '\0'}, NULL, 16);
 }
 
-static void put_legacy_component(struct parser *parser, struct span rest)
+static void put_legacy_component(struct rust_parser *parser, struct rust_span rest)
 {
     size_t length = rest.size >= 2 && memcmp(rest.bytes, "_$", 2) == 0;
 
@@ -130,18 +130,18 @@ static void put_legacy_component(struct parser *parser, struct span rest)
         char escaped = legacy_escape(rest, &length);
 
         if (escaped) {
-            put_span(parser, (struct span){&escaped, 1});
+            put_span(parser, (struct rust_span){&escaped, 1});
         } else if (rest.size >= 2 && memcmp(rest.bytes, "..", 2) == 0) {
             put(parser, "::");
             length = 2;
         } else {
-            put_span(parser, (struct span){rest.bytes, 1});
+            put_span(parser, (struct rust_span){rest.bytes, 1});
             length = 1;
         }
     }
 }
 
-static bool is_hash(struct span span)
+static bool is_hash(struct rust_span span)
 {
     size_t digits = 1;
 
@@ -152,12 +152,12 @@ static bool is_hash(struct span span)
 
 char *demangle_rust_legacy(const char *symbol, size_t size)
 {
-    struct parser parser = {.at = symbol, .end = symbol + size};
+    struct rust_parser parser = {.at = symbol, .end = symbol + size};
 
     if (!take(&parser, '_') || !take(&parser, 'Z') || !take(&parser, 'N'))
         return NULL;
     while (!parser.failed) {
-        struct span component = counted_span(&parser, false);
+        struct rust_span component = counted_span(&parser, false);
 
         if (take(&parser, 'E'))
             return is_hash(component) ? finish(&parser) : NULL;
@@ -168,7 +168,7 @@ char *demangle_rust_legacy(const char *symbol, size_t size)
     return NULL;
 }
 
-static uint64_t base62(struct parser *parser)
+static uint64_t base62(struct rust_parser *parser)
 {
     uint64_t value = 0;
 
@@ -186,23 +186,23 @@ static uint64_t base62(struct parser *parser)
     return value + 1;
 }
 
-static uint64_t tagged_number(struct parser *parser, char tag)
+static uint64_t tagged_number(struct rust_parser *parser, char tag)
 {
     return take(parser, tag) ? base62(parser) + 1 : 0;
 }
 
 /* A name outside ASCII stays in Punycode. */
-static struct span identifier(struct parser *parser)
+static struct rust_span identifier(struct rust_parser *parser)
 {
     take(parser, 'u');
     return counted_span(parser, true);
 }
 
-typedef void rule(struct parser *parser);
+typedef void rule(struct rust_parser *parser);
 
 static rule path, type, constant;
 
-static void descend(struct parser *parser, rule *inner)
+static void descend(struct rust_parser *parser, rule *inner)
 {
     if (parser->failed || parser->depth >= DEMANGLE_MAX_DEPTH || ++parser->steps > MAX_STEPS) {
         give_up(parser);
@@ -214,7 +214,7 @@ static void descend(struct parser *parser, rule *inner)
 }
 
 /* Reads an earlier part of the symbol again. */
-static void back_reference(struct parser *parser, rule *inner)
+static void back_reference(struct rust_parser *parser, rule *inner)
 {
     uint64_t limit = (uint64_t)(parser->at - 1 - parser->start), offset = base62(parser);
     const char *resume = parser->at;
@@ -228,7 +228,7 @@ static void back_reference(struct parser *parser, rule *inner)
     }
 }
 
-static size_t list(struct parser *parser, rule *item, const char *separator)
+static size_t list(struct rust_parser *parser, rule *item, const char *separator)
 {
     size_t count = 0;
 
@@ -239,7 +239,7 @@ static size_t list(struct parser *parser, rule *item, const char *separator)
     return count;
 }
 
-static void generic_argument(struct parser *parser)
+static void generic_argument(struct rust_parser *parser)
 {
     if (take(parser, 'L')) {
         base62(parser);
@@ -249,14 +249,14 @@ static void generic_argument(struct parser *parser)
     }
 }
 
-static void nested_path(struct parser *parser)
+static void nested_path(struct rust_parser *parser)
 {
     char space = (char)next(parser);
 
     descend(parser, path);
 
     uint64_t disambiguator = tagged_number(parser, 's');
-    struct span name = identifier(parser);
+    struct rust_span name = identifier(parser);
 
     if (!isupper((unsigned char)space)) {
         put(parser, name.size ? "::" : "");
@@ -272,7 +272,7 @@ static void nested_path(struct parser *parser)
     put(parser, "}");
 }
 
-static void impl_path(struct parser *parser, int tag)
+static void impl_path(struct rust_parser *parser, int tag)
 {
     if (tag != 'Y') {
         tagged_number(parser, 's');
@@ -289,7 +289,7 @@ static void impl_path(struct parser *parser, int tag)
     put(parser, ">");
 }
 
-static void path(struct parser *parser)
+static void path(struct rust_parser *parser)
 {
     int tag = next(parser);
 
@@ -314,7 +314,7 @@ static void path(struct parser *parser)
     }
 }
 
-static void constant(struct parser *parser)
+static void constant(struct rust_parser *parser)
 {
     int tag = next(parser);
     uint64_t value = 0;
@@ -338,13 +338,13 @@ static void constant(struct parser *parser)
         put_number(parser, value);
 }
 
-static void function_type(struct parser *parser)
+static void function_type(struct rust_parser *parser)
 {
     tagged_number(parser, 'G');
     put(parser, take(parser, 'U') ? "unsafe " : "");
     if (take(parser, 'K')) {
         put(parser, "extern \"");
-        put_span(parser, take(parser, 'C') ? (struct span){"C", 1} : identifier(parser));
+        put_span(parser, take(parser, 'C') ? (struct rust_span){"C", 1} : identifier(parser));
         put(parser, "\" ");
     }
     put(parser, "fn(");
@@ -356,7 +356,7 @@ static void function_type(struct parser *parser)
     }
 }
 
-static void trait_bound(struct parser *parser)
+static void trait_bound(struct rust_parser *parser)
 {
     descend(parser, path);
     while (take(parser, 'p')) {
@@ -372,14 +372,14 @@ static void trait_bound(struct parser *parser)
     }
 }
 
-static void pointer_type(struct parser *parser, int tag)
+static void pointer_type(struct rust_parser *parser, int tag)
 {
     put(parser, tag == 'R' ? "&" : tag == 'Q' ? "&mut " : tag == 'P' ? "*const " : "*mut ");
     tagged_number(parser, 'L');
     descend(parser, type);
 }
 
-static void array_type(struct parser *parser, bool has_size)
+static void array_type(struct rust_parser *parser, bool has_size)
 {
     put(parser, "[");
     descend(parser, type);
@@ -390,7 +390,7 @@ static void array_type(struct parser *parser, bool has_size)
     put(parser, "]");
 }
 
-static void type(struct parser *parser)
+static void type(struct rust_parser *parser)
 {
     static const char basic[26][6] = {
         "i8",    "bool", "char", "f64", "str",  "f32",  "",    "u8", "isize",
@@ -429,7 +429,7 @@ char *demangle_rust_v0(const char *symbol, size_t size)
     if (size < 2 || memcmp(symbol, "_R", 2) != 0)
         return NULL;
     for (int is_brief = 0; is_brief < 2 && !name; is_brief++) {
-        struct parser parser = {
+        struct rust_parser parser = {
             .start = symbol + 2, .at = symbol + 2, .end = symbol + size, .is_brief = is_brief};
 
         path(&parser);

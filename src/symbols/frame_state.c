@@ -3,45 +3,45 @@
 #include <string.h>
 
 enum {
-    OP_DEREF = 0x06,
-    OP_CONST1U = 0x08,
-    OP_CONST8S = 0x0f,
-    OP_CONSTU,
-    OP_CONSTS,
-    OP_DUP,
-    OP_DROP,
-    OP_OVER,
-    OP_PICK,
-    OP_SWAP,
-    OP_AND = 0x1a,
-    OP_MINUS = 0x1c,
-    OP_MUL = 0x1e,
-    OP_NEG,
-    OP_NOT,
-    OP_OR,
-    OP_PLUS,
-    OP_PLUS_UCONST,
-    OP_SHL,
-    OP_SHR,
-    OP_XOR = 0x27,
-    OP_BRA,
-    OP_EQ,
-    OP_GE,
-    OP_GT,
-    OP_LE,
-    OP_LT,
-    OP_NE,
-    OP_SKIP,
-    OP_LIT0,
-    OP_LIT31 = 0x4f,
-    OP_BREG0 = 0x70,
-    OP_BREG31 = 0x8f,
-    OP_BREGX = 0x92,
-    OP_NOP = 0x96,
+    DW_OP_DEREF = 0x06,
+    DW_OP_CONST1U = 0x08,
+    DW_OP_CONST8S = 0x0f,
+    DW_OP_CONSTU,
+    DW_OP_CONSTS,
+    DW_OP_DUP,
+    DW_OP_DROP,
+    DW_OP_OVER,
+    DW_OP_PICK,
+    DW_OP_SWAP,
+    DW_OP_AND = 0x1a,
+    DW_OP_MINUS = 0x1c,
+    DW_OP_MUL = 0x1e,
+    DW_OP_NEG,
+    DW_OP_NOT,
+    DW_OP_OR,
+    DW_OP_PLUS,
+    DW_OP_PLUS_UCONST,
+    DW_OP_SHL,
+    DW_OP_SHR,
+    DW_OP_XOR = 0x27,
+    DW_OP_BRA,
+    DW_OP_EQ,
+    DW_OP_GE,
+    DW_OP_GT,
+    DW_OP_LE,
+    DW_OP_LT,
+    DW_OP_NE,
+    DW_OP_SKIP,
+    DW_OP_LIT0,
+    DW_OP_LIT31 = 0x4f,
+    DW_OP_BREG0 = 0x70,
+    DW_OP_BREG31 = 0x8f,
+    DW_OP_BREGX = 0x92,
+    DW_OP_NOP = 0x96,
 };
 
 /* Any fault fails the decoder, which ends the expression. */
-struct evaluation {
+struct dwarf_evaluation {
     const struct frame_state *frame;
     const uint8_t *start;
     struct decoder in;
@@ -68,7 +68,7 @@ bool frame_memory(const struct frame_state *frame, uint64_t address, uint64_t *v
     return true;
 }
 
-static void push(struct evaluation *state, uint64_t value)
+static void push(struct dwarf_evaluation *state, uint64_t value)
 {
     if (state->depth == EXPRESSION_MAX_DEPTH)
         decoder_fail(&state->in);
@@ -76,19 +76,19 @@ static void push(struct evaluation *state, uint64_t value)
         state->values[state->depth++] = value;
 }
 
-static uint64_t pop(struct evaluation *state)
+static uint64_t pop(struct dwarf_evaluation *state)
 {
     return state->depth ? state->values[--state->depth] : decoder_fail(&state->in);
 }
 
-static uint64_t pick(struct evaluation *state, uint64_t below_top)
+static uint64_t pick(struct dwarf_evaluation *state, uint64_t below_top)
 {
     if (below_top >= state->depth)
         return decoder_fail(&state->in);
     return state->values[state->depth - 1 - below_top];
 }
 
-static void jump(struct evaluation *state, bool is_taken)
+static void jump(struct dwarf_evaluation *state, bool is_taken)
 {
     uint64_t distance = dwarf_fixed_signed(&state->in, 2);
     uint64_t target = (uint64_t)(state->in.at - state->start) + distance;
@@ -99,37 +99,37 @@ static void jump(struct evaluation *state, bool is_taken)
         state->in.at = state->start + target;
 }
 
-static uint64_t combine(struct evaluation *state, unsigned code)
+static uint64_t combine(struct dwarf_evaluation *state, unsigned code)
 {
     uint64_t right = pop(state), left = pop(state);
 
     switch (code) {
-    case OP_AND:
+    case DW_OP_AND:
         return left & right;
-    case OP_MINUS:
+    case DW_OP_MINUS:
         return left - right;
-    case OP_MUL:
+    case DW_OP_MUL:
         return left * right;
-    case OP_OR:
+    case DW_OP_OR:
         return left | right;
-    case OP_PLUS:
+    case DW_OP_PLUS:
         return left + right;
-    case OP_SHL:
+    case DW_OP_SHL:
         return right < 64 ? left << right : 0;
-    case OP_SHR:
+    case DW_OP_SHR:
         return right < 64 ? left >> right : 0;
-    case OP_XOR:
+    case DW_OP_XOR:
         return left ^ right;
-    case OP_EQ:
-    case OP_NE:
-        return (left == right) == (code == OP_EQ);
-    case OP_GE:
-    case OP_LT:
-        return ((int64_t)left < (int64_t)right) == (code == OP_LT);
-    case OP_GT:
-    case OP_LE:
-        return ((int64_t)left > (int64_t)right) == (code == OP_GT);
-    case OP_SWAP:
+    case DW_OP_EQ:
+    case DW_OP_NE:
+        return (left == right) == (code == DW_OP_EQ);
+    case DW_OP_GE:
+    case DW_OP_LT:
+        return ((int64_t)left < (int64_t)right) == (code == DW_OP_LT);
+    case DW_OP_GT:
+    case DW_OP_LE:
+        return ((int64_t)left > (int64_t)right) == (code == DW_OP_GT);
+    case DW_OP_SWAP:
         push(state, right);
         return left;
     default:
@@ -138,56 +138,57 @@ static uint64_t combine(struct evaluation *state, unsigned code)
 }
 
 /* The value that an operation leaves on top. */
-static uint64_t produce(struct evaluation *state, unsigned code)
+static uint64_t produce(struct dwarf_evaluation *state, unsigned code)
 {
     struct decoder *in = &state->in;
     uint64_t value;
 
-    if (code >= OP_LIT0 && code <= OP_LIT31)
-        return code - OP_LIT0;
-    if (code >= OP_CONST1U && code <= OP_CONST8S) {
-        size_t size = (size_t)1 << (code - OP_CONST1U) / 2;
+    if (code >= DW_OP_LIT0 && code <= DW_OP_LIT31)
+        return code - DW_OP_LIT0;
+    if (code >= DW_OP_CONST1U && code <= DW_OP_CONST8S) {
+        size_t size = (size_t)1 << (code - DW_OP_CONST1U) / 2;
 
         return code & 1 ? dwarf_fixed_signed(in, size) : dwarf_fixed(in, size);
     }
-    if ((code >= OP_BREG0 && code <= OP_BREG31) || code == OP_BREGX) {
-        uint64_t number = code == OP_BREGX ? decode_number(in) : code - OP_BREG0;
+    if ((code >= DW_OP_BREG0 && code <= DW_OP_BREG31) || code == DW_OP_BREGX) {
+        uint64_t number = code == DW_OP_BREGX ? decode_number(in) : code - DW_OP_BREG0;
 
         return frame_register(state->frame, number, &value) ? value + dwarf_signed(in)
                                                             : decoder_fail(in);
     }
     switch (code) {
-    case OP_DEREF:
+    case DW_OP_DEREF:
         return frame_memory(state->frame, pop(state), &value) ? value : decoder_fail(in);
-    case OP_CONSTU:
+    case DW_OP_CONSTU:
         return decode_number(in);
-    case OP_CONSTS:
+    case DW_OP_CONSTS:
         return dwarf_signed(in);
-    case OP_DUP:
-    case OP_OVER:
-        return pick(state, code == OP_OVER);
-    case OP_PICK:
+    case DW_OP_DUP:
+    case DW_OP_OVER:
+        return pick(state, code == DW_OP_OVER);
+    case DW_OP_PICK:
         return pick(state, dwarf_fixed(in, 1));
-    case OP_NEG:
+    case DW_OP_NEG:
         return -pop(state);
-    case OP_NOT:
+    case DW_OP_NOT:
         return ~pop(state);
-    case OP_PLUS_UCONST:
+    case DW_OP_PLUS_UCONST:
         return pop(state) + decode_number(in);
     default:
         return combine(state, code);
     }
 }
 
-bool frame_evaluate(const struct frame_state *frame, const struct region *frames, uint64_t offset,
-                    const uint64_t *first, uint64_t *result)
+bool frame_evaluate(const struct frame_state *frame, const struct file_region *frames,
+                    uint64_t offset, const uint64_t *first, uint64_t *result)
 {
     if (offset >= frames->size)
         return false;
 
     struct decoder block = decoder_of(frames->bytes + offset, frames->size - offset);
     size_t size = decode_count(&block);
-    struct evaluation state = {.frame = frame, .start = block.at, .in = decoder_of(block.at, size)};
+    struct dwarf_evaluation state = {
+        .frame = frame, .start = block.at, .in = decoder_of(block.at, size)};
 
     if (first)
         push(&state, *first);
@@ -197,11 +198,11 @@ bool frame_evaluate(const struct frame_state *frame, const struct region *frames
         if (!*frame->budget)
             return false;
         --*frame->budget;
-        if (code == OP_SKIP || code == OP_BRA)
-            jump(&state, code == OP_SKIP || pop(&state));
-        else if (code == OP_DROP)
+        if (code == DW_OP_SKIP || code == DW_OP_BRA)
+            jump(&state, code == DW_OP_SKIP || pop(&state));
+        else if (code == DW_OP_DROP)
             pop(&state);
-        else if (code != OP_NOP)
+        else if (code != DW_OP_NOP)
             push(&state, produce(&state, code));
     }
     *result = pop(&state);

@@ -14,9 +14,9 @@ struct frame_state {
 };
 
 bool frame_register(const struct frame_state *frame, uint64_t number, uint64_t *value);
-/* False outside the copy. */
+/* Reads from the copy of the stack. False if `address` lies outside it. */
 bool frame_memory(const struct frame_state *frame, uint64_t address, uint64_t *value);
 
-/* Runs the expression at `offset` in `frames`, with `first`, unless NULL, on its stack. */
-bool frame_evaluate(const struct frame_state *frame, const struct region *frames, uint64_t offset,
-                    const uint64_t *first, uint64_t *result);
+/* Evaluates the expression at `offset` in `frames`. `first`, unless NULL, is pushed beforehand. */
+bool frame_evaluate(const struct frame_state *frame, const struct file_region *frames,
+                    uint64_t offset, const uint64_t *first, uint64_t *result);

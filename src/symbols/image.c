@@ -28,9 +28,9 @@ struct image {
     char build_id[2 * BUILD_ID_MAX_BYTES + 1];
 };
 
-bool allowance_take(uint64_t *spent_bytes, uint64_t size)
+bool read_budget_take(uint64_t *spent_bytes, uint64_t size)
 {
-    uint64_t most = IMAGE_ALLOWANCE_BYTES / (size > IMAGE_LARGE_TABLE_BYTES ? 2 : 1);
+    uint64_t most = IMAGE_READ_BUDGET_BYTES / (size > IMAGE_LARGE_TABLE_BYTES ? 2 : 1);
 
     if (*spent_bytes + size > most)
         return false;
@@ -42,7 +42,7 @@ static bool fetch(struct image *image, uint64_t offset, uint64_t size, uint64_t 
 {
     if (offset > image->size || size > image->size - offset || size > most)
         return false;
-    if (image->fd >= 0 && !allowance_take(image->spent_bytes, size))
+    if (image->fd >= 0 && !read_budget_take(image->spent_bytes, size))
         return false;
     while (image->fd >= 0 && size) {
         ssize_t count = pread(image->fd, image->bytes + offset, size, (off_t)offset);
@@ -61,7 +61,7 @@ static bool fetch_section(struct image *image, const struct elf_section *section
            fetch(image, section->header.sh_offset, section->size, IMAGE_MAX_TABLE_BYTES);
 }
 
-/* A file whose sections are missing or broken still runs, so its segments still count. */
+/* A file with missing or broken section headers can still run, so its segments are still used. */
 static bool read_headers(struct image *image)
 {
     Elf64_Ehdr header;
@@ -196,21 +196,21 @@ bool image_address(const struct image *image, uint64_t offset, uint64_t *address
 }
 
 /* Without sections, .eh_frame is somewhere in the segment that holds its header. */
-static struct region frames_around(struct image *image, uint64_t address)
+static struct file_region frames_around(struct image *image, uint64_t address)
 {
     struct elf_segment segment;
 
     for (size_t index = 0; next_segment(image, PT_LOAD, &index, &segment);) {
         if (address - segment.header.p_vaddr < segment.size &&
             fetch(image, segment.header.p_offset, segment.size, IMAGE_MAX_TABLE_BYTES))
-            return (struct region){segment.data, segment.size, segment.header.p_vaddr};
+            return (struct file_region){segment.data, segment.size, segment.header.p_vaddr};
     }
-    return (struct region){0};
+    return (struct file_region){0};
 }
 
 const struct cfi *image_cfi(struct image *image)
 {
-    struct region frames = {0}, header = {0};
+    struct file_region frames = {0}, header = {0};
     struct elf_section section;
     struct elf_segment segment;
     size_t index = 0;
@@ -219,9 +219,9 @@ const struct cfi *image_cfi(struct image *image)
         return &image->cfi;
     if (next_segment(image, PT_GNU_EH_FRAME, &index, &segment) && segment.data &&
         fetch(image, segment.header.p_offset, segment.size, IMAGE_MAX_TABLE_BYTES))
-        header = (struct region){segment.data, segment.size, segment.header.p_vaddr};
+        header = (struct file_region){segment.data, segment.size, segment.header.p_vaddr};
     if (elf_section_named(&image->elf, ".eh_frame", &section) && fetch_section(image, &section))
-        frames = (struct region){section.data, section.size, section.header.sh_addr};
+        frames = (struct file_region){section.data, section.size, section.header.sh_addr};
     else if (header.size)
         frames = frames_around(image, header.address);
     cfi_open(&image->cfi, frames, header);
@@ -229,7 +229,7 @@ const struct cfi *image_cfi(struct image *image)
     return &image->cfi;
 }
 
-/* Of a function's several names, people know the exported one with the fewest underscores. */
+/* Ranks a function's aliases: fewest leading underscores first, then exported, then shortest. */
 static uint32_t rank_of(const char *name, size_t room, const Elf64_Sym *entry)
 {
     uint32_t length = (uint32_t)strnlen(name, min_u64(room, 255)), underscores = 0;
@@ -254,7 +254,7 @@ static void add_symbols(struct image *image, const struct elf_section *section,
 
         unsigned type = ELF64_ST_TYPE(entry.st_info);
 
-        /* Without a size, a name would claim every stripped function after it. */
+        /* A symbol without a size would cover every stripped function after it. */
         if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF ||
             !entry.st_size || entry.st_name >= names.size || !names.data[entry.st_name])
             continue;

@@ -1,6 +1,6 @@
 /*
- * An ELF file that is not ours. Only the parts asked for are read, and into memory of our own: a
- * mapping would kill us with SIGBUS if the file's owner cut it short.
+ * An untrusted ELF file. The parts that are needed are read with pread(): with mmap(), we would get
+ * SIGBUS if the file's owner truncated it.
  */
 #pragma once
 
@@ -9,19 +9,19 @@
 #include "symbols/symbol_table.h"
 
 #define IMAGE_MAX_TABLE_BYTES (UINT64_C(256) << 20)
-/* All files draw on one allowance. Large tables get only half, to leave room for the small. */
+/* All files share one read budget. Large tables get only half, to leave room for small ones. */
 #define IMAGE_LARGE_TABLE_BYTES (UINT64_C(4) << 20)
-#define IMAGE_ALLOWANCE_BYTES (UINT64_C(1) << 30)
+#define IMAGE_READ_BUDGET_BYTES (UINT64_C(1) << 30)
 #define BUILD_ID_MAX_BYTES 32
 
 struct image;
 
-/* False, with nothing taken, if a table of this size may not be read. */
-bool allowance_take(uint64_t *spent_bytes, uint64_t size);
+/* Adds `size` to `spent_bytes`, or returns false if that would exceed the budget. */
+bool read_budget_take(uint64_t *spent_bytes, uint64_t size);
 
 /*
- * Takes over the descriptor, which may be -1. NULL unless it is a 64-bit ELF file. `spent_bytes`
- * counts what has been drawn from the allowance, and must outlive the image.
+ * Takes over the descriptor, which may be -1. NULL unless it is a 64-bit ELF file. `spent_bytes` is
+ * the used part of the read budget, and must outlive the image.
  */
 struct image *image_open(int fd, uint64_t *spent_bytes);
 /* The kernel's vDSO, which is the same in every process. NULL if there is none. */

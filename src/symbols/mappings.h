@@ -12,7 +12,7 @@ struct mapping {
     uint32_t module;
 };
 
-/* Sorted and disjoint. All zeroes is an empty one; free(items) ends it. */
+/* Sorted and disjoint. All zeroes is an empty list. The owner frees `items`. */
 struct mappings {
     struct mapping *items;
     size_t count, room;

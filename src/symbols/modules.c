@@ -89,7 +89,7 @@ uint32_t modules_add(struct modules *modules, const struct mapped_code *code, ui
     return (uint32_t)modules->count - 1;
 }
 
-/* Merely opening a device or a FIFO can act or hang, so the kind is settled first. */
+/* Opening a device can have side effects and a FIFO can block, so O_PATH checks the type first. */
 static int open_regular(int directory, const char *path, int flags, uint64_t inode)
 {
     int handle = openat(directory, path, O_PATH | O_CLOEXEC | flags), fd = -1;
@@ -105,7 +105,7 @@ static int open_regular(int directory, const char *path, int flags, uint64_t ino
     return fd;
 }
 
-/* No link leads outside `root`. */
+/* Resolves symbolic links as if `root` were "/", so that none leads outside it. */
 static int open_below(int root, const char *path, uint64_t inode)
 {
     char current[2 * PATH_MAX], target[PATH_MAX];
@@ -168,7 +168,10 @@ static bool last_of_line(const char *status, const char *title, unsigned long *n
     return line;
 }
 
-/* A runtime names the file after its id in its own namespace. Anyone else could, in /tmp. */
+/*
+ * A JIT writes /tmp/perf-PID.map, with its pid in its own namespace. Anyone can write to /tmp, so
+ * the file must belong to root or to the process's user.
+ */
 static void open_perf_map(struct module *module)
 {
     char path[64], text[8192];
@@ -215,7 +218,7 @@ void module_open(struct modules *modules, struct module *module, const struct ma
 
     for (size_t i = 0; i < COUNT_OF(roots) && fd < 0; i++)
         fd = open_below(roots[i], module->path, module->inode);
-    /* An overlay may number its files unlike its layers. The link's text is proof enough. */
+    /* On overlayfs the inode numbers may differ, so accept the link if its path matches. */
     if (fd < 0) {
         char target[PATH_MAX] = "";
 
@@ -244,8 +247,8 @@ static void read_perf_map(struct modules *modules, struct module *module)
 
     size_t room = min_u64((uint64_t)status.st_size, PERF_MAP_MAX_BYTES);
 
-    /* Short lines make more symbols than text. */
-    if (!allowance_take(&modules->spent_bytes, 2 * room))
+    /* Charged twice, since the symbol table takes memory as well as the text. */
+    if (!read_budget_take(&modules->spent_bytes, 2 * room))
         return;
     module->perf_map = allocate(room + 1, 1);
 

@@ -5,18 +5,18 @@
 #include "symbols/image.h"
 #include "symbols/mappings.h"
 
-/* Any process can map files without end. Past this, new ones share a module with no name. */
+/* A process can map any number of files. Past this size, new ones share the module "[unlisted]". */
 #define MODULES_MAX_LISTED_BYTES (64 << 20)
 
 struct module {
     char *path;       /* as its process saw it */
-    const char *name; /* the end of the path */
+    const char *name; /* the last component of the path */
     uint64_t inode;
     bool is_jit;
     bool is_opened;
     struct image *image, *debug;
     int perf_map_fd;    /* or -1 */
-    int jit_process_fd; /* its /proc/PID, which no later owner of the id inherits; or -1 */
+    int jit_process_fd; /* /proc/PID, which is safe from reuse of the pid; or -1 */
     char *perf_map;
     struct symbol_table symbols;
     bool has_symbols;
@@ -35,13 +35,13 @@ struct modules {
 
 void modules_free(struct modules *modules);
 
-/* The position of the code's module. A JIT's belongs to one process, which `owner` tells apart. */
+/* Returns the module's index in `all`. JIT code is per process, and `owner` identifies that. */
 uint32_t modules_add(struct modules *modules, const struct mapped_code *code, uint64_t owner);
 
 /*
- * Opens the module's files, unless that has been done, while they can still be reached: through
- * the mapping of `pid`, which works for a deleted file, else by path in each of the process's,
- * its parent's and the host's root. An id of 0 is passed over.
+ * Opens the module's files once, early, before its process can exit. It tries /proc/PID/map_files,
+ * which works for a deleted file, and then the path under the root of the process, of its parent
+ * and of the host. A pid of 0 is skipped.
  */
 void module_open(struct modules *modules, struct module *module, const struct mapping *mapping,
                  uint32_t pid, uint32_t parent_pid);

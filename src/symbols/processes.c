@@ -12,18 +12,18 @@
 #define MAX_THREADS_TRIED 4
 #define MAX_INHERITED_MAPPINGS 1024 /* a larger child is read from /proc if it is ever needed */
 
-struct process {
+struct process_maps {
     struct mappings mappings;
-    uint64_t generation; /* a new one for each program that an id ever stands for */
+    uint64_t generation; /* changes at each exec, and when the pid is reused */
     uint32_t parent_pid;
-    uint32_t living_tid; /* stands in for a first thread that has exited */
-    bool is_complete;    /* seen since its exec, or read from /proc */
+    uint32_t live_tid; /* a thread to read /proc by once the leader has exited */
+    bool is_complete;  /* seen since its exec, or read from /proc */
     unsigned sweeps_since_exit, failed_opens;
 };
 
 static bool drop_process(void *context, struct index_cell *cell)
 {
-    struct process *process = cell->pointer;
+    struct process_maps *process = cell->pointer;
 
     (void)context;
     free(process->mappings.items);
@@ -39,20 +39,20 @@ void processes_free(struct processes *processes)
     modules_free(&processes->modules);
 }
 
-static struct process *process_of(struct processes *processes, uint32_t pid)
+static struct process_maps *process_of(struct processes *processes, uint32_t pid)
 {
     struct index_cell *cell = index_put(&processes->by_pid, (uint64_t)pid + 1);
 
     if (!cell->pointer) {
-        cell->pointer = allocate(1, sizeof(struct process));
-        ((struct process *)cell->pointer)->generation = ++processes->generation;
+        cell->pointer = allocate(1, sizeof(struct process_maps));
+        ((struct process_maps *)cell->pointer)->generation = ++processes->generation;
     }
     return cell->pointer;
 }
 
 void processes_map(struct processes *processes, uint32_t pid, const struct mapped_code *code)
 {
-    struct process *process = process_of(processes, pid);
+    struct process_maps *process = process_of(processes, pid);
     uint32_t module = modules_add(&processes->modules, code, process->generation);
     uint64_t offset = processes->modules.all[module]->is_jit ? code->start : code->offset;
 
@@ -79,25 +79,25 @@ static bool read_maps_of(struct processes *processes, uint32_t pid, uint32_t tid
     free(line);
     fclose(file);
     if (lines && tid != pid)
-        process_of(processes, pid)->living_tid = tid;
+        process_of(processes, pid)->live_tid = tid;
     return lines;
 }
 
-struct search {
+struct thread_search {
     struct processes *processes;
     uint32_t pid, tries;
 };
 
 static bool try_thread(void *context, int directory, const char *name)
 {
-    struct search *search = context;
+    struct thread_search *search = context;
 
     (void)directory;
     return !read_maps_of(search->processes, search->pid, (uint32_t)strtoul(name, NULL, 10)) &&
            ++search->tries < MAX_THREADS_TRIED;
 }
 
-/* A process whose first thread has exited shows its memory only through the others. */
+/* /proc/PID/maps is empty once the leader has exited, but the other threads still show it. */
 static void read_maps(struct processes *processes, uint32_t pid)
 {
     char path[40];
@@ -107,14 +107,14 @@ static void read_maps(struct processes *processes, uint32_t pid)
         return;
     snprintf(path, sizeof(path), "/proc/%u/task", pid);
     directory_list(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), try_thread,
-                   &(struct search){processes, pid, 0});
+                   &(struct thread_search){processes, pid, 0});
 }
 
 void processes_exec(struct processes *processes, uint32_t pid)
 {
-    struct process *process = process_of(processes, pid);
+    struct process_maps *process = process_of(processes, pid);
 
-    process->mappings.count = process->living_tid = 0;
+    process->mappings.count = process->live_tid = 0;
     process->generation = ++processes->generation;
     process->is_complete = true;
     process->sweeps_since_exit = process->failed_opens = 0;
@@ -122,7 +122,8 @@ void processes_exec(struct processes *processes, uint32_t pid)
 
 void processes_fork(struct processes *processes, uint32_t pid, uint32_t parent_pid)
 {
-    struct process *parent = process_of(processes, parent_pid), *child = process_of(processes, pid);
+    struct process_maps *parent = process_of(processes, parent_pid),
+                        *child = process_of(processes, pid);
 
     if (!parent->is_complete)
         read_maps(processes, parent_pid);
@@ -141,7 +142,7 @@ void processes_exit(struct processes *processes, uint32_t pid)
 
 static bool keep_living(void *context, struct index_cell *cell)
 {
-    struct process *process = cell->pointer;
+    struct process_maps *process = cell->pointer;
 
     if (!process->sweeps_since_exit || ++process->sweeps_since_exit <= 2)
         return true;
@@ -153,15 +154,15 @@ void processes_sweep(struct processes *processes)
     index_filter(&processes->by_pid, keep_living, NULL);
 }
 
-void processes_doubt(struct processes *processes)
+void processes_forget_all(struct processes *processes)
 {
     index_filter(&processes->by_pid, drop_process, NULL);
 }
 
 bool processes_locate(struct processes *processes, uint32_t pid, uint64_t address,
-                      struct location *location)
+                      struct code_location *location)
 {
-    struct process *process = process_of(processes, pid);
+    struct process_maps *process = process_of(processes, pid);
 
     if (!process->is_complete)
         read_maps(processes, pid);
@@ -176,13 +177,13 @@ bool processes_locate(struct processes *processes, uint32_t pid, uint64_t addres
     struct module *module = processes->modules.all[mapping->module];
 
     if (!module->is_opened && process->failed_opens < MAX_FAILED_OPENS) {
-        uint32_t living = process->living_tid ? process->living_tid : pid;
+        uint32_t living = process->live_tid ? process->live_tid : pid;
         bool has_proc = !processes->has_no_proc;
 
         module_open(&processes->modules, module, mapping, has_proc ? living : 0,
                     has_proc ? process->parent_pid : 0);
         process->failed_opens += !module->is_opened;
     }
-    *location = (struct location){mapping->module, address - mapping->start + mapping->offset};
+    *location = (struct code_location){mapping->module, address - mapping->start + mapping->offset};
     return true;
 }

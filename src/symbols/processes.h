@@ -1,13 +1,14 @@
 /*
- * What each process has mapped, from /proc for those that were there and from the kernel's events
- * for the rest. Feed it events and addresses in the order in which they happened.
+ * What each process has mapped: from /proc/PID/maps if it was there before us, otherwise from
+ * perf's fork, exec and mmap records. Pass events and addresses in the order in which they
+ * happened.
  */
 #pragma once
 
 #include "symbols/modules.h"
 
 /* An address that keeps its meaning after its process has gone. */
-struct location {
+struct code_location {
     uint32_t module;
     uint64_t offset; /* in the file; for a JIT, the address */
 };
@@ -26,12 +27,12 @@ void processes_free(struct processes *processes);
 void processes_map(struct processes *processes, uint32_t pid, const struct mapped_code *code);
 void processes_fork(struct processes *processes, uint32_t pid, uint32_t parent_pid);
 void processes_exec(struct processes *processes, uint32_t pid);
-/* Its first thread has exited. It is forgotten at the second sweep from now. */
+/* The thread group leader has exited. The process is forgotten at the second sweep from now. */
 void processes_exit(struct processes *processes, uint32_t pid);
 void processes_sweep(struct processes *processes);
-/* Events were lost, so what is known may be stale. */
-void processes_doubt(struct processes *processes);
+/* For when events were lost: every process's mappings will be read from /proc again. */
+void processes_forget_all(struct processes *processes);
 
-/* False if no code is mapped there. It opens the module's files on first sight. */
+/* False if no code is mapped there. It opens the module's files on first use. */
 bool processes_locate(struct processes *processes, uint32_t pid, uint64_t address,
-                      struct location *location);
+                      struct code_location *location);

@@ -80,18 +80,18 @@ char *symbol_name(const struct symbol *symbol)
     return readable;
 }
 
-struct line {
+struct text_range {
     const char *at, *end;
 };
 
-static bool next_line(struct line *rest, struct line *line)
+static bool next_line(struct text_range *rest, struct text_range *line)
 {
     if (rest->at == rest->end)
         return false;
 
     const char *newline = memchr(rest->at, '\n', (size_t)(rest->end - rest->at));
 
-    *line = (struct line){rest->at, newline ? newline : rest->end};
+    *line = (struct text_range){rest->at, newline ? newline : rest->end};
     rest->at = newline ? newline + 1 : rest->end;
     if (line->end > line->at && line->end[-1] == '\r')
         line->end--;
@@ -99,7 +99,7 @@ static bool next_line(struct line *rest, struct line *line)
 }
 
 /* A number and the space after it. */
-static bool take_hex(struct line *line, uint64_t *value)
+static bool take_hex(struct text_range *line, uint64_t *value)
 {
     size_t digits = 0;
 
@@ -113,20 +113,20 @@ static bool take_hex(struct line *line, uint64_t *value)
     return digits && digits <= 16 && line->at < line->end && *line->at++ == ' ';
 }
 
-static uint32_t room_of(struct line line)
+static uint32_t room_of(struct text_range line)
 {
     return (uint32_t)min_u64((uint64_t)(line.end - line.at), SYMBOL_MAX_NAME);
 }
 
 /* Labels such as __irqentry_text_start share their address with a real function. */
-static uint32_t kernel_rank(struct line name)
+static uint32_t kernel_rank(struct text_range name)
 {
     return !memmem(name.at, room_of(name), "_text_", 6);
 }
 
 void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t size)
 {
-    struct line rest = {text, text + size}, line;
+    struct text_range rest = {text, text + size}, line;
     uint64_t start;
 
     while (next_line(&rest, &line)) {
@@ -135,7 +135,7 @@ void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t
 
         int type = tolower((unsigned char)*line.at);
         const char *module = memchr(line.at + 2, '\t', room_of(line) - 2);
-        struct line name = {line.at + 2, module ? module : line.end};
+        struct text_range name = {line.at + 2, module ? module : line.end};
         bool is_padding = room_of(name) > 6 && memcmp(name.at, "__pfx_", 6) == 0;
 
         if ((type == 't' || type == 'w') && !is_padding)
@@ -147,7 +147,7 @@ void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t
 
 void symbols_parse_perf_map(struct symbol_table *table, const char *text, size_t size)
 {
-    struct line rest = {text, text + size}, line;
+    struct text_range rest = {text, text + size}, line;
     uint64_t start, length;
 
     while (next_line(&rest, &line)) {

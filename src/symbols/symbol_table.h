@@ -10,10 +10,10 @@
 
 struct symbol {
     uint64_t start;
-    uint64_t size; /* 0: up to the next one */
+    uint64_t size; /* 0: it extends to the next symbol */
     const char *name;
     uint32_t name_room; /* it ends at a NUL, or after this many bytes */
-    uint32_t rank;      /* of those that start together, the highest is used */
+    uint32_t rank;      /* of several symbols at one address, the highest rank wins */
 };
 
 /* All zeroes is an empty one. Names point into their source, which must outlive the table. */
@@ -31,8 +31,7 @@ void symbols_free(struct symbol_table *table);
 /* A new string, demangled. */
 char *symbol_name(const struct symbol *symbol);
 
-/* These sort. Lines that make no sense, and addresses that the kernel hid, are passed over. */
+/* Both sort the table. They skip malformed lines, and addresses that kptr_restrict zeroed. */
 void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t size);
-/* "START SIZE name" in hexadecimal, as runtimes write for perf. A later line replaces an earlier.
- */
+/* Lines of "START SIZE name", in hexadecimal, as JITs write for perf. A later line wins. */
 void symbols_parse_perf_map(struct symbol_table *table, const char *text, size_t size);

@@ -2,7 +2,7 @@
 
 #include "symbols/frame_state.h"
 
-enum step {
+enum unwind_step {
     STEP_CALLER,
     STEP_INTERRUPTED, /* by a signal: the address is the instruction's own, not a return address */
     STEP_FIRST_FRAME,
@@ -15,19 +15,19 @@ static void set_register(struct frame_state *frame, unsigned number, uint64_t va
     frame->known |= UINT64_C(1) << number;
 }
 
-static bool frame_address(const struct frame_state *frame, const struct cfi *cfi,
-                          const struct cfi_row *row, uint64_t *address)
+static bool compute_cfa(const struct frame_state *frame, const struct cfi *cfi,
+                        const struct cfi_row *row, uint64_t *address)
 {
-    if (row->frame.kind == RULE_IS_EXPRESSION)
-        return frame_evaluate(frame, &cfi->frames, row->frame.value, NULL, address);
-    if (row->frame.kind != RULE_REGISTER || !frame_register(frame, row->frame.value, address))
+    if (row->cfa.kind == RULE_IS_EXPRESSION)
+        return frame_evaluate(frame, &cfi->frames, row->cfa.value, NULL, address);
+    if (row->cfa.kind != RULE_REGISTER || !frame_register(frame, row->cfa.value, address))
         return false;
-    *address += row->frame_offset;
+    *address += row->cfa_offset;
     return true;
 }
 
-static bool recover(const struct frame_state *frame, const struct cfi *cfi, struct rule rule,
-                    unsigned number, uint64_t base, uint64_t *value)
+static bool recover(const struct frame_state *frame, const struct cfi *cfi, struct cfi_rule rule,
+                    unsigned number, uint64_t cfa, uint64_t *value)
 {
     switch (rule.kind) {
     case RULE_SAME:
@@ -36,43 +36,43 @@ static bool recover(const struct frame_state *frame, const struct cfi *cfi, stru
         return frame_register(frame, rule.value, value);
     case RULE_AT_OFFSET:
         /* Compilers leave the rule in place after an epilogue has popped the register. */
-        if (base + rule.value < frame->stack->saved[SAVED_SP] && number != DWARF_IP)
+        if (cfa + rule.value < frame->stack->saved[SAVED_SP] && number != DWARF_IP)
             return frame_register(frame, number, value);
-        return frame_memory(frame, base + rule.value, value);
+        return frame_memory(frame, cfa + rule.value, value);
     case RULE_IS_OFFSET:
-        *value = base + rule.value;
+        *value = cfa + rule.value;
         return true;
     case RULE_AT_EXPRESSION:
-        return frame_evaluate(frame, &cfi->frames, rule.value, &base, value) &&
+        return frame_evaluate(frame, &cfi->frames, rule.value, &cfa, value) &&
                frame_memory(frame, *value, value);
     case RULE_IS_EXPRESSION:
-        return frame_evaluate(frame, &cfi->frames, rule.value, &base, value);
+        return frame_evaluate(frame, &cfi->frames, rule.value, &cfa, value);
     default:
         return false;
     }
 }
 
-static enum step step_by_table(struct frame_state *frame, const struct cfi *cfi,
-                               const struct cfi_row *row)
+static enum unwind_step step_by_table(struct frame_state *frame, const struct cfi *cfi,
+                                      const struct cfi_row *row)
 {
     struct frame_state caller = {.stack = frame->stack, .budget = frame->budget};
-    uint64_t base, value;
+    uint64_t cfa, value;
 
     if (row->registers[row->return_register].kind == RULE_UNDEFINED)
         return STEP_FIRST_FRAME;
-    if (!frame_address(frame, cfi, row, &base))
+    if (!compute_cfa(frame, cfi, row, &cfa))
         return STEP_STUCK;
     for (unsigned number = 0; number < DWARF_REGISTERS; number++) {
-        if (recover(frame, cfi, row->registers[number], number, base, &value))
+        if (recover(frame, cfi, row->registers[number], number, cfa, &value))
             set_register(&caller, number, value);
     }
     if (row->registers[DWARF_SP].kind == RULE_SAME)
-        set_register(&caller, DWARF_SP, base);
+        set_register(&caller, DWARF_SP, cfa);
     if (!frame_register(&caller, row->return_register, &value))
         return STEP_STUCK;
     set_register(&caller, DWARF_IP, value & CODE_ADDRESS_MASK);
     if (row->registers[row->return_register].kind == RULE_AT_OFFSET)
-        caller.return_slot = base + row->registers[row->return_register].value;
+        caller.return_slot = cfa + row->registers[row->return_register].value;
     if (caller.values[DWARF_SP] < frame->values[DWARF_SP] ||
         (caller.values[DWARF_SP] == frame->values[DWARF_SP] &&
          caller.values[DWARF_IP] == frame->values[DWARF_IP]))
@@ -81,7 +81,7 @@ static enum step step_by_table(struct frame_state *frame, const struct cfi *cfi,
     return row->is_signal_frame ? STEP_INTERRUPTED : STEP_CALLER;
 }
 
-static enum step step_by_frame_pointer(struct frame_state *frame, bool is_innermost)
+static enum unwind_step step_by_frame_pointer(struct frame_state *frame, bool is_innermost)
 {
     uint64_t record, outer, return_address;
 
@@ -102,8 +102,8 @@ static enum step step_by_frame_pointer(struct frame_state *frame, bool is_innerm
     return STEP_CALLER;
 }
 
-static enum step step(struct frame_state *frame, uint64_t address, bool is_innermost,
-                      cfi_finder *find, void *context)
+static enum unwind_step step(struct frame_state *frame, uint64_t address, bool is_innermost,
+                             cfi_finder *find, void *context)
 {
     const struct cfi *cfi = find(context, &address);
     struct cfi_row row;
@@ -120,7 +120,7 @@ void unwind(const struct stack_copy *stack, cfi_finder *find, void *context,
     static const uint8_t saved_positions[DWARF_REGISTERS] = SAVED_BY_DWARF_NUMBER;
     unsigned budget = UNWIND_BUDGET;
     struct frame_state frame = {.stack = stack, .budget = &budget};
-    enum step last = STEP_INTERRUPTED;
+    enum unwind_step last = STEP_INTERRUPTED;
 
     for (unsigned number = 0; number < DWARF_REGISTERS; number++)
         set_register(&frame, number, stack->saved[saved_positions[number]]);

@@ -12,18 +12,17 @@ struct stack_copy {
     size_t size;
 };
 
-/* The tables for a process's address, which it turns into the file's; NULL if there are none. */
+/* Finds the CFI for a runtime address, and converts the address to the file's. NULL if none. */
 typedef const struct cfi *cfi_finder(void *context, uint64_t *address);
 
 struct call_chain {
-    /* Innermost first. Each lies inside its instruction, so a caller's is its return address - 1.
-     */
+    /* Innermost first. A caller's is its return address - 1, which lies inside the call. */
     uint64_t addresses[UNWIND_MAX_FRAMES];
     uint64_t slots[UNWIND_MAX_FRAMES]; /* where in the stack each was found; 0 if elsewhere */
     size_t count;
-    bool is_complete; /* it reached a frame that says it is the first */
+    bool is_complete; /* it reached the outermost frame */
 };
 
-/* Code with no table, such as a JIT's or Go's, is crossed by its frame pointer. */
+/* Code without CFI, such as a JIT's or Go's, is unwound by its frame pointer. */
 void unwind(const struct stack_copy *stack, cfi_finder *find, void *context,
             struct call_chain *chain);

@@ -121,8 +121,8 @@ TARGET(eh_frame, sow_tables)
     struct input header = take_piece(&input);
     uint8_t *header_bytes = exact_copy(header), *frame_bytes = exact_copy(input);
 
-    cfi_open(&cfi, (struct region){frame_bytes, input.size, at.frames},
-             (struct region){header_bytes, header.size, at.header});
+    cfi_open(&cfi, (struct file_region){frame_bytes, input.size, at.frames},
+             (struct file_region){header_bytes, header.size, at.header});
     for (uint64_t step = 1; step < 32; step += 6)
         unwind_from(&cfi, at.code + step * step);
     cfi_close(&cfi);

@@ -72,7 +72,7 @@ TEST(lines_of_maps)
 TEST(an_address_means_what_was_mapped_at_the_time)
 {
     struct processes processes = {.modules = {-1, -1}, .has_no_proc = true};
-    struct location before, after;
+    struct code_location before, after;
 
     processes_map(&processes, 10, &(struct mapped_code){100, 200, 4096, 1, 7, "/bin/shell"});
     processes_fork(&processes, 11, 10);
@@ -101,7 +101,7 @@ TEST(an_address_means_what_was_mapped_at_the_time)
 static void check_jit_name(const char *expected)
 {
     struct processes processes = {.modules = {-1, -1}};
-    struct location at;
+    struct code_location at;
 
     processes_exec(&processes, (uint32_t)getpid());
     processes_map(&processes, (uint32_t)getpid(), &(struct mapped_code){0x100, 0x200, .path = ""});
@@ -114,7 +114,7 @@ static void check_jit_name(const char *expected)
     processes_free(&processes);
 }
 
-TEST(a_strangers_perf_map_is_not_believed)
+TEST(another_users_perf_map_is_not_believed)
 {
     char path[40];
 
@@ -134,7 +134,7 @@ TEST(a_strangers_perf_map_is_not_believed)
 TEST(endless_mapping_takes_bounded_memory)
 {
     struct processes processes = {.modules = {-1, -1}, .has_no_proc = true};
-    struct location at;
+    struct code_location at;
 
     processes.modules.listed_bytes = MODULES_MAX_LISTED_BYTES;
     for (uint64_t i = 1; i <= 2 * MAPPINGS_MAX; i++)

@@ -54,7 +54,7 @@ static void unwind_with(const uint8_t *program, size_t size, uint64_t address)
     put_fixed(&table, 8, FUNCTION);
     put_fixed(&table, 8, 0x100);
     encode_bytes(&table, program, size);
-    cfi_open(&cfi, (struct region){table.bytes, table.size, 0}, (struct region){0});
+    cfi_open(&cfi, (struct file_region){table.bytes, table.size, 0}, (struct file_region){0});
     saved[SAVED_IP] = address;
     saved[SAVED_SP] = TOP;
     unwind(&stack, only_table, &cfi, &chain);
@@ -190,9 +190,9 @@ TEST(a_huge_table_is_not_read)
     static const uint64_t sizes[][3] = {
         /* of the names, spent already, whether they are read */
         {2 * IMAGE_LARGE_TABLE_BYTES, 0, true},
-        {2 * IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES / 2, false},
-        {IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES / 2, true},
-        {IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES - IMAGE_LARGE_TABLE_BYTES, false},
+        {2 * IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES / 2, false},
+        {IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES / 2, true},
+        {IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES - IMAGE_LARGE_TABLE_BYTES, false},
         {IMAGE_MAX_TABLE_BYTES + 1, 0, false},
     };
     struct file_bytes file;
