@@ -4,7 +4,7 @@
  *   running --switch out--> blocked --wakeup--> runqueue --switch in--> running
  *           --switch out--> preempted -------------------- switch in--> running
  *
- * A thread's entry changes only under the lock of the run queue that the thread is on.
+ * A thread's entry in `threads` changes only under the rq->lock of the CPU that the thread is on.
  */
 #include "bpf/offcpu_rows.h"
 
@@ -14,33 +14,33 @@
 
 LICENSE;
 
-MAP(threads, MAP_HASH, uint64_t, struct thread, 1, 0); /* by the task's address */
-MAP(walk, MAP_ARRAY, uint32_t, struct walk, 1, 0);
+MAP(threads, MAP_HASH, uint64_t, struct offcpu_thread, 1, 0); /* by the task's address */
+MAP(task_scan, MAP_ARRAY, uint32_t, struct task_scan, 1, 0);
 
-INLINE bool event_begin(struct event *event, void *context)
+INLINE bool call_begin(struct hook_call *call, void *context)
 {
-    event->context = context;
-    event->copies_stacks = CONSTANT(offcpu_copy_quota) != 0;
-    event->control = array_at(&control, 0);
-    if (!event->control || event->control->is_over)
+    call->context = context;
+    call->copies_stacks = CONSTANT(offcpu_copy_quota) != 0;
+    call->control = array_at(&control, 0);
+    if (!call->control || call->control->is_over)
         return false;
-    event->scratch = array_at(&scratches, 0);
-    event->now_ns = monotonic_ns();
-    return event->scratch;
+    call->scratch = array_at(&scratches, 0);
+    call->now_ns = monotonic_ns();
+    return call->scratch;
 }
 
-INLINE struct thread *find_thread(struct task_struct *task)
+INLINE struct offcpu_thread *find_thread(struct task_struct *task)
 {
     return map_lookup(&threads, &task);
 }
 
-INLINE struct thread *add_thread(struct task_struct *task)
+INLINE struct offcpu_thread *add_thread(struct task_struct *task)
 {
-    struct thread blank = {.wait.state = STATE_IGNORED};
+    struct offcpu_thread blank = {.wait.state = STATE_IGNORED};
 
     map_update(&threads, &task, &blank, ONLY_IF_NEW);
 
-    struct thread *thread = find_thread(task);
+    struct offcpu_thread *thread = find_thread(task);
 
     if (!thread)
         count_shortage(SHORT_OF_THREADS);
@@ -56,21 +56,21 @@ INLINE bool is_chosen(enum trust how, struct task_struct *task)
     return task_visible_pid(how, task) != CONSTANT(offcpu_self);
 }
 
-INLINE bool is_drawn(void)
+INLINE bool is_sampled(void)
 {
     uint64_t below = CONSTANT(offcpu_sample_below);
 
     return below == 0 || random_u32() < below;
 }
 
-INLINE void name_place(enum trust how, struct place *place, struct task_struct *task)
+INLINE void read_ids(enum trust how, struct thread_snapshot *snapshot, struct task_struct *task)
 {
-    place->pid = task_visible_pid(how, task);
-    place->tid = CONSTANT(offcpu_by_thread) != 0 ? task_visible_tid(how, task) : 0;
-    read_kernel(place->comm, sizeof(place->comm), &task->comm);
+    snapshot->pid = task_visible_pid(how, task);
+    snapshot->tid = CONSTANT(offcpu_by_thread) != 0 ? task_visible_tid(how, task) : 0;
+    read_kernel(snapshot->comm, sizeof(snapshot->comm), &task->comm);
 }
 
-/* An idle worker sleeps uninterruptibly too, but waits for nothing. */
+/* TASK_IDLE (uninterruptible with TASK_NOLOAD) is an idle kworker, and counts as interruptible. */
 INLINE uint32_t waiting_state(uint32_t kernel_state)
 {
     if (!kernel_state)
@@ -86,98 +86,98 @@ INLINE uint64_t task_ran_ns(enum trust how, struct task_struct *task)
 }
 
 /* Counts the part of the thread's present state that lies in the window. */
-INLINE void end_state(const struct event *event, struct thread *thread, struct task_struct *task,
-                      uint64_t end_ns)
+INLINE void end_state(const struct hook_call *call, struct offcpu_thread *thread,
+                      struct task_struct *task, uint64_t end_ns)
 {
-    uint64_t start_ns = event->control->start_ns;
+    uint64_t start_ns = call->control->start_ns;
     uint64_t from_ns = thread->since_ns > start_ns ? thread->since_ns : start_ns;
 
     thread->since_ns = end_ns;
     if (start_ns && end_ns > from_ns && (CONSTANT(offcpu_counted) >> thread->wait.state & 1))
-        count_wait(event, thread, launder(event, (uint64_t)task), end_ns - from_ns);
+        count_wait(call, thread, launder(call, (uint64_t)task), end_ns - from_ns);
 }
 
-INLINE void forget_waker(struct thread *thread)
+INLINE void forget_waker(struct offcpu_thread *thread)
 {
     if (CONSTANT(offcpu_wakers) == 0)
         return;
     thread->wait.flags &= ~WAIT_WOKEN_BY_INTERRUPT;
-    thread->wait.waker = (struct place){0};
+    thread->wait.waker = (struct thread_snapshot){0};
 }
 
-INLINE void begin_running(const struct event *event, struct thread *thread)
+INLINE void begin_running(const struct hook_call *call, struct offcpu_thread *thread)
 {
-    thread->since_ns = event->now_ns - thread->unseen_ns;
+    thread->since_ns = call->now_ns - thread->unseen_ns;
     thread->unseen_ns = 0;
     thread->wait.state = CONSTANT(offcpu_times_runs) != 0 ? STATE_RUNNING : STATE_IGNORED;
-    thread->wait.place.kernel_stack = thread->wait.place.user_stack = STACK_NONE;
+    thread->wait.waiter.kernel_stack = thread->wait.waiter.user_stack = STACK_NONE;
     thread->copy_weight = 0;
     thread->wait.flags = 0;
     forget_waker(thread);
 }
 
-INLINE void begin_waiting(const struct event *event, struct thread *thread,
+INLINE void begin_waiting(const struct hook_call *call, struct offcpu_thread *thread,
                           struct task_struct *task)
 {
-    struct place *place = &thread->wait.place;
+    struct thread_snapshot *snapshot = &thread->wait.waiter;
 
-    thread->since_ns = event->now_ns;
+    thread->since_ns = call->now_ns;
     thread->ran_ns = task_ran_ns(TRUSTED, task);
     thread->wait.flags &= ~WAIT_IS_CERTAIN;
     thread->copy_weight = 0;
     if (!(CONSTANT(offcpu_with_stacks) >> thread->wait.state & 1))
         return;
 
-    uint64_t registers = registers_address(TRUSTED, event, task);
+    uint64_t registers = registers_address(TRUSTED, call, task);
 
-    load_registers(event, registers);
-    event->scratch->record.head.pid = place->pid;
-    event->scratch->record.head.task = (uint64_t)task;
-    place->kernel_stack = recall_kernel_stack(event, registers);
-    place->user_stack = take_user_stack(event, true, &thread->copy_weight);
+    load_registers(call, registers);
+    call->scratch->record.head.pid = snapshot->pid;
+    call->scratch->record.head.task = (uint64_t)task;
+    snapshot->kernel_stack = find_kernel_stack(call, registers);
+    snapshot->user_stack = take_user_stack(call, true, &thread->copy_weight);
 }
 
 /*
- * The task is on a CPU. If its entry says that it waits, the kernel did not report a switch, and
- * its run time tells when that was. The run is then added to its next.
+ * For a task that is on a CPU. If its entry says that it waits, the kernel did not report the
+ * switch to it, and sum_exec_runtime tells when the wait ended. That run is added to its next.
  */
-INLINE void end_running(enum trust how, const struct event *event, struct thread *thread,
+INLINE void end_running(enum trust how, const struct hook_call *call, struct offcpu_thread *thread,
                         struct task_struct *task)
 {
-    uint64_t end_ns = event->now_ns;
+    uint64_t end_ns = call->now_ns;
 
     if (unlikely(thread->wait.state < STATE_ONCPU)) {
         count_shortage(SHORT_OF_EVENTS);
         thread->unseen_ns += task_ran_ns(how, task) - thread->ran_ns;
         end_ns -= task_ran_ns(how, task) - thread->ran_ns;
     }
-    end_state(event, thread, task, end_ns);
-    if (end_ns != event->now_ns)
+    end_state(call, thread, task, end_ns);
+    if (end_ns != call->now_ns)
         forget_waker(thread);
 }
 
-INLINE void switch_out(const struct event *event, struct thread *thread, struct task_struct *task,
-                       uint32_t state)
+INLINE void switch_out(const struct hook_call *call, struct offcpu_thread *thread,
+                       struct task_struct *task, uint32_t state)
 {
-    name_place(TRUSTED, &thread->wait.place, task);
-    end_running(TRUSTED, event, thread, task);
+    read_ids(TRUSTED, &thread->wait.waiter, task);
+    end_running(TRUSTED, call, thread, task);
     thread->wait.state = state;
     if (task_state(TRUSTED, task) & TASK_DEAD)
         map_delete(&threads, &task);
     else if (state != STATE_IGNORED)
-        begin_waiting(event, thread, task);
+        begin_waiting(call, thread, task);
 }
 
 INLINE int on_switch(uint64_t *arguments, bool copies_stacks)
 {
     struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
-    struct thread *leaving = find_thread(prev), *arriving = find_thread(next);
+    struct offcpu_thread *leaving = find_thread(prev), *arriving = find_thread(next);
     /* A preempted task stays runnable, whatever state it was about to sleep in. */
     uint32_t kernel_state = (uint8_t)arguments[0] ? 0 : task_state(TRUSTED, prev);
     uint32_t state = waiting_state(kernel_state);
-    struct event event;
+    struct hook_call call;
 
-    if (!(kernel_state & TASK_DEAD) && (CONSTANT(offcpu_followed) >> state & 1) && is_drawn() &&
+    if (!(kernel_state & TASK_DEAD) && (CONSTANT(offcpu_followed) >> state & 1) && is_sampled() &&
         is_chosen(TRUSTED, prev)) {
         if (!leaving)
             leaving = add_thread(prev);
@@ -193,18 +193,18 @@ INLINE int on_switch(uint64_t *arguments, bool copies_stacks)
         if (!arriving)
             return 0;
     }
-    if (!event_begin(&event, arguments))
+    if (!call_begin(&call, arguments))
         return 0;
-    event.copies_stacks = copies_stacks;
-    state = launder(&event, state);
+    call.copies_stacks = copies_stacks;
+    state = launder(&call, state);
     if (arriving) {
-        if (unlikely(arriving->wait.state <= STATE_UNINTERRUPTIBLE) && event.control->start_ns)
+        if (unlikely(arriving->wait.state <= STATE_UNINTERRUPTIBLE) && call.control->start_ns)
             count_shortage(SHORT_OF_WAKEUPS);
-        end_state(&event, arriving, next, event.now_ns);
-        begin_running(&event, arriving);
+        end_state(&call, arriving, next, call.now_ns);
+        begin_running(&call, arriving);
     }
     if (leaving)
-        switch_out(&event, leaving, prev, state);
+        switch_out(&call, leaving, prev, state);
     return 0;
 }
 
@@ -219,42 +219,42 @@ TRACEPOINT(sched_switch) int offcpu_switch_dwarf(uint64_t *arguments)
     return on_switch(arguments, true);
 }
 
-/* Unlike sched_waking, this cannot come before the switch that it answers. */
+/* Unlike sched_waking, this cannot fire before the sched_switch that blocked the task. */
 TRACEPOINT(sched_wakeup) int offcpu_wakeup(uint64_t *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
-    struct thread *thread = find_thread(task);
-    struct event event;
+    struct offcpu_thread *thread = find_thread(task);
+    struct hook_call call;
 
-    /* A task that wakes itself, with interrupts on, is not blocked and goes no further. */
-    if (!thread || thread->wait.state > STATE_UNINTERRUPTIBLE || !event_begin(&event, arguments))
+    /* Interrupts can be on here only if a task wakes itself. It is not blocked, so this returns. */
+    if (!thread || thread->wait.state > STATE_UNINTERRUPTIBLE || !call_begin(&call, arguments))
         return 0;
-    end_state(&event, thread, task, event.now_ns);
+    end_state(&call, thread, task, call.now_ns);
     if (CONSTANT(offcpu_follows_runqueue) != 0)
         thread->wait.state = STATE_RUNQUEUE;
     else
-        begin_running(&event, thread);
+        begin_running(&call, thread);
     return 0;
 }
 
 /*
- * An interrupt runs on a stack of its own, unless it arrived in userspace. There it cannot be told
- * from a page fault, and both are called interrupts: the task that they landed on did not ask.
+ * An interrupt runs on its own stack, unless it arrived in user mode. There it cannot be told from
+ * a page fault, so both count as interrupts: in neither did the current task ask for the wakeup.
  */
-INLINE bool is_in_interrupt(const struct event *event, struct task_struct *current,
+INLINE bool is_in_interrupt(const struct hook_call *call, struct task_struct *current,
                             uint64_t registers)
 {
-    if (registers - stack_anchor(event) > event->control->registers_offset || !PEEK(current->pid))
+    if (registers - stack_anchor(call) > call->control->registers_offset || !PEEK(current->pid))
         return true;
-    return !(PEEK(current->flags) & PF_KTHREAD) && !IS_IN_SYSCALL(event->scratch->record.saved);
+    return !(PEEK(current->flags) & PF_KTHREAD) && !IS_IN_SYSCALL(call->scratch->record.saved);
 }
 
-/* Only here is the waker still the current task. */
+/* sched_waking runs in the waker's context; sched_wakeup may run on the woken task's CPU. */
 TRACEPOINT(sched_waking) int offcpu_waking(uint64_t *arguments)
 {
     struct task_struct *task = (void *)arguments[0], *current = (void *)current_task();
-    struct thread *thread = find_thread(task);
-    struct event event;
+    struct offcpu_thread *thread = find_thread(task);
+    struct hook_call call;
     uint64_t unused_weight;
 
     if (!thread || task == current)
@@ -262,73 +262,73 @@ TRACEPOINT(sched_waking) int offcpu_waking(uint64_t *arguments)
     /* Without sampling, a thread that is still on its way off the CPU gets its waker too. */
     if (CONSTANT(offcpu_sample_below) != 0 && thread->wait.state > STATE_UNINTERRUPTIBLE)
         return 0;
-    if (thread->wait.state == STATE_PREEMPTED || !event_begin(&event, arguments))
+    if (thread->wait.state == STATE_PREEMPTED || !call_begin(&call, arguments))
         return 0;
 
-    struct place *waker = &thread->wait.waker;
-    uint64_t registers = registers_address(UNTRUSTED, &event, current);
+    struct thread_snapshot *waker = &thread->wait.waker;
+    uint64_t registers = registers_address(UNTRUSTED, &call, current);
 
-    load_registers(&event, registers);
-    *waker = (struct place){0};
-    waker->kernel_stack = walk_kernel_stack(&event, 0);
+    load_registers(&call, registers);
+    *waker = (struct thread_snapshot){0};
+    waker->kernel_stack = walk_kernel_stack(&call, 0);
     thread->wait.flags |= WAIT_WOKEN_BY_INTERRUPT;
-    if (is_in_interrupt(&event, current, registers))
+    if (is_in_interrupt(&call, current, registers))
         return 0;
     thread->wait.flags &= ~WAIT_WOKEN_BY_INTERRUPT;
-    name_place(UNTRUSTED, waker, current);
-    event.scratch->record.head.pid = waker->pid;
-    event.scratch->record.head.task = 0;
-    waker->user_stack = take_user_stack(&event, true, &unused_weight);
+    read_ids(UNTRUSTED, waker, current);
+    call.scratch->record.head.pid = waker->pid;
+    call.scratch->record.head.task = 0;
+    waker->user_stack = take_user_stack(&call, true, &unused_weight);
     return 0;
 }
 
 TRACEPOINT(sched_wakeup_new) int offcpu_new_task(uint64_t *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
-    struct event event;
+    struct hook_call call;
 
-    if (!is_drawn() || !is_chosen(UNTRUSTED, task) || !event_begin(&event, arguments))
+    if (!is_sampled() || !is_chosen(UNTRUSTED, task) || !call_begin(&call, arguments))
         return 0;
 
-    struct thread *thread = add_thread(task);
+    struct offcpu_thread *thread = add_thread(task);
 
     if (!thread)
         return 0;
-    thread->since_ns = event.now_ns;
+    thread->since_ns = call.now_ns;
     thread->wait.state = STATE_RUNQUEUE;
-    thread->wait.place.user_stack = STACK_NOT_STARTED;
-    name_place(UNTRUSTED, &thread->wait.place, task);
+    thread->wait.waiter.user_stack = STACK_NOT_STARTED;
+    read_ids(UNTRUSTED, &thread->wait.waiter, task);
     if (CONSTANT(offcpu_wakers) != 0)
-        name_place(UNTRUSTED, &thread->wait.waker, (void *)current_task());
+        read_ids(UNTRUSTED, &thread->wait.waker, (void *)current_task());
     return 0;
 }
 
 SECTION("perf_event") int offcpu_clock(void *context)
 {
     struct task_struct *current = (void *)current_task();
-    struct thread sample = {.wait = {.state = STATE_ONCPU, .flags = WAIT_IS_CERTAIN}};
-    struct place *place = &sample.wait.place;
-    struct event event;
+    struct offcpu_thread sample = {.wait = {.state = STATE_ONCPU, .flags = WAIT_IS_CERTAIN}};
+    struct thread_snapshot *snapshot = &sample.wait.waiter;
+    struct hook_call call;
 
-    if (!is_chosen(UNTRUSTED, current) || !event_begin(&event, context) || !event.control->start_ns)
+    if (!is_chosen(UNTRUSTED, current) || !call_begin(&call, context) || !call.control->start_ns)
         return 0;
-    load_registers(&event, registers_address(UNTRUSTED, &event, current));
-    name_place(UNTRUSTED, place, current);
+    load_registers(&call, registers_address(UNTRUSTED, &call, current));
+    read_ids(UNTRUSTED, snapshot, current);
 
-    struct thread *thread = find_thread(current);
+    struct offcpu_thread *thread = find_thread(current);
 
     if (thread) {
         if (thread->wait.state == STATE_RUNNING)
-            thread->wait.place = *place;
-        end_running(UNTRUSTED, &event, thread, current);
-        begin_running(&event, thread);
+            thread->wait.waiter = *snapshot;
+        end_running(UNTRUSTED, &call, thread, current);
+        begin_running(&call, thread);
     }
-    event.scratch->record.head.pid = place->pid;
-    event.scratch->record.head.task = (uint64_t)current;
-    place->kernel_stack = launder(&event, walk_kernel_stack(&event, 0));
-    place->user_stack = launder(&event, take_user_stack(&event, false, &sample.copy_weight));
-    event.now_ns++; /* sorts after the copy */
-    count_wait(&event, &sample, (uint64_t)current, CONSTANT(offcpu_clock_ns));
+    call.scratch->record.head.pid = snapshot->pid;
+    call.scratch->record.head.task = (uint64_t)current;
+    snapshot->kernel_stack = launder(&call, walk_kernel_stack(&call, 0));
+    snapshot->user_stack = launder(&call, take_user_stack(&call, false, &sample.copy_weight));
+    call.now_ns++; /* sorts after the copy */
+    count_wait(&call, &sample, (uint64_t)current, CONSTANT(offcpu_clock_ns));
     return 0;
 }
 
@@ -346,33 +346,34 @@ INLINE struct task_struct *task_after(struct task_struct *task)
     return CONTAINER_OF(PEEK(leader->tasks.next), struct task_struct, tasks);
 }
 
-/* Its stacks get ids of their own, which userspace fills from /proc. */
-INLINE bool adopt(const struct event *event, struct task_struct *task, struct place *place)
+/* Adds a thread that the scan found. Userspace fills in its new stack ids from /proc. */
+INLINE bool add_existing_thread(const struct hook_call *call, struct task_struct *task,
+                                struct thread_snapshot *snapshot)
 {
     struct task_struct___offcpu *more = (void *)task;
     uint32_t kernel_state = task_state(UNTRUSTED, task);
-    struct thread thread = {.since_ns = event->now_ns,
-                            .ran_ns = task_ran_ns(UNTRUSTED, task),
-                            .wait.flags = WAIT_IS_CERTAIN};
+    struct offcpu_thread thread = {.since_ns = call->now_ns,
+                                   .ran_ns = task_ran_ns(UNTRUSTED, task),
+                                   .wait.flags = WAIT_IS_CERTAIN};
 
     if ((kernel_state & TASK_DEAD) || !PEEK(more->stack) || find_thread(task))
         return false;
-    name_place(UNTRUSTED, place, task);
-    place->kernel_stack = mix(event->now_ns, (uint64_t)task);
-    place->user_stack = PEEK(more->mm) ? place->kernel_stack + 1 : STACK_NONE;
-    thread.wait.place = *place;
+    read_ids(UNTRUSTED, snapshot, task);
+    snapshot->kernel_stack = mix(call->now_ns, (uint64_t)task);
+    snapshot->user_stack = PEEK(more->mm) ? snapshot->kernel_stack + 1 : STACK_NONE;
+    thread.wait.waiter = *snapshot;
     thread.wait.state = waiting_state(kernel_state);
-    place->tid = task_visible_tid(UNTRUSTED, task);
+    snapshot->tid = task_visible_tid(UNTRUSTED, task);
     if (map_update(&threads, &task, &thread, ONLY_IF_NEW) != 0 && !find_thread(task))
         count_shortage(SHORT_OF_THREADS);
 
-    /* No lock is held. From here on the hooks see it; what they missed is put right. */
-    struct thread *added = find_thread(task);
+    /* No lock is held, so the task may have run or woken before its entry existed. Check again. */
+    struct offcpu_thread *added = find_thread(task);
 
-    if (!added || added->since_ns != event->now_ns)
+    if (!added || added->since_ns != call->now_ns)
         return false;
     if (PEEK(more->on_cpu)) {
-        begin_running(event, added);
+        begin_running(call, added);
         return false;
     }
     if (kernel_state && !task_state(UNTRUSTED, task))
@@ -381,27 +382,28 @@ INLINE bool adopt(const struct event *event, struct task_struct *task, struct pl
 }
 
 /* Finds the threads that may sleep through the whole window. 4.18 has no iterators. */
-RAW_TRACEPOINT(signal_generate) int offcpu_walk(uint64_t *arguments)
+RAW_TRACEPOINT(signal_generate) int offcpu_scan(uint64_t *arguments)
 {
     struct task_struct *current = (void *)current_task();
-    struct walk *step = array_at(&walk, 0);
-    struct event event;
+    struct task_scan *scan = array_at(&task_scan, 0);
+    struct hook_call call;
 
-    if (!step || arguments[2] != (uint64_t)current ||
+    if (!scan || arguments[2] != (uint64_t)current ||
         task_visible_tid(UNTRUSTED, current) != CONSTANT(offcpu_self))
         return 0;
 
-    struct task_struct *task = step->next ? (void *)step->next : current;
+    struct task_struct *task = scan->next ? (void *)scan->next : current;
 
-    step->ran_ns = task_ran_ns(UNTRUSTED, task);
-    if (!event_begin(&event, arguments) || event.control->start_ns)
+    scan->ran_ns = task_ran_ns(UNTRUSTED, task);
+    if (!call_begin(&call, arguments) || call.control->start_ns)
         return 0;
 
-    step->task = (uint64_t)task;
-    step->now_ns = event.now_ns;
-    step->next = (uint64_t)task_after(task);
-    step->is_waiting = is_chosen(UNTRUSTED, task) && adopt(&event, task, &step->place);
-    read_kernel(step->saved, sizeof(step->saved),
-                (void *)registers_address(UNTRUSTED, &event, task));
+    scan->task = (uint64_t)task;
+    scan->now_ns = call.now_ns;
+    scan->next = (uint64_t)task_after(task);
+    scan->is_waiting =
+        is_chosen(UNTRUSTED, task) && add_existing_thread(&call, task, &scan->snapshot);
+    read_kernel(scan->saved, sizeof(scan->saved),
+                (void *)registers_address(UNTRUSTED, &call, task));
     return 0;
 }

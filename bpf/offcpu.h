@@ -7,16 +7,16 @@
 #define USER_FRAMES 127 /* the default of kernel.perf_event_max_stack */
 #define USER_COPY_BYTES 16384
 #define KERNEL_COPY_BYTES 4096
-#define SHORTCUTS_MAX 8192
-#define SHORTCUT_PROBES 32
-#define KERNEL_SHORTCUT_PROBES 24
-#define COPY_PERIOD_SHIFT 27 /* copies are rationed in periods of 134 ms */
+#define SIGNATURES_MAX 8192
+#define SIGNATURE_SLOTS 32
+#define KERNEL_SIGNATURE_SLOTS 24
+#define COPY_EPOCH_SHIFT 27 /* stack copies are rate-limited in epochs of 134 ms */
 
 /* Bucket 0 is below 256 ns, bucket N starts at 128 ns << N, and the last has no end. */
 #define DURATION_BUCKETS 32
 #define DURATION_SHIFT 7
 
-enum thread_state {
+enum offcpu_state {
     STATE_INTERRUPTIBLE,
     STATE_UNINTERRUPTIBLE,
     STATE_RUNQUEUE,
@@ -42,13 +42,13 @@ enum {
 };
 
 enum {
-    WAIT_IS_CERTAIN = 1, /* --sample had no say in it */
+    WAIT_IS_CERTAIN = 1, /* recorded regardless of --sample, so not scaled up */
     WAIT_WOKEN_BY_INTERRUPT = 2,
     WAIT_TOO_SHORT = 4,
 };
 
-/* Who was where. */
-struct place {
+/* A thread's ids, name and stack ids at one moment. */
+struct thread_snapshot {
     uint64_t kernel_stack, user_stack;
     uint32_t pid, tid;
     union {
@@ -57,8 +57,8 @@ struct place {
     };
 };
 
-struct wait {
-    struct place place, waker;
+struct offcpu_wait {
+    struct thread_snapshot waiter, waker;
     uint32_t state, flags;
 };
 
@@ -68,20 +68,20 @@ struct durations {
 };
 
 struct wait_row {
-    struct wait wait;
+    struct offcpu_wait wait;
     struct durations durations;
 };
 
-struct thread {
+struct offcpu_thread {
     uint64_t since_ns;
-    uint64_t ran_ns;      /* in all its life, when the wait began */
-    uint64_t unseen_ns;   /* of running, not yet counted */
+    uint64_t ran_ns;      /* se.sum_exec_runtime when the wait began */
+    uint64_t unseen_ns;   /* run time whose switch was not reported, yet to be counted */
     uint64_t copy_weight; /* how many waits this one's stack copy stands for; 0 if it has none */
-    struct wait wait;
+    struct offcpu_wait wait;
 };
 
 /* Only userspace writes this. */
-struct control {
+struct offcpu_control {
     uint64_t start_ns; /* 0 until the window opens */
     uint64_t is_over;
     uint64_t registers_offset; /* of struct pt_regs in a kernel stack */
@@ -93,51 +93,51 @@ enum shortage {
     SHORT_OF_STACKS,
     SHORT_OF_RING,
     SHORT_OF_EVENTS,  /* a thread ran, though no switch to it was reported */
-    SHORT_OF_WAKEUPS, /* or no wakeup */
+    SHORT_OF_WAKEUPS, /* a blocked thread ran, though no wakeup was reported */
     SHORTAGES,
 };
 
-/* A walk over all tasks, one step for each signal that we send ourselves. */
-struct walk {
+/* A scan of the task list. It advances by one task for each signal that we send ourselves. */
+struct task_scan {
     uint64_t next; /* 0: start, with ourselves */
     uint64_t task, now_ns, ran_ns;
     uint64_t is_waiting; /* it is chosen, and has been waiting since before the hooks */
-    struct place place;
+    struct thread_snapshot snapshot;
     uint64_t saved[SAVED_WORDS];
 };
 
-/* Where a known stack keeps its return addresses. If they are all there, it is that stack. */
-struct shortcut {
+/* The slots that hold a known stack's return addresses. If all match, it is that stack. */
+struct stack_signature {
     uint64_t key;
     uint64_t count;
-    uint64_t words[SHORTCUT_PROBES];
-    uint16_t offsets[SHORTCUT_PROBES];
+    uint64_t words[SIGNATURE_SLOTS];
+    uint16_t offsets[SIGNATURE_SLOTS];
 };
 
-enum record_kind {
+enum stack_record_kind {
     RECORD_KERNEL_CHAIN = 1, /* return addresses; if `size`, KERNEL_FRAMES of them and a copy */
     RECORD_USER_CHAIN,       /* return addresses, found by frame pointers */
     RECORD_USER_COPY,        /* `size` bytes from the stack pointer up */
     RECORD_COPY_USED,        /* struct copy_used */
 };
 
-struct record_head {
+struct stack_record_head {
     uint64_t time_ns;
     uint32_t kind, pid;
     uint64_t task; /* whose wait a copy belongs to; 0 for a waker's */
 };
 
 struct stack_record {
-    struct record_head head;
+    struct stack_record_head head;
     uint64_t id;
-    uint16_t frames, wants_shortcut;
+    uint16_t frames, wants_signature;
     uint32_t size;
     uint64_t saved[SAVED_WORDS];
 };
 
 /* The wait for which the task's stack was last copied has gone into this row. */
 struct copy_used {
-    struct record_head head;
+    struct stack_record_head head;
     uint64_t row, duration_ns, weight;
 };
 
@@ -149,5 +149,5 @@ static inline __attribute__((always_inline, unused)) uint64_t mix(uint64_t hash,
     return hash ^ hash >> 32;
 }
 
-/* The id of the one stack that a site's shortcut describes. */
+/* The stack id for a wait that matched the signature of `site`. */
 #define PROVEN_STACK(site) mix(site, 1)

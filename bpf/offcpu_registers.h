@@ -61,5 +61,5 @@ enum {
 #error "offcpu knows the registers of x86-64 and aarch64"
 #endif
 
-/* On both, the number is -1 for a thread that an interrupt or a fault brought into the kernel. */
+/* On both, the system call number is negative after an entry by an interrupt or a fault. */
 #define IS_IN_SYSCALL(saved) ((int32_t)(saved)[SAVED_SYSCALL] >= 0)

@@ -1,4 +1,4 @@
-/* Adds a finished wait to its row, in maps that keep its time even when they are full. */
+/* Adds a finished wait to its row. If a map is full the time goes to a coarser row. */
 #pragma once
 
 #include "bpf/offcpu_stacks.h"
@@ -37,63 +37,64 @@ INLINE void add_duration(struct durations *durations, uint64_t ns)
         durations->shortest_ns = ns;
 }
 
-INLINE uint64_t hash_name(uint64_t hash, const struct place *place)
+INLINE uint64_t hash_ids(uint64_t hash, const struct thread_snapshot *snapshot)
 {
-    hash = mix(hash, (uint64_t)place->pid << 32 | place->tid);
-    return mix(mix(hash, place->comm_words[0]), place->comm_words[1]);
+    hash = mix(hash, (uint64_t)snapshot->pid << 32 | snapshot->tid);
+    return mix(mix(hash, snapshot->comm_words[0]), snapshot->comm_words[1]);
 }
 
-INLINE uint64_t hash_stacks(uint64_t hash, const struct place *place)
+INLINE uint64_t hash_stacks(uint64_t hash, const struct thread_snapshot *snapshot)
 {
-    return mix(mix(hash, place->kernel_stack), place->user_stack);
+    return mix(mix(hash, snapshot->kernel_stack), snapshot->user_stack);
 }
 
-INLINE struct wait_row *add_row(const struct event *event, void *map, const uint64_t *id)
+INLINE struct wait_row *add_row(const struct hook_call *call, void *map, const uint64_t *id)
 {
-    map_update(map, id, &event->scratch->blank_row, ONLY_IF_NEW);
+    map_update(map, id, &call->scratch->blank_row, ONLY_IF_NEW);
     return map_lookup(map, id);
 }
 
-INLINE struct wait_row *row_of_state(void *map, const struct wait *wait)
+INLINE struct wait_row *row_of_state(void *map, const struct offcpu_wait *wait)
 {
     return array_at(map, 2 * wait->state + (wait->flags & WAIT_IS_CERTAIN));
 }
 
-INLINE struct wait_row *find_row(const struct event *event, const struct wait *wait, uint64_t *id)
+INLINE struct wait_row *find_row(const struct hook_call *call, const struct offcpu_wait *wait,
+                                 uint64_t *id)
 {
-    uint64_t bare_id = hash_name(mix(wait->state, (uint64_t)wait->flags << 32), &wait->place);
-    struct wait *blank = &event->scratch->blank_row.wait;
+    uint64_t bare_id = hash_ids(mix(wait->state, (uint64_t)wait->flags << 32), &wait->waiter);
+    struct offcpu_wait *blank = &call->scratch->blank_row.wait;
 
-    *id = hash_stacks(bare_id, &wait->place);
+    *id = hash_stacks(bare_id, &wait->waiter);
     if (CONSTANT(offcpu_wakers) != 0)
-        *id = hash_stacks(hash_name(*id, &wait->waker), &wait->waker);
+        *id = hash_stacks(hash_ids(*id, &wait->waker), &wait->waker);
 
     struct wait_row *row = map_lookup(&rows, id);
 
     if (likely(row))
         return row;
     *blank = *wait;
-    if ((row = add_row(event, &rows, id)))
+    if ((row = add_row(call, &rows, id)))
         return row;
     count_shortage(SHORT_OF_ROWS);
-    blank->place.kernel_stack = STACK_NONE;
-    blank->place.user_stack = STACK_NO_ROOM;
-    blank->waker = (struct place){0};
-    row = add_row(event, &bare_rows, &bare_id);
+    blank->waiter.kernel_stack = STACK_NONE;
+    blank->waiter.user_stack = STACK_NO_ROOM;
+    blank->waker = (struct thread_snapshot){0};
+    row = add_row(call, &bare_rows, &bare_id);
     return row ? row : row_of_state(&last_rows, wait);
 }
 
-INLINE void count_wait(const struct event *event, const struct thread *thread, uint64_t task,
-                       uint64_t ns)
+INLINE void count_wait(const struct hook_call *call, const struct offcpu_thread *thread,
+                       uint64_t task, uint64_t ns)
 {
-    struct copy_used used = {{event->now_ns, RECORD_COPY_USED, 0, task}, 0, ns, 0};
+    struct copy_used used = {{call->now_ns, RECORD_COPY_USED, 0, task}, 0, ns, 0};
     bool is_short = ns < CONSTANT(offcpu_least_ns) && thread->wait.state < STATE_ONCPU;
     struct wait_row *row = is_short ? row_of_state(&short_rows, &thread->wait)
-                                    : find_row(event, &thread->wait, &used.row);
+                                    : find_row(call, &thread->wait, &used.row);
 
     if (row)
         add_duration(&row->durations, ns);
     used.weight = thread->copy_weight;
-    if (event->copies_stacks && used.weight && used.row)
-        send(event, &used, sizeof(used));
+    if (call->copies_stacks && used.weight && used.row)
+        send(call, &used, sizeof(used));
 }

@@ -20,20 +20,20 @@
 #define MAX_FREQUENCY_HZ 10000
 #define MAX_STACKS (1 << 22)
 
-struct output_file {
+struct profile_file {
     const char *path;
     void (*print)(FILE *out, const struct profile *profile);
     FILE *stream;
 };
 
-struct settings {
+struct offcpu_settings {
     struct trace_options trace;
     struct selector selector;
     struct profile_options profile;
     uint64_t duration_ns;
     unsigned top;
     bool json, folded;
-    struct output_file files[2];
+    struct profile_file files[2];
 };
 
 static int parse_states(const char *text, void *field, struct error *error)
@@ -72,7 +72,7 @@ static int parse_unwind(const char *text, void *field, struct error *error)
     return position < 0 ? -1 : 0;
 }
 
-#define AT(member) offsetof(struct settings, member)
+#define AT(member) offsetof(struct offcpu_settings, member)
 
 static const struct flag own_flags[] = {
     {"state", 0, "STATE,...", "blocked (default), preempted, runqueue, oncpu, all", parse_states,
@@ -103,7 +103,7 @@ static const struct flag own_flags[] = {
     {0},
 };
 
-static void settle_defaults(struct settings *settings)
+static void apply_defaults(struct offcpu_settings *settings)
 {
     struct profile_options *profile = &settings->profile;
     bool is_whole_host = selector_is_empty(&settings->selector);
@@ -117,7 +117,7 @@ static void settle_defaults(struct settings *settings)
     profile->kernel_threads |= !is_whole_host;
 }
 
-static int read_settings(struct settings *settings, int argc, char **argv)
+static int read_settings(struct offcpu_settings *settings, int argc, char **argv)
 {
     const struct command *command = &offcpu_command;
     const struct profile_options *profile = &settings->profile;
@@ -134,7 +134,7 @@ static int read_settings(struct settings *settings, int argc, char **argv)
 
     if (status != OPTIONS_PARSED)
         return status;
-    settle_defaults(settings);
+    apply_defaults(settings);
     if (settings->json && settings->folded)
         return usage_error(command, "--json and --folded both need stdout; choose one");
     if (is_same_file(settings->files[0].path, settings->files[1].path))
@@ -148,11 +148,14 @@ static int read_settings(struct settings *settings, int argc, char **argv)
     return OPTIONS_PARSED;
 }
 
-/* Late enough not to empty a file for a run that cannot start, early enough not to waste one. */
-static int open_files(struct settings *settings, struct error *error)
+/*
+ * Called once the tracer is attached: a failed start truncates no file, and a bad path is reported
+ * before the wait.
+ */
+static int open_files(struct offcpu_settings *settings, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(settings->files); i++) {
-        struct output_file *file = &settings->files[i];
+        struct profile_file *file = &settings->files[i];
 
         if (file->path && !(file->stream = output_stream_open(file->path, error)))
             return -1;
@@ -160,14 +163,14 @@ static int open_files(struct settings *settings, struct error *error)
     return 0;
 }
 
-static int print_outputs(const struct settings *settings, const struct profile *profile)
+static int print_outputs(const struct offcpu_settings *settings, const struct profile *profile)
 {
     struct page page = terminal_page(stdout);
     struct error error;
     int status = EXIT_DONE;
 
     for (size_t i = 0; i < COUNT_OF(settings->files); i++) {
-        const struct output_file *file = &settings->files[i];
+        const struct profile_file *file = &settings->files[i];
 
         if (!file->stream)
             continue;
@@ -187,13 +190,13 @@ static int print_outputs(const struct settings *settings, const struct profile *
     return finish_output(stdout) ? EXIT_FAILED : status;
 }
 
-static int profile_targets(struct settings *settings, struct targets *targets,
+static int profile_targets(struct offcpu_settings *settings, struct targets *targets,
                            const struct cgroup_layout *layout, struct names *names)
 {
     struct error error;
     struct profile profile;
     struct profiler *profiler =
-        profiler_start(&settings->profile, &settings->trace, targets, settings->trace.root, &error);
+        profiler_start(&settings->profile, &settings->trace, targets, &error);
 
     if (!profiler)
         return print_error(&error);
@@ -201,7 +204,7 @@ static int profile_targets(struct settings *settings, struct targets *targets,
         profiler_close(profiler);
         return print_error(&error);
     }
-    /* The census already reads tenants' binaries, so the filter closes before it. */
+    /* The task scan parses untrusted binaries, so the seccomp filter is tightened first. */
     confine_end(UNTIL_ATTACHED);
     profiler_open_window(profiler);
     confine_end(UNTIL_CENSUS);
@@ -218,7 +221,7 @@ static int profile_targets(struct settings *settings, struct targets *targets,
     return status;
 }
 
-static int run_with(struct settings *settings)
+static int run_with(struct offcpu_settings *settings)
 {
     struct cgroup_layout layout;
     struct error error;
@@ -241,7 +244,7 @@ static int run_with(struct settings *settings)
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {
+    struct offcpu_settings settings = {
         .profile = {.sample = 1, .copies_per_s = 2000, .max_stacks = 32768},
         .duration_ns = 10 * NS_PER_S,
         .top = 5,

@@ -23,7 +23,7 @@ void durations_count(struct durations *durations, uint64_t ns, uint64_t weight)
     widen(durations, ns, ns);
 }
 
-/* The factor is infinite, or no number, if what it was divided by weighed nothing. */
+/* `factor` is infinite or NaN if its divisor was 0. The result is then 0. */
 static uint64_t scaled(uint64_t value, double factor)
 {
     double doubled = (double)value * factor * 2 + 1;

@@ -5,7 +5,7 @@
 
 uint64_t bucket_start_ns(unsigned bucket);
 
-/* Adds a wait that stands for `weight` like it. */
+/* Adds `weight` waits of `ns` each. */
 void durations_count(struct durations *durations, uint64_t ns, uint64_t weight);
 /* Adds `more`, with its total and its counts multiplied by their factors. */
 void durations_add(struct durations *sum, const struct durations *more, double time_factor,

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct line {
+struct folded_line {
     char *frames;
     uint64_t ns;
 };
@@ -33,8 +33,8 @@ static char *fold(const struct profile *profile, const struct entry *entry)
     unsigned states = profile->options.states;
     bool is_only_state = states == STATE_BIT(entry->state) ||
                          (states == BLOCKED_STATES && entry->state == STATE_INTERRUPTIBLE);
-    struct memstream capture;
-    FILE *out = memstream_begin(&capture);
+    struct memstream stream;
+    FILE *out = memstream_begin(&stream);
 
     print_frame(out, "", entry->thread.comm);
     if (entry->thread.tid)
@@ -49,22 +49,23 @@ static char *fold(const struct profile *profile, const struct entry *entry)
             print_frame(out, ";", profile->functions[entry->waker.frames[i - 1]].name);
         print_frame(out, ";", waker_name(entry));
     }
-    return memstream_end(&capture);
+    return memstream_end(&stream);
 }
 
 static int by_frames(const void *left, const void *right)
 {
-    return strcmp(((const struct line *)left)->frames, ((const struct line *)right)->frames);
+    return strcmp(((const struct folded_line *)left)->frames,
+                  ((const struct folded_line *)right)->frames);
 }
 
 void profile_print_folded(FILE *out, const struct profile *profile)
 {
     size_t count = profile->entry_count;
-    struct line *lines = allocate(count + 1, sizeof(*lines));
+    struct folded_line *lines = allocate(count + 1, sizeof(*lines));
 
     for (size_t i = 0; i < count; i++)
-        lines[i] = (struct line){fold(profile, &profile->entries[i]),
-                                 profile->entries[i].durations.total_ns};
+        lines[i] = (struct folded_line){fold(profile, &profile->entries[i]),
+                                        profile->entries[i].durations.total_ns};
     qsort(lines, count, sizeof(*lines), by_frames);
     for (size_t i = 0; i < count; i++) {
         uint64_t us = (lines[i].ns + NS_PER_US / 2) / NS_PER_US;

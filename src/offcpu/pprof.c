@@ -41,7 +41,7 @@ enum {
 #define STORED_BLOCK_BYTES 65535
 #define ONLY_MAPPING 1
 
-struct writer {
+struct pprof_writer {
     struct encoder out;
     struct index strings, locations;
 };
@@ -61,8 +61,8 @@ static void put_message(struct encoder *out, unsigned field, struct encoder *par
     encoder_free(part);
 }
 
-/* pprof prints names as they are, and wants UTF-8. */
-static uint64_t string_position(struct writer *writer, const char *text)
+/* Escapes the text, since pprof prints names as they are and needs valid UTF-8. */
+static uint64_t string_position(struct pprof_writer *writer, const char *text)
 {
     struct index_cell *cell = index_put(&writer->strings, hash_string(0, text));
 
@@ -78,7 +78,7 @@ static uint64_t string_position(struct writer *writer, const char *text)
 }
 
 /* A function has one location, with the same id. */
-static uint64_t location_id(struct writer *writer, const char *name, const char *module)
+static uint64_t location_id(struct pprof_writer *writer, const char *name, const char *module)
 {
     struct index_cell *cell =
         index_put(&writer->locations, hash_string(hash_string(0, module), name));
@@ -99,13 +99,13 @@ static uint64_t location_id(struct writer *writer, const char *name, const char 
     return cell->number;
 }
 
-static void put_frame(struct writer *writer, struct encoder *sample,
-                      const struct function *function)
+static void put_frame(struct pprof_writer *writer, struct encoder *sample,
+                      const struct profile_function *function)
 {
     put_number(sample, SAMPLE_LOCATION, location_id(writer, function->name, function->module));
 }
 
-static void put_label(struct writer *writer, struct encoder *sample, const char *key,
+static void put_label(struct pprof_writer *writer, struct encoder *sample, const char *key,
                       const char *text, uint64_t number)
 {
     struct encoder label = {0};
@@ -119,7 +119,7 @@ static void put_label(struct writer *writer, struct encoder *sample, const char 
 }
 
 /* Innermost first, after any waker's stack, which is upside down as in --folded. */
-static void put_sample(struct writer *writer, const struct profile *profile,
+static void put_sample(struct pprof_writer *writer, const struct profile *profile,
                        const struct entry *entry)
 {
     struct encoder sample = {0};
@@ -143,7 +143,7 @@ static void put_sample(struct writer *writer, const struct profile *profile,
     put_message(&writer->out, PROFILE_SAMPLE, &sample);
 }
 
-static void put_sample_type(struct writer *writer, const char *type, const char *unit)
+static void put_sample_type(struct pprof_writer *writer, const char *type, const char *unit)
 {
     struct encoder value = {0};
 
@@ -178,13 +178,13 @@ static void print_gzip(FILE *out, const uint8_t *bytes, size_t size)
 
 void profile_print_pprof(FILE *out, const struct profile *profile)
 {
-    struct writer writer = {0};
+    struct pprof_writer writer = {0};
     struct encoder mapping = {0};
 
     string_position(&writer, "");
     put_sample_type(&writer, "events", "count");
     put_sample_type(&writer, "time", "nanoseconds");
-    /* It tells pprof that there is no binary to look for. */
+    /* has_functions tells pprof not to look for a binary to symbolize. */
     put_number(&mapping, ANY_ID, ONLY_MAPPING);
     put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
     put_message(&writer.out, PROFILE_MAPPING, &mapping);

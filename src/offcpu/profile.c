@@ -27,13 +27,13 @@ void profile_free(struct profile *profile)
     free(profile->subject);
 }
 
-const char *state_word(enum thread_state state)
+const char *state_word(enum offcpu_state state)
 {
     return (const char *const[]){"interruptible", "uninterruptible", "runqueue", "preempted",
                                  "oncpu"}[state];
 }
 
-const char *state_title(enum thread_state state)
+const char *state_title(enum offcpu_state state)
 {
     return (const char *const[]){"blocked", "blocked (uninterruptible)", "run queue", "preempted",
                                  "on CPU"}[state];
@@ -71,12 +71,12 @@ static void add_to_sums(struct profile *profile, const struct entry *entry,
                         const struct entry **counted_in)
 {
     uint64_t ns = entry->durations.total_ns;
-    struct function *innermost = NULL;
+    struct profile_function *innermost = NULL;
     bool is_stackless = false, is_truncated = false;
 
     for (size_t i = 0; i < entry->thread.depth; i++) {
         uint32_t position = entry->thread.frames[i];
-        struct function *function = &profile->functions[position];
+        struct profile_function *function = &profile->functions[position];
 
         if (counted_in[position] != entry)
             function->total_ns[entry->state] += ns;

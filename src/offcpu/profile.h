@@ -26,10 +26,10 @@ enum function_kind {
     FUNCTION_APPLICATION,
     FUNCTION_RUNTIME, /* the C library and the like */
     FUNCTION_KERNEL,
-    FUNCTION_LABEL, /* no function, but a note in brackets */
+    FUNCTION_LABEL, /* a placeholder in brackets, such as "[unknown code]" */
 };
 
-struct function {
+struct profile_function {
     char *name;
     char *module; /* a path; "" for the kernel and for labels */
     enum function_kind kind;
@@ -38,7 +38,7 @@ struct function {
     uint64_t total_ns[STATES]; /* wherever it is on the stack */
 };
 
-struct actor {
+struct profile_thread {
     uint32_t pid, tid;
     char comm[17];
     uint32_t *frames; /* positions in `functions`, outermost first */
@@ -52,12 +52,12 @@ enum waker_kind {
 };
 
 struct entry {
-    enum thread_state state;
-    struct actor thread, waker;
+    enum offcpu_state state;
+    struct profile_thread thread, waker;
     enum waker_kind waker_kind;
-    bool has_exited;             /* so its id may be another process's by now */
+    bool has_exited;             /* so its pid may have been reused */
     const struct identity *home; /* or NULL */
-    struct durations durations;  /* on a CPU there is only the total, and counts of samples */
+    struct durations durations;  /* STATE_ONCPU has only the total, and counts of samples */
     uint64_t unfinished;         /* waits that were still going on at the end */
 };
 
@@ -79,10 +79,10 @@ struct profile {
     struct profile_health health;
     struct entry *entries; /* largest first */
     size_t entry_count;
-    struct function *functions;
+    struct profile_function *functions;
     size_t function_count;
     uint64_t state_ns[STATES], total_ns;
-    struct durations left_out[STATES]; /* by `least_ns` */
+    struct durations left_out[STATES]; /* waits shorter than `least_ns` */
     char **notes;                      /* what a reader must know, a sentence each */
     size_t note_count;
 };
@@ -93,9 +93,9 @@ void profile_free(struct profile *profile);
 void profile_conclude(struct profile *profile);
 
 /* "interruptible", "uninterruptible", "runqueue", "preempted", "oncpu" */
-const char *state_word(enum thread_state state);
+const char *state_word(enum offcpu_state state);
 /* "blocked", "blocked (uninterruptible)", "run queue", "preempted", "on CPU" */
-const char *state_title(enum thread_state state);
+const char *state_title(enum offcpu_state state);
 uint64_t sum_of_states(const uint64_t ns[STATES]);
-/* The name that stands for an entry's waker: a thread's, "[interrupt]", or NULL. */
+/* The waker's comm, "[interrupt]", or NULL if the entry has no waker. */
 const char *waker_name(const struct entry *entry);

@@ -9,13 +9,13 @@
 
 extern const struct embedded embedded_offcpu_flame_css, embedded_offcpu_flame_js;
 
-struct writer {
+struct profile_writer {
     struct json json;
     const struct profile *profile;
     bool is_compact; /* a frame is a position in "functions", not a name */
 };
 
-static void write_states(struct writer *writer, const char *key, const uint64_t ns[STATES])
+static void write_states(struct profile_writer *writer, const char *key, const uint64_t ns[STATES])
 {
     json_begin_object(&writer->json, key);
     for (unsigned state = 0; state < STATES; state++)
@@ -24,31 +24,32 @@ static void write_states(struct writer *writer, const char *key, const uint64_t 
     json_end_object(&writer->json);
 }
 
-static void write_frames(struct writer *writer, const char *key, const struct actor *actor,
-                         size_t first, size_t end)
+static void write_frames(struct profile_writer *writer, const char *key,
+                         const struct profile_thread *thread, size_t first, size_t end)
 {
     json_begin_array(&writer->json, key);
     for (size_t i = first; i < end; i++) {
         if (writer->is_compact)
-            json_uint(&writer->json, NULL, actor->frames[i]);
+            json_uint(&writer->json, NULL, thread->frames[i]);
         else
-            json_string(&writer->json, NULL, writer->profile->functions[actor->frames[i]].name);
+            json_string(&writer->json, NULL, writer->profile->functions[thread->frames[i]].name);
     }
     json_end_array(&writer->json);
 }
 
-static void write_actor(struct writer *writer, const struct actor *actor, const char *comm)
+static void write_thread(struct profile_writer *writer, const struct profile_thread *thread,
+                         const char *comm)
 {
     size_t user = 0;
 
-    while (user < actor->depth &&
-           writer->profile->functions[actor->frames[user]].kind != FUNCTION_KERNEL)
+    while (user < thread->depth &&
+           writer->profile->functions[thread->frames[user]].kind != FUNCTION_KERNEL)
         user++;
-    json_uint_or_null(&writer->json, "pid", actor->pid, actor->pid);
-    json_uint_or_null(&writer->json, "tid", actor->tid, actor->tid);
+    json_uint_or_null(&writer->json, "pid", thread->pid, thread->pid);
+    json_uint_or_null(&writer->json, "tid", thread->tid, thread->tid);
     json_string(&writer->json, "comm", comm);
-    write_frames(writer, "user", actor, 0, user);
-    write_frames(writer, "kernel", actor, user, actor->depth);
+    write_frames(writer, "user", thread, 0, user);
+    write_frames(writer, "kernel", thread, user, thread->depth);
 }
 
 static void write_durations(struct json *json, const struct durations *durations, bool are_waits)
@@ -75,13 +76,13 @@ static void write_durations(struct json *json, const struct durations *durations
     json_end_array(json);
 }
 
-static void write_entry(struct writer *writer, const struct entry *entry)
+static void write_entry(struct profile_writer *writer, const struct entry *entry)
 {
     struct json *json = &writer->json;
 
     json_begin_object(json, NULL);
     json_string(json, "state", state_word(entry->state));
-    write_actor(writer, &entry->thread, entry->thread.comm);
+    write_thread(writer, &entry->thread, entry->thread.comm);
     json_string(json, "workload", entry->home ? entry->home->labels[LABEL_NAME] : NULL);
     json_string(json, "cgroup", entry->home ? entry->home->labels[LABEL_CGROUP] : NULL);
     write_durations(json, &entry->durations, entry->state != STATE_ONCPU);
@@ -89,8 +90,8 @@ static void write_entry(struct writer *writer, const struct entry *entry)
     if (waker_name(entry)) {
         json_begin_object(json, "waker");
         json_string(json, "kind", entry->waker_kind == WAKER_INTERRUPT ? "interrupt" : "thread");
-        write_actor(writer, &entry->waker,
-                    entry->waker_kind == WAKER_INTERRUPT ? NULL : entry->waker.comm);
+        write_thread(writer, &entry->waker,
+                     entry->waker_kind == WAKER_INTERRUPT ? NULL : entry->waker.comm);
         json_end_object(json);
     } else {
         json_null(json, "waker");
@@ -98,14 +99,14 @@ static void write_entry(struct writer *writer, const struct entry *entry)
     json_end_object(json);
 }
 
-static void write_functions(struct writer *writer)
+static void write_functions(struct profile_writer *writer)
 {
     static const char *const kinds[] = {"application", "runtime", "kernel", "label"};
     struct json *json = &writer->json;
 
     json_begin_array(json, "functions");
     for (size_t i = 0; i < writer->profile->function_count; i++) {
-        const struct function *function = &writer->profile->functions[i];
+        const struct profile_function *function = &writer->profile->functions[i];
         bool is_counted = function->kind <= FUNCTION_RUNTIME && sum_of_states(function->total_ns);
 
         if (!is_counted && !writer->is_compact)
@@ -158,7 +159,7 @@ static void write_health(struct json *json, const struct profile *profile)
 
 static void write_profile(FILE *out, const struct profile *profile, bool is_compact)
 {
-    struct writer writer = {{.out = out}, profile, is_compact};
+    struct profile_writer writer = {{.out = out}, profile, is_compact};
     struct json *json = &writer.json;
 
     json_begin_line(json, "profile");

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "base/units.h"
-#include "offcpu/builder.h"
-#include "offcpu/census.h"
+#include "offcpu/profile_builder.h"
+#include "offcpu/task_scan.h"
 #include "os/clock.h"
 #include "os/cpus.h"
 #include "os/file_bytes.h"
@@ -16,31 +16,31 @@
 #include <unistd.h>
 
 /* Often enough to open a short-lived process's files while it can still be reached. */
-#define READ_PERIOD_MS 20
+#define READ_EVERY_MS 20
 #define LEAST_THREADS 16384
 
 extern const struct embedded embedded_offcpu_418, embedded_offcpu_510;
 
 static const uint32_t only_key = 0;
 
-struct unfinished {
+struct unfinished_wait {
     uint64_t task, ns;
-    struct thread thread;
+    struct offcpu_thread thread;
 };
 
 struct profiler {
     struct profile_options options;
     struct targets *targets;
     struct object *object;
-    struct control control;
+    struct offcpu_control control;
     struct stacks stacks;
-    struct feed *feed;
-    struct unfinished *unfinished;
+    struct ordered_events *events;
+    struct unfinished_wait *unfinished;
     size_t unfinished_count, unfinished_room;
     bool missed_sleepers;
 };
 
-/* With --sample most runs go unseen, so samples count for their period instead. */
+/* With --sample most switches are skipped, so run time comes from the clock samples alone. */
 static bool times_runs(const struct profile_options *options)
 {
     return (options->states & STATE_BIT(STATE_ONCPU)) && options->sample == 1;
@@ -60,7 +60,7 @@ static unsigned counted_states(const struct profile_options *options)
 static int set_constants(struct object *object, const struct profile_options *options,
                          struct error *error)
 {
-    uint64_t quota = scale_u64(options->copies_per_s, UINT64_C(1) << COPY_PERIOD_SHIFT, NS_PER_S);
+    uint64_t quota = scale_u64(options->copies_per_s, UINT64_C(1) << COPY_EPOCH_SHIFT, NS_PER_S);
     const struct constant_value constants[] = {
         {"offcpu_self", (uint64_t)getpid()},
         {"offcpu_counted", counted_states(options)},
@@ -98,10 +98,10 @@ static int size_maps(struct object *object, const struct profile_options *option
     return object_resize_map(object, "stack_walks", 2 * options->max_stacks, error);
 }
 
-/* In the order of attaching: whatever ends a state comes before what begins it. */
+/* In the order of attaching: a hook that ends a state comes before the hook that begins it. */
 static const char *const programs[] = {"offcpu_waking",       "offcpu_wakeup", "offcpu_switch_fp",
                                        "offcpu_switch_dwarf", "offcpu_clock",  "offcpu_new_task",
-                                       "offcpu_walk"};
+                                       "offcpu_scan"};
 
 static bool is_needed(const struct profile_options *options, const char *program)
 {
@@ -118,8 +118,8 @@ static bool is_needed(const struct profile_options *options, const char *program
     return true;
 }
 
-static int shape_object(void *context, struct object *object, const struct kernel *kernel,
-                        struct error *error)
+static int configure_object(void *context, struct object *object, const struct kernel *kernel,
+                            struct error *error)
 {
     const struct profiler *profiler = context;
 
@@ -141,10 +141,10 @@ static int attach(struct profiler *profiler, struct error *error)
     struct object *object = profiler->object;
 
     if (targets_attach(profiler->targets, object, error) < 0 ||
-        object_attach(object, "offcpu_walk", error) < 0 ||
-        census_find_registers(object, &profiler->control, error) < 0)
+        object_attach(object, "offcpu_scan", error) < 0 ||
+        task_scan_find_registers(object, &profiler->control, error) < 0)
         return -1;
-    for (size_t i = 0; strcmp(programs[i], "offcpu_walk") != 0; i++) {
+    for (size_t i = 0; strcmp(programs[i], "offcpu_scan") != 0; i++) {
         if (!is_needed(options, programs[i]))
             continue;
         if (strcmp(programs[i], "offcpu_clock") == 0
@@ -179,24 +179,25 @@ static int prepare(struct profiler *profiler, const struct trace_options *tracer
     if (kernel_open(&kernel, tracer, error) < 0)
         return -1;
     profiler->object = tracer_load(&kernel, &embedded_offcpu_418, &embedded_offcpu_510,
-                                   shape_object, profiler, error);
+                                   configure_object, profiler, error);
     kernel_close(&kernel);
     if (!profiler->object)
         return -1;
-    profiler->feed = feed_open(profiler->object, &profiler->stacks,
-                               profiler->options.unwind == UNWIND_DWARF, error);
-    return profiler->feed ? attach(profiler, error) : -1;
+    profiler->events = ordered_events_open(profiler->object, &profiler->stacks,
+                                           profiler->options.unwind == UNWIND_DWARF, error);
+    return profiler->events ? attach(profiler, error) : -1;
 }
 
 struct profiler *profiler_start(const struct profile_options *options,
                                 const struct trace_options *tracer, struct targets *targets,
-                                const char *root, struct error *error)
+                                struct error *error)
 {
     struct profiler *profiler = allocate(1, sizeof(*profiler));
 
     profiler->options = *options;
     profiler->targets = targets;
-    if (open_directories(profiler, root, error) < 0 || prepare(profiler, tracer, error) < 0) {
+    if (open_directories(profiler, tracer->root, error) < 0 ||
+        prepare(profiler, tracer, error) < 0) {
         profiler_close(profiler);
         return NULL;
     }
@@ -205,18 +206,18 @@ struct profiler *profiler_start(const struct profile_options *options,
 
 void profiler_open_window(struct profiler *profiler)
 {
-    feed_set_clock_offset(profiler->feed, census_clock_offset_ns(profiler->object));
-    profiler->missed_sleepers = !census_take(profiler->object, profiler->feed, &profiler->stacks,
-                                             profiler->options.unwind == UNWIND_DWARF);
-    profiler->control.start_ns = feed_now_ns(profiler->feed);
+    ordered_events_set_clock_offset(profiler->events, task_scan_clock_offset_ns(profiler->object));
+    profiler->missed_sleepers =
+        !task_scan_run(profiler->object, profiler->events, &profiler->stacks,
+                       profiler->options.unwind == UNWIND_DWARF);
+    profiler->control.start_ns = ordered_events_now_ns(profiler->events);
     map_update(object_map(profiler->object, "control"), &only_key, &profiler->control);
 }
 
 void profiler_close(struct profiler *profiler)
 {
-    feed_close(profiler->feed);
-    if (profiler->object)
-        object_close(profiler->object);
+    ordered_events_close(profiler->events);
+    object_close(profiler->object);
     stacks_free(&profiler->stacks);
     free(profiler->unfinished);
     free(profiler);
@@ -226,13 +227,15 @@ int profiler_run(struct profiler *profiler, uint64_t ns, struct error *error)
 {
     uint64_t end_ns = profiler->control.start_ns + ns, tidied_ns = profiler->control.start_ns;
     uint64_t now_ns, looked_ns = tidied_ns;
-    struct pollfd watches[FEED_WATCHES + 1] = {[FEED_WATCHES] = signals_watch()};
+    struct pollfd pollfds[ORDERED_EVENTS_POLLFDS + 1] = {[ORDERED_EVENTS_POLLFDS] =
+                                                             signals_watch()};
 
-    feed_watches(profiler->feed, watches);
-    while ((now_ns = feed_now_ns(profiler->feed)) < end_ns && !signals_stop_requested()) {
-        struct timespec pause = {0, (long)min_u64(end_ns - now_ns, READ_PERIOD_MS * NS_PER_MS)};
+    ordered_events_pollfds(profiler->events, pollfds);
+    while ((now_ns = ordered_events_now_ns(profiler->events)) < end_ns &&
+           !signals_stop_requested()) {
+        struct timespec pause = {0, (long)min_u64(end_ns - now_ns, READ_EVERY_MS * NS_PER_MS)};
 
-        feed_read(profiler->feed);
+        ordered_events_flush(profiler->events);
         if (now_ns - looked_ns >= NS_PER_S / 10) {
             looked_ns = now_ns;
             if (targets_have_ended(profiler->targets))
@@ -242,17 +245,17 @@ int profiler_run(struct profiler *profiler, uint64_t ns, struct error *error)
             tidied_ns = now_ns;
             processes_sweep(&profiler->stacks.processes);
             if (targets_refresh(profiler->targets, error) < 0 ||
-                feed_follow_hotplug(profiler->feed, error) < 0)
+                ordered_events_follow_hotplug(profiler->events, error) < 0)
                 return -1;
         }
-        ppoll(watches, COUNT_OF(watches), &pause, NULL);
+        ppoll(pollfds, COUNT_OF(pollfds), &pause, NULL);
         while (signals_next())
             continue;
     }
     return 0;
 }
 
-static uint64_t read_rows(const struct map *map, bool has_ids, struct builder *builder)
+static uint64_t read_rows(const struct map *map, bool has_ids, struct profile_builder *builder)
 {
     uint64_t id, count = 0;
     struct wait_row row;
@@ -260,34 +263,38 @@ static uint64_t read_rows(const struct map *map, bool has_ids, struct builder *b
     for (int status = map_next_key(map, NULL, &id); status == 0;
          status = map_next_key(map, &id, &id), count++) {
         if (map_lookup(map, &id, &row) == 0)
-            builder_add_row(builder, has_ids ? id : 0, &row);
+            profile_builder_add_row(builder, has_ids ? id : 0, &row);
     }
     return count;
 }
 
-/* Their keys hold all that is known of them. `copies` is how many values a key has. */
+/* Reads a map whose key is only a state and WAIT_IS_CERTAIN. A key has `copies` values. */
 static void read_state_rows(const struct map *map, size_t copies, uint32_t flags,
-                            struct builder *builder)
+                            struct profile_builder *builder)
 {
     struct wait_row *rows = allocate(copies, sizeof(*rows));
 
     for (uint32_t key = 0; map_lookup(map, &key, rows) == 0; key++) {
         for (size_t i = 0; i < copies; i++) {
-            rows[i].wait = (struct wait){.place = {.user_stack = STACK_NO_ROOM, .comm = "[others]"},
-                                         .state = key / 2,
-                                         .flags = flags | (key & WAIT_IS_CERTAIN)};
-            builder_add_row(builder, 0, &rows[i]);
+            rows[i].wait =
+                (struct offcpu_wait){.waiter = {.user_stack = STACK_NO_ROOM, .comm = "[others]"},
+                                     .state = key / 2,
+                                     .flags = flags | (key & WAIT_IS_CERTAIN)};
+            profile_builder_add_row(builder, 0, &rows[i]);
         }
     }
     free(rows);
 }
 
-/* A thread that has run for longer than the window has been closed was not waiting at its end. */
+/*
+ * How long a task that the map shows as waiting has in fact run, because a switch to it was not
+ * reported. What it could have run since the window closed does not count.
+ */
 static uint64_t unseen_run_ns(const struct profiler *profiler, uint64_t task,
-                              const struct thread *thread, uint64_t end_ns)
+                              const struct offcpu_thread *thread, uint64_t end_ns)
 {
-    uint64_t ran_ns = census_ran_ns(profiler->object, task);
-    uint64_t explained_ns = thread->ran_ns + (feed_now_ns(profiler->feed) - end_ns);
+    uint64_t ran_ns = task_scan_ran_ns(profiler->object, task);
+    uint64_t explained_ns = thread->ran_ns + (ordered_events_now_ns(profiler->events) - end_ns);
 
     return ran_ns > explained_ns ? ran_ns - explained_ns : 0;
 }
@@ -295,7 +302,7 @@ static uint64_t unseen_run_ns(const struct profiler *profiler, uint64_t task,
 static void read_unfinished(struct profiler *profiler, uint64_t end_ns)
 {
     const struct map *map = object_map(profiler->object, "threads");
-    struct unfinished wait;
+    struct unfinished_wait wait;
 
     for (int status = map_next_key(map, NULL, &wait.task); status == 0;
          status = map_next_key(map, &wait.task, &wait.task)) {
@@ -314,7 +321,7 @@ static void read_unfinished(struct profiler *profiler, uint64_t end_ns)
     }
 }
 
-/* It counts those at a switch, which shortcuts are there to spare. */
+/* Counts the kernel stack walks at sched_switch, which signatures are meant to avoid. */
 static uint64_t count_kernel_walks(const struct map *map)
 {
     uint64_t id, walks, sum = 0;
@@ -329,7 +336,7 @@ static void read_health(const struct profiler *profiler, struct profile_health *
 {
     for (uint32_t kind = 0; kind < SHORTAGES; kind++)
         map_lookup(object_map(profiler->object, "shortages"), &kind, &health->shortages[kind]);
-    health->lost_process_events = feed_lost_process_events(profiler->feed);
+    health->lost_process_events = ordered_events_lost(profiler->events);
     health->kernel_walks = count_kernel_walks(object_map(profiler->object, "stack_walks"));
     health->copies = profiler->stacks.copies;
     health->missed_sleepers = profiler->missed_sleepers;
@@ -340,9 +347,9 @@ static void build(struct profiler *profiler, struct profile *profile)
 {
     struct object *object = profiler->object;
     struct symbol_table kernel_symbols = {0};
-    struct builder builder = {.naming = {.profile = profile,
-                                         .stacks = &profiler->stacks,
-                                         .kernel_symbols = &kernel_symbols}};
+    struct profile_builder builder = {.symbolizer = {.profile = profile,
+                                                     .stacks = &profiler->stacks,
+                                                     .kernel_symbols = &kernel_symbols}};
     struct file_bytes kallsyms = {0};
     struct error error;
 
@@ -355,18 +362,18 @@ static void build(struct profiler *profiler, struct profile *profile)
     read_state_rows(object_map(object, "short_rows"), (size_t)max_u64(1, cpus_possible(&error)),
                     WAIT_TOO_SHORT, &builder);
     for (size_t i = 0; i < profiler->unfinished_count; i++) {
-        const struct unfinished *wait = &profiler->unfinished[i];
+        const struct unfinished_wait *wait = &profiler->unfinished[i];
 
-        builder_add_unfinished(&builder, wait->task, &wait->thread, wait->ns);
+        profile_builder_add_unfinished(&builder, wait->task, &wait->thread, wait->ns);
     }
-    builder_finish(&builder);
+    profile_builder_finish(&builder);
     symbols_free(&kernel_symbols);
     file_bytes_close(&kallsyms);
 }
 
 int profiler_finish(struct profiler *profiler, struct profile *profile, struct error *error)
 {
-    uint64_t end_ns = feed_now_ns(profiler->feed);
+    uint64_t end_ns = ordered_events_now_ns(profiler->events);
 
     profiler->control.is_over = true;
     map_update(object_map(profiler->object, "control"), &only_key, &profiler->control);
@@ -377,7 +384,7 @@ int profiler_finish(struct profiler *profiler, struct profile *profile, struct e
     gethostname(profile->host, sizeof(profile->host) - 1);
     read_unfinished(profiler, end_ns);
     object_detach_all(profiler->object);
-    feed_read(profiler->feed);
+    ordered_events_flush(profiler->events);
     read_health(profiler, &profile->health);
     build(profiler, profile);
     return object_check_maps(profiler->object, error);

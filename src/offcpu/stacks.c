@@ -2,13 +2,13 @@
 
 #include "base/memory.h"
 #include "offcpu/durations.h"
-#include "offcpu/shortcut.h"
+#include "offcpu/stack_signature.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>
 #include <string.h>
 
-struct draft {
+struct trace_buffer {
     struct code_location frames[UNWIND_MAX_FRAMES + 1];
     size_t count;
 };
@@ -28,15 +28,10 @@ static void put_pointer(struct index *index, uint64_t key, const void *pointer)
 
 void stacks_free(struct stacks *stacks)
 {
-    for (size_t i = 0; i < stacks->traces.capacity; i++) {
-        if (stacks->traces.cells[i].key)
-            free(stacks->traces.cells[i].pointer);
-    }
-    for (size_t i = 0; i < stacks->shares_by_row.capacity; i++) {
-        struct share *share =
-            pointer_at(&stacks->shares_by_row, stacks->shares_by_row.cells[i].key);
-
-        for (struct share *next; share; share = next) {
+    INDEX_FOR_EACH (cell, &stacks->traces)
+        free(cell->pointer);
+    INDEX_FOR_EACH (cell, &stacks->shares_by_row) {
+        for (struct stack_share *share = cell->pointer, *next; share; share = next) {
             next = share->next;
             free(share);
         }
@@ -52,15 +47,15 @@ void stacks_free(struct stacks *stacks)
     processes_free(&stacks->processes);
 }
 
-static const struct trace *intern(struct stacks *stacks, const struct code_location *frames,
-                                  size_t count)
+static const struct stack_trace *intern(struct stacks *stacks, const struct code_location *frames,
+                                        size_t count)
 {
     uint64_t key = 0;
 
     for (size_t i = 0; i < count; i++)
         key = mix(mix(key, frames[i].module + UINT64_C(1)), frames[i].offset);
 
-    struct trace *trace = pointer_at(&stacks->traces, key | 1);
+    struct stack_trace *trace = pointer_at(&stacks->traces, key | 1);
 
     if (trace)
         return trace;
@@ -73,28 +68,28 @@ static const struct trace *intern(struct stacks *stacks, const struct code_locat
     return trace;
 }
 
-const struct trace *stacks_label(struct stacks *stacks, enum stack_label label)
+const struct stack_trace *stacks_label(struct stacks *stacks, enum stack_label label)
 {
     return intern(stacks, &(struct code_location){IN_LABEL, label}, 1);
 }
 
-static void add_label(struct draft *draft, enum stack_label label)
+static void add_label(struct trace_buffer *buffer, enum stack_label label)
 {
-    draft->frames[draft->count++] = (struct code_location){IN_LABEL, label};
+    buffer->frames[buffer->count++] = (struct code_location){IN_LABEL, label};
 }
 
-/* Stops at the first address that is not code: what a walk finds after that is chance. */
+/* Stops at the first address outside mapped code, since the frames after it are garbage. */
 static bool locate(struct stacks *stacks, uint32_t pid, const uint64_t *addresses, size_t count,
-                   struct draft *draft)
+                   struct trace_buffer *buffer)
 {
-    draft->count = 0;
-    while (draft->count < count &&
-           processes_locate(&stacks->processes, pid, addresses[draft->count],
-                            &draft->frames[draft->count]))
-        draft->count++;
-    if (draft->count)
-        return draft->count == count;
-    add_label(draft, STACK_LABEL_UNKNOWN);
+    buffer->count = 0;
+    while (buffer->count < count &&
+           processes_locate(&stacks->processes, pid, addresses[buffer->count],
+                            &buffer->frames[buffer->count]))
+        buffer->count++;
+    if (buffer->count)
+        return buffer->count == count;
+    add_label(buffer, STACK_LABEL_UNKNOWN);
     return false;
 }
 
@@ -102,18 +97,18 @@ static void take_chain(struct stacks *stacks, const struct stack_record *record,
                        const uint64_t *words)
 {
     uint64_t addresses[USER_FRAMES];
-    struct draft draft = {.count = record->frames};
+    struct trace_buffer buffer = {.count = record->frames};
 
     /* A return address may already lie in the next function. */
     for (size_t i = 0; i < record->frames; i++) {
         addresses[i] = words[i] - (i > 0);
-        draft.frames[i] = (struct code_location){IN_KERNEL, addresses[i]};
+        buffer.frames[i] = (struct code_location){IN_KERNEL, addresses[i]};
     }
     if (record->head.kind == RECORD_USER_CHAIN)
-        locate(stacks, record->head.pid, addresses, record->frames, &draft);
-    if (draft.count == (record->head.kind == RECORD_USER_CHAIN ? USER_FRAMES : KERNEL_FRAMES))
-        add_label(&draft, STACK_LABEL_TRUNCATED);
-    put_pointer(&stacks->by_id, record->id, intern(stacks, draft.frames, draft.count));
+        locate(stacks, record->head.pid, addresses, record->frames, &buffer);
+    if (buffer.count == (record->head.kind == RECORD_USER_CHAIN ? USER_FRAMES : KERNEL_FRAMES))
+        add_label(&buffer, STACK_LABEL_TRUNCATED);
+    put_pointer(&stacks->by_id, record->id, intern(stacks, buffer.frames, buffer.count));
 }
 
 struct unwinding {
@@ -136,29 +131,29 @@ static const struct cfi *find_tables(void *context, uint64_t *address)
     return image && image_address(image, location.offset, address) ? image_cfi(image) : NULL;
 }
 
-static const struct trace *unwind_copy(struct stacks *stacks, uint32_t pid,
-                                       const struct stack_copy *stack, bool use_tables,
-                                       struct call_chain *chain)
+static const struct stack_trace *unwind_copy(struct stacks *stacks, uint32_t pid,
+                                             const struct stack_copy *stack, bool use_tables,
+                                             struct call_chain *chain)
 {
     struct unwinding unwinding = {&stacks->processes, pid, use_tables};
-    struct draft draft;
+    struct trace_buffer buffer;
 
     unwind(stack, find_tables, &unwinding, chain);
-    if (!locate(stacks, pid, chain->addresses, chain->count, &draft))
+    if (!locate(stacks, pid, chain->addresses, chain->count, &buffer))
         chain->is_complete = false;
-    chain->count = draft.frames[0].module == IN_LABEL ? 0 : draft.count;
+    chain->count = buffer.frames[0].module == IN_LABEL ? 0 : buffer.count;
     if (chain->count && !stack->size)
-        add_label(&draft, STACK_LABEL_UNREADABLE);
+        add_label(&buffer, STACK_LABEL_UNREADABLE);
     else if (use_tables && chain->count && !chain->is_complete)
-        add_label(&draft, STACK_LABEL_TRUNCATED);
-    return intern(stacks, draft.frames, draft.count);
+        add_label(&buffer, STACK_LABEL_TRUNCATED);
+    return intern(stacks, buffer.frames, buffer.count);
 }
 
-/* What can be said of a wait at a site without a copy of its own. */
-static const struct trace *in_common(struct stacks *stacks, const struct trace *known,
-                                     const struct trace *seen)
+/* The innermost frames that two traces share. A wait whose stack was not copied gets these. */
+static const struct stack_trace *in_common(struct stacks *stacks, const struct stack_trace *known,
+                                           const struct stack_trace *seen)
 {
-    struct draft draft = {.count = 0};
+    struct trace_buffer buffer = {.count = 0};
 
     if (!known || known == seen)
         return seen;
@@ -168,18 +163,18 @@ static const struct trace *in_common(struct stacks *stacks, const struct trace *
         if (frame->module == IN_LABEL || frame->module != seen->frames[i].module ||
             frame->offset != seen->frames[i].offset)
             break;
-        draft.frames[draft.count++] = *frame;
+        buffer.frames[buffer.count++] = *frame;
     }
-    add_label(&draft, STACK_LABEL_NOT_COPIED);
-    return intern(stacks, draft.frames, draft.count);
+    add_label(&buffer, STACK_LABEL_NOT_COPIED);
+    return intern(stacks, buffer.frames, buffer.count);
 }
 
 static bool take_copy(struct stacks *stacks, const struct stack_record *record,
-                      struct shortcut *shortcut)
+                      struct stack_signature *signature)
 {
     struct stack_copy stack = {record->saved, (const uint8_t *)(record + 1), record->size};
     struct call_chain chain;
-    const struct trace *trace = unwind_copy(stacks, record->head.pid, &stack, true, &chain);
+    const struct stack_trace *trace = unwind_copy(stacks, record->head.pid, &stack, true, &chain);
     uint64_t site = record->id;
 
     stacks->copies++;
@@ -187,25 +182,26 @@ static bool take_copy(struct stacks *stacks, const struct stack_record *record,
     if (stacks->by_id.count >= 2 * TRACES_MAX)
         return false;
 
-    const struct trace *known = pointer_at(&stacks->by_id, site);
+    const struct stack_trace *known = pointer_at(&stacks->by_id, site);
 
     put_pointer(&stacks->by_id, site, in_common(stacks, known, trace));
-    /* Short-lived processes must not fill the tracer's table with sites that they pass once. */
-    if (!known && stacks->shortcuts >= SHORTCUTS_MAX / 4)
+    /* Keeps short-lived processes from filling the signature map with sites that are seen once. */
+    if (!known && stacks->signatures >= SIGNATURES_MAX / 4)
         return false;
-    if (!record->wants_shortcut || !chain.count || pointer_at(&stacks->by_id, PROVEN_STACK(site)) ||
-        !shortcut_of_user_stack(&stack, &chain, shortcut))
+    if (!record->wants_signature || !chain.count ||
+        pointer_at(&stacks->by_id, PROVEN_STACK(site)) ||
+        !signature_of_user_stack(&stack, &chain, signature))
         return false;
     put_pointer(&stacks->by_id, PROVEN_STACK(site), trace);
-    stacks->shortcuts++;
-    shortcut->key = site;
+    stacks->signatures++;
+    signature->key = site;
     return true;
 }
 
 static void take_use(struct stacks *stacks, const struct copy_used *used)
 {
-    const struct trace *trace = stacks_last_copy(stacks, used->head.task);
-    struct share *first = pointer_at(&stacks->shares_by_row, used->row), *share = first;
+    const struct stack_trace *trace = stacks_last_copy(stacks, used->head.task);
+    struct stack_share *first = pointer_at(&stacks->shares_by_row, used->row), *share = first;
 
     if (!trace || !used->row)
         return;
@@ -218,7 +214,7 @@ static void take_use(struct stacks *stacks, const struct copy_used *used)
     }
     if (!share) {
         share = allocate(1, sizeof(*share));
-        *share = (struct share){.trace = trace, .next = first};
+        *share = (struct stack_share){.trace = trace, .next = first};
         put_pointer(&stacks->shares_by_row, used->row, share);
         stacks->share_count++;
     }
@@ -226,7 +222,7 @@ static void take_use(struct stacks *stacks, const struct copy_used *used)
 }
 
 bool stacks_take_record(struct stacks *stacks, const void *bytes, size_t size,
-                        struct shortcut *shortcut)
+                        struct stack_signature *signature)
 {
     const struct stack_record *record = bytes;
     const uint64_t *words = (const uint64_t *)(record + 1);
@@ -239,16 +235,16 @@ bool stacks_take_record(struct stacks *stacks, const void *bytes, size_t size,
         return false;
     size -= sizeof(*record);
     if (record->head.kind == RECORD_USER_COPY)
-        return record->size <= size && take_copy(stacks, record, shortcut);
+        return record->size <= size && take_copy(stacks, record, signature);
     if (record->frames > USER_FRAMES || record->frames * sizeof(*words) > size)
         return false;
     take_chain(stacks, record, words);
     if (!record->size || KERNEL_FRAMES * sizeof(*words) + record->size > size ||
-        !shortcut_of_kernel_stack(words, record->frames, words + KERNEL_FRAMES,
-                                  record->size / sizeof(*words), IS_IN_SYSCALL(record->saved),
-                                  shortcut))
+        !signature_of_kernel_stack(words, record->frames, words + KERNEL_FRAMES,
+                                   record->size / sizeof(*words), IS_IN_SYSCALL(record->saved),
+                                   signature))
         return false;
-    shortcut->key = record->id;
+    signature->key = record->id;
     return true;
 }
 
@@ -268,7 +264,7 @@ void stacks_take_process_event(struct stacks *stacks, const void *record, size_t
         char path[];
     } *map = record;
 
-    /* A process outside our namespace has no id. */
+    /* perf gives pid 0 for a process outside our PID namespace. */
     if (size < sizeof(*task) || !task->pid)
         return;
     if (task->header.type == PERF_RECORD_FORK && task->pid != task->parent_pid)
@@ -297,9 +293,9 @@ void stacks_add_copy(struct stacks *stacks, uint64_t id, uint32_t pid,
 /* Its lines read "[<0>] do_nanosleep+0x6e/0x160". */
 void stacks_add_kernel_text(struct stacks *stacks, uint64_t id, const char *text)
 {
-    struct draft draft = {.count = 0};
+    struct trace_buffer buffer = {.count = 0};
 
-    while (draft.count < KERNEL_FRAMES && (text = strstr(text, ">] "))) {
+    while (buffer.count < KERNEL_FRAMES && (text = strstr(text, ">] "))) {
         text += 3;
 
         size_t length = strcspn(text, "+\n");
@@ -315,12 +311,13 @@ void stacks_add_kernel_text(struct stacks *stacks, uint64_t id, const char *text
                 format_string("%.*s", (int)length, text);
             cell->number = stacks->kernel_name_count;
         }
-        draft.frames[draft.count++] = (struct code_location){IN_KERNEL_NAMED, cell->number - 1};
+        buffer.frames[buffer.count++] = (struct code_location){IN_KERNEL_NAMED, cell->number - 1};
     }
-    put_pointer(&stacks->by_id, id, intern(stacks, draft.frames, draft.count));
+    put_pointer(&stacks->by_id, id, intern(stacks, buffer.frames, buffer.count));
 }
 
-const struct trace *stacks_find(struct stacks *stacks, uint64_t id, enum stack_label otherwise)
+const struct stack_trace *stacks_find(struct stacks *stacks, uint64_t id,
+                                      enum stack_label otherwise)
 {
     static const enum stack_label labels[] = {
         [STACK_UNREADABLE] = STACK_LABEL_UNREADABLE,
@@ -331,17 +328,17 @@ const struct trace *stacks_find(struct stacks *stacks, uint64_t id, enum stack_l
     if (id < STACK_FIRST_HASH)
         return id == STACK_NONE || id == STACK_EMPTY ? NULL : stacks_label(stacks, labels[id]);
 
-    const struct trace *trace = pointer_at(&stacks->by_id, id);
+    const struct stack_trace *trace = pointer_at(&stacks->by_id, id);
 
     return trace ? trace : stacks_label(stacks, otherwise);
 }
 
-const struct trace *stacks_last_copy(const struct stacks *stacks, uint64_t task)
+const struct stack_trace *stacks_last_copy(const struct stacks *stacks, uint64_t task)
 {
     return pointer_at(&stacks->last_copies, task);
 }
 
-const struct share *stacks_shares(const struct stacks *stacks, uint64_t row)
+const struct stack_share *stacks_shares(const struct stacks *stacks, uint64_t row)
 {
     return pointer_at(&stacks->shares_by_row, row);
 }

@@ -39,14 +39,14 @@ static void print_states(const struct page *page, const struct profile *profile)
 
 static int most_own_time_first(const void *left, const void *right)
 {
-    const struct function *const *a = left, *const *b = right;
+    const struct profile_function *const *a = left, *const *b = right;
     uint64_t a_ns = sum_of_states((*a)->own_ns), b_ns = sum_of_states((*b)->own_ns);
 
     return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : strcmp((*a)->name, (*b)->name);
 }
 
 static void add_function(struct table *table, const struct profile *profile,
-                         const struct function *function)
+                         const struct profile_function *function)
 {
     static const unsigned order[] = {STATE_ONCPU, STATE_INTERRUPTIBLE, STATE_UNINTERRUPTIBLE,
                                      STATE_RUNQUEUE, STATE_PREEMPTED};
@@ -68,7 +68,7 @@ static void print_functions(const struct page *page, const struct profile *profi
         {"UNINTR", COLUMN_FIGURE, 0},    {"RUNQUEUE", COLUMN_FIGURE, 0},
         {"PREEMPTED", COLUMN_FIGURE, 0},
     };
-    const struct function **ranked = allocate(profile->function_count + 1, sizeof(*ranked));
+    const struct profile_function **ranked = allocate(profile->function_count + 1, sizeof(*ranked));
     size_t count = 0;
 
     for (size_t i = 0; i < profile->function_count; i++) {
@@ -87,15 +87,15 @@ static void print_functions(const struct page *page, const struct profile *profi
     free(ranked);
 }
 
-/* Outermost first, and as many to a line as fit. The kernel's start a line of their own. */
+/* Outermost first, and as many to a line as fit. Kernel frames start a new line. */
 static void print_frames(const struct page *page, const struct profile *profile,
-                         const struct actor *actor)
+                         const struct profile_thread *thread)
 {
     size_t column = 0, room = max_u64(page->width, 20) - FRAME_INDENT - 2;
     bool was_kernel = false;
 
-    for (size_t i = 0; i < actor->depth; i++) {
-        const struct function *function = &profile->functions[actor->frames[i]];
+    for (size_t i = 0; i < thread->depth; i++) {
+        const struct profile_function *function = &profile->functions[thread->frames[i]];
         bool is_kernel = function->kind == FUNCTION_KERNEL;
         char *name = terminal_text(function->name);
 
@@ -110,7 +110,7 @@ static void print_frames(const struct page *page, const struct profile *profile,
                                                                   : STYLE_PLAIN);
         column += write_shortened(page->out, name, room);
         page_style(page, STYLE_PLAIN);
-        if (i + 1 < actor->depth)
+        if (i + 1 < thread->depth)
             column += (size_t)fprintf(page->out, " >");
         was_kernel = is_kernel;
         free(name);
@@ -169,13 +169,13 @@ static void print_durations(const struct page *page, const struct entry *entry)
     }
 }
 
-static struct figure ids_of(const struct actor *actor)
+static struct figure ids_of(const struct profile_thread *thread)
 {
     struct figure ids = {""};
 
-    if (actor->pid)
-        snprintf(ids.text, sizeof(ids.text), actor->tid ? " (pid %u, tid %u)" : " (pid %u)",
-                 actor->pid, actor->tid);
+    if (thread->pid)
+        snprintf(ids.text, sizeof(ids.text), thread->tid ? " (pid %u, tid %u)" : " (pid %u)",
+                 thread->pid, thread->tid);
     return ids;
 }
 

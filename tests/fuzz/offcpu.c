@@ -3,9 +3,9 @@
 
 #include "base/memory.h"
 #include "base/units.h"
-#include "offcpu/builder.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
+#include "offcpu/profile_builder.h"
 
 #include <linux/perf_event.h>
 #include <stdlib.h>
@@ -27,46 +27,46 @@ enum step {
     STEP_COUNT,
 };
 
-static void take_step(struct builder *builder, enum step step, struct input piece)
+static void take_step(struct profile_builder *builder, enum step step, struct input piece)
 {
-    struct stacks *stacks = builder->naming.stacks;
+    struct stacks *stacks = builder->symbolizer.stacks;
     void *bytes = step == STEP_KERNEL_TEXT ? text_copy_of(piece) : exact_copy(piece);
-    struct shortcut shortcut;
+    struct stack_signature signature;
     struct wait_row row;
-    struct thread thread;
+    struct offcpu_thread thread;
 
     if (step == STEP_RECORD) {
-        if (stacks_take_record(stacks, bytes, piece.size, &shortcut))
-            HOLDS(shortcut.count <= SHORTCUT_PROBES);
+        if (stacks_take_record(stacks, bytes, piece.size, &signature))
+            HOLDS(signature.count <= SIGNATURE_SLOTS);
     } else if (step == STEP_PROCESS_EVENT) {
         stacks_take_process_event(stacks, bytes, piece.size);
     } else if (step == STEP_KERNEL_TEXT) {
         stacks_add_kernel_text(stacks, SITE + 2, bytes);
     } else if (step == STEP_ROW) {
         take(&piece, &row, sizeof(row));
-        builder_add_row(builder, ROW, &row);
+        profile_builder_add_row(builder, ROW, &row);
     } else {
         take(&piece, &thread, sizeof(thread));
-        builder_add_unfinished(builder, TASK, &thread, thread.since_ns);
+        profile_builder_add_unfinished(builder, TASK, &thread, thread.since_ns);
     }
     free(bytes);
 }
 
 static void print(const struct profile *profile, unsigned choice)
 {
-    struct memstream capture;
-    FILE *out = memstream_begin(&capture);
+    struct memstream stream;
+    FILE *out = memstream_begin(&stream);
 
     if (choice == 0) {
         profile_print_summary(&(struct page){out, .width = 80}, profile, 3);
         profile_print_folded(out, profile);
-        expect_plain_text(&capture);
+        expect_plain_text(&stream);
     } else if (choice == 1) {
         profile_print_json(out, profile);
-        expect_json_lines(&capture);
+        expect_json_lines(&stream);
     } else {
         (choice == 2 ? profile_print_pprof : profile_print_html)(out, profile);
-        expect_anything(&capture);
+        expect_anything(&stream);
     }
 }
 
@@ -83,7 +83,7 @@ static void put_stacks(struct encoder *out)
     struct {
         struct stack_record record;
         uint64_t words[KERNEL_FRAMES + 2];
-    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_shortcut = 1, 16}, {0, 0x100b}};
+    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_signature = 1, 16}, {0, 0x100b}};
     const struct copy_used used = {{0, RECORD_COPY_USED, 0, TASK}, ROW, NS_PER_MS, 3};
 
     put_step(out, STEP_PROCESS_EVENT, &map, sizeof(map));
@@ -112,8 +112,8 @@ static void sow_profiles(void)
         put_stacks(&out);
         durations_count(&row.durations, NS_PER_MS, 8);
         put_step(&out, STEP_ROW, &row, sizeof(row));
-        put_step(&out, STEP_UNFINISHED, &(struct thread){NS_PER_S, .wait = row.wait},
-                 sizeof(struct thread));
+        put_step(&out, STEP_UNFINISHED, &(struct offcpu_thread){NS_PER_S, .wait = row.wait},
+                 sizeof(struct offcpu_thread));
         seed(out.bytes, out.size);
         encoder_free(&out);
     }
@@ -129,13 +129,13 @@ TARGET(offcpu_records, sow_profiles)
                               .options = {ALL_STATES, UNWIND_DWARF, choice & 4 ? 0.1 : 1,
                                           .wakers = choice & 8, .by_thread = choice & 16}};
     struct stacks stacks = {.processes = {.modules = {-1, -1}, .has_no_proc = true}};
-    struct builder builder = {.naming = {&profile, &stacks, &no_symbols}};
+    struct profile_builder builder = {.symbolizer = {&profile, &stacks, &no_symbols}};
 
     while (input.size) {
         enum step step = take_byte(&input) % STEP_COUNT;
         take_step(&builder, step, take_piece(&input));
     }
-    builder_finish(&builder);
+    profile_builder_finish(&builder);
     print(&profile, choice % 4);
     profile_free(&profile);
     stacks_free(&stacks);

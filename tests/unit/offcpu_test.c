@@ -2,10 +2,10 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "check.h"
-#include "offcpu/builder.h"
 #include "offcpu/durations.h"
 #include "offcpu/outputs.h"
-#include "offcpu/shortcut.h"
+#include "offcpu/profile_builder.h"
+#include "offcpu/stack_signature.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@
 
 static struct profile profile;
 static struct stacks stacks;
-static struct builder builder;
+static struct profile_builder builder;
 
 static void begin(double sample)
 {
@@ -25,18 +25,18 @@ static void begin(double sample)
     profile = (struct profile){.subject = copy_string("a test"),
                                .options = {ALL_STATES, UNWIND_DWARF, sample}};
     stacks = (struct stacks){.processes = {.modules = {-1, -1}, .has_no_proc = true}};
-    builder = (struct builder){.naming = {&profile, &stacks, &no_symbols}};
+    builder = (struct profile_builder){.symbolizer = {&profile, &stacks, &no_symbols}};
     processes_map(&stacks.processes, PID, &(struct mapped_code){0x1000, 0x2000, 0, 1, 1, "/app"});
 }
 
 static void end(const char *expected)
 {
-    struct memstream capture;
+    struct memstream stream;
 
-    builder_finish(&builder);
-    profile_print_folded(memstream_begin(&capture), &profile);
-    CHECK_TEXT(memstream_end(&capture), expected);
-    free(capture.bytes);
+    profile_builder_finish(&builder);
+    profile_print_folded(memstream_begin(&stream), &profile);
+    CHECK_TEXT(memstream_end(&stream), expected);
+    free(stream.bytes);
     profile_free(&profile);
     stacks_free(&stacks);
 }
@@ -49,23 +49,23 @@ static void copy(uint64_t caller, uint64_t ns, uint64_t weight)
         uint64_t words[2];
     } sent = {{{0, RECORD_USER_COPY, PID, TASK}, .id = SITE, .size = 16}, {0, 0x1001 + caller}};
     struct copy_used used = {{0, RECORD_COPY_USED, 0, TASK}, ROW, ns, weight};
-    struct shortcut shortcut;
+    struct stack_signature signature;
 
     sent.record.saved[SAVED_IP] = 0x1001;
     sent.record.saved[SAVED_SP] = sent.record.saved[SAVED_FP] = 0x8000;
-    stacks_take_record(&stacks, &sent, sizeof(sent), &shortcut);
-    stacks_take_record(&stacks, &used, sizeof(used), &shortcut);
+    stacks_take_record(&stacks, &sent, sizeof(sent), &signature);
+    stacks_take_record(&stacks, &used, sizeof(used), &signature);
 }
 
 static void add_row(uint64_t id, uint32_t state, uint32_t flags, uint64_t stack, const char *comm,
                     uint64_t ms)
 {
     struct wait_row row = {
-        {.place = {.user_stack = stack, .pid = PID}, .state = state, .flags = flags}};
+        {.waiter = {.user_stack = stack, .pid = PID}, .state = state, .flags = flags}};
 
-    memcpy(row.wait.place.comm, comm, strlen(comm));
+    memcpy(row.wait.waiter.comm, comm, strlen(comm));
     durations_count(&row.durations, NS_PER_MS, ms);
-    builder_add_row(&builder, id, &row);
+    profile_builder_add_row(&builder, id, &row);
 }
 
 TEST(copies_divide_an_exact_total_by_weight)
@@ -89,13 +89,13 @@ TEST(a_wait_without_a_copy_gets_only_what_all_callers_share)
 
 TEST(a_hook_that_finds_no_kernel_stack_says_so)
 {
-    struct wait_row row = {{.place = {.kernel_stack = STACK_EMPTY, .comm = "t"}}};
+    struct wait_row row = {{.waiter = {.kernel_stack = STACK_EMPTY, .comm = "t"}}};
 
     begin(1);
     durations_count(&row.durations, NS_PER_MS, 1);
-    builder_add_row(&builder, 1, &row);
+    profile_builder_add_row(&builder, 1, &row);
     row.wait.state = STATE_ONCPU;
-    builder_add_row(&builder, 2, &row);
+    profile_builder_add_row(&builder, 2, &row);
     end("t;[kernel stack unavailable];[interruptible] 1000\nt;[oncpu] 1000\n");
 }
 
@@ -141,7 +141,7 @@ TEST(the_mode_the_median_and_the_tail_differ)
     CHECK_EQUAL(durations.counts[DURATION_BUCKETS - 1], 1);
 }
 
-TEST(a_kernel_shortcut_probes_stale_copies_too_and_stops_at_the_gap)
+TEST(a_kernel_signature_has_stale_copies_too_and_stops_at_the_gap)
 {
     enum {
         TRACER = 1,
@@ -152,12 +152,12 @@ TEST(a_kernel_shortcut_probes_stale_copies_too_and_stops_at_the_gap)
     };
     static const uint64_t chain[] = {TRACER, SCHEDULE, READ, SYSCALL, ENTRY};
     static const uint64_t words[] = {0, SCHEDULE, READ, 0, READ, SYSCALL, 0, READ, ENTRY};
-    struct shortcut shortcut;
+    struct stack_signature signature;
 
-    CHECK(shortcut_of_kernel_stack(chain, 5, words, COUNT_OF(words), true, &shortcut));
-    CHECK_EQUAL(shortcut.count, 4);
-    CHECK_EQUAL(shortcut.offsets[2], 32);
-    CHECK(shortcut_of_kernel_stack(chain, 5, words, COUNT_OF(words), false, &shortcut));
-    CHECK_EQUAL(shortcut.count, 6);
-    CHECK(!shortcut_of_kernel_stack(chain, 5, words, 5, true, &shortcut));
+    CHECK(signature_of_kernel_stack(chain, 5, words, COUNT_OF(words), true, &signature));
+    CHECK_EQUAL(signature.count, 4);
+    CHECK_EQUAL(signature.offsets[2], 32);
+    CHECK(signature_of_kernel_stack(chain, 5, words, COUNT_OF(words), false, &signature));
+    CHECK_EQUAL(signature.count, 6);
+    CHECK(!signature_of_kernel_stack(chain, 5, words, 5, true, &signature));
 }

@@ -1,7 +1,7 @@
 /* Unwind tables written by hand, for one function at 0x1000, and an ELF file damaged at random. */
 #include "base/memory.h"
 #include "check.h"
-#include "offcpu/shortcut.h"
+#include "offcpu/stack_signature.h"
 #include "os/file_bytes.h"
 #include "symbols/image.h"
 
@@ -78,22 +78,22 @@ TEST(the_rule_is_that_of_the_instruction)
     }
 }
 
-TEST(a_shortcut_probes_each_return_address)
+TEST(a_signature_has_each_return_address)
 {
-    struct shortcut shortcut;
+    struct stack_signature signature;
 
     words[1] = FUNCTION + 1, words[3] = 0x5001;
     unwind_with(PROGRAM(DEF_CFA_OFFSET, 16), FUNCTION);
-    CHECK(shortcut_of_user_stack(&stack, &chain, &shortcut));
-    CHECK_EQUAL(shortcut.count, 2);
-    CHECK_EQUAL(shortcut.offsets[1], 24);
-    CHECK_EQUAL(shortcut.words[1], 0x5001);
+    CHECK(signature_of_user_stack(&stack, &chain, &signature));
+    CHECK_EQUAL(signature.count, 2);
+    CHECK_EQUAL(signature.offsets[1], 24);
+    CHECK_EQUAL(signature.words[1], 0x5001);
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
         words[i] = FUNCTION + 1;
     unwind_with(PROGRAM(0), FUNCTION);
     CHECK_EQUAL(chain.count, COUNT_OF(words) + 1);
-    CHECK(!shortcut_of_user_stack(&stack, &chain, &shortcut));
+    CHECK(!signature_of_user_stack(&stack, &chain, &signature));
 }
 
 static void check_stuck(const uint8_t *program, size_t size)

@@ -1,4 +1,4 @@
-#include "offcpu/naming.h"
+#include "offcpu/symbolizer.h"
 
 #include "base/memory.h"
 
@@ -27,14 +27,14 @@ static const struct {
 /* Lists of shell patterns, each with a space after it. */
 static const char runtime_modules[] = "libc.so* libc-* libpthread* librt* ld-* libstdc++* libc++* "
                                       "libgcc_s* libjemalloc* libtcmalloc* ?vdso? ";
-/* In a static binary only its name tells that a function is the library's. */
+/* In a static binary, library functions can be recognised only by name. */
 static const char runtime_functions[] =
     "__* _IO_* _start pthread_* futex* sem_* std::* core::* runtime.* syscall* clone* start_thread "
     "read readv write writev pread* pwrite* open open64 close fsync fdatasync ioctl accept accept4 "
     "connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select pselect epoll_* sleep "
     "usleep nanosleep clock_* pause sigsuspend sigtimedwait wait4 waitpid vfork sched_yield ";
 static const char tracer_functions[] = "*bpf_prog_* bpf_trace_run* __bpf_trace_* __traceiter_* ";
-/* Whatever lies beyond one of these was merely interrupted. */
+/* The frames outside one of these belong to the interrupted task, not to the waker. */
 static const char interrupt_entries[] =
     "asm_* *_interrupt ret_from_intr do_IRQ do_softirq* __do_softirq handle_softirqs "
     "el1h_64_irq* el0t_64_irq* el1_irq el0_irq* ";
@@ -51,37 +51,38 @@ static bool is_among(const char *name, const char *patterns)
     return false;
 }
 
-void naming_free(struct naming *naming)
+void symbolizer_free(struct symbolizer *symbolizer)
 {
-    index_free(&naming->by_location);
-    index_free(&naming->by_name);
+    index_free(&symbolizer->by_location);
+    index_free(&symbolizer->by_name);
 }
 
-static struct function describe(const struct naming *naming, struct code_location location)
+static struct profile_function describe(const struct symbolizer *symbolizer,
+                                        struct code_location location)
 {
-    struct function function = {.kind = FUNCTION_KERNEL};
+    struct profile_function function = {.kind = FUNCTION_KERNEL};
     const char *path = "";
 
     if (location.module == IN_LABEL) {
-        function = (struct function){.name = copy_string(labels[location.offset].name),
-                                     .kind = location.offset == STACK_LABEL_NO_KERNEL_UNWINDER
-                                                 ? FUNCTION_KERNEL
-                                                 : FUNCTION_LABEL,
-                                     .means_loss = labels[location.offset].means_loss,
-                                     .means_truncation = location.offset == STACK_LABEL_TRUNCATED};
+        function = (struct profile_function){
+            .name = copy_string(labels[location.offset].name),
+            .kind = location.offset == STACK_LABEL_NO_KERNEL_UNWINDER ? FUNCTION_KERNEL
+                                                                      : FUNCTION_LABEL,
+            .means_loss = labels[location.offset].means_loss,
+            .means_truncation = location.offset == STACK_LABEL_TRUNCATED};
     } else if (location.module == IN_KERNEL_NAMED) {
-        function.name = copy_string(naming->stacks->kernel_names[location.offset]);
+        function.name = copy_string(symbolizer->stacks->kernel_names[location.offset]);
     } else if (location.module == IN_KERNEL) {
-        const struct symbol *symbol = symbols_find(naming->kernel_symbols, location.offset);
+        const struct symbol *symbol = symbols_find(symbolizer->kernel_symbols, location.offset);
 
         function.name = symbol ? symbol_name(symbol) : copy_string("[kernel]");
         function.is_tracer = is_among(function.name, tracer_functions);
         function.enters_interrupt = is_among(function.name, interrupt_entries);
     } else {
-        struct module *module = naming->stacks->processes.modules.all[location.module];
+        struct module *module = symbolizer->stacks->processes.modules.all[location.module];
 
         function.name =
-            module_function(&naming->stacks->processes.modules, module, location.offset);
+            module_function(&symbolizer->stacks->processes.modules, module, location.offset);
         function.kind =
             is_among(module->name, runtime_modules) || is_among(function.name, runtime_functions)
                 ? FUNCTION_RUNTIME
@@ -92,74 +93,75 @@ static struct function describe(const struct naming *naming, struct code_locatio
     return function;
 }
 
-static uint32_t function_at(struct naming *naming, struct code_location location)
+static uint32_t function_at(struct symbolizer *symbolizer, struct code_location location)
 {
-    struct profile *profile = naming->profile;
+    struct profile *profile = symbolizer->profile;
     uint64_t key = mix(mix(1, location.module), location.offset) | 1;
-    struct index_cell *cell = index_find(&naming->by_location, key);
+    struct index_cell *cell = index_find(&symbolizer->by_location, key);
 
     if (cell)
         return (uint32_t)cell->number;
 
-    struct function function = describe(naming, location);
+    struct profile_function function = describe(symbolizer, location);
 
-    cell = index_put(&naming->by_name,
+    cell = index_put(&symbolizer->by_name,
                      hash_string(hash_string(function.kind, function.module), function.name));
     if (cell->number) {
         free(function.name);
         free(function.module);
     } else {
-        *APPEND(profile->functions, profile->function_count, naming->function_room) = function;
+        *APPEND(profile->functions, profile->function_count, symbolizer->function_room) = function;
         cell->number = profile->function_count;
     }
-    index_put(&naming->by_location, key)->number = cell->number - 1;
+    index_put(&symbolizer->by_location, key)->number = cell->number - 1;
     return (uint32_t)cell->number - 1;
 }
 
-static const struct function *frame_at(struct naming *naming, const struct trace *trace, size_t i)
+static const struct profile_function *frame_at(struct symbolizer *symbolizer,
+                                               const struct stack_trace *trace, size_t i)
 {
-    uint32_t position = function_at(naming, trace->frames[i]);
+    uint32_t position = function_at(symbolizer, trace->frames[i]);
 
-    return &naming->profile->functions[position];
+    return &symbolizer->profile->functions[position];
 }
 
-static void add_frames(struct naming *naming, const struct trace *trace, size_t first, size_t end,
-                       struct actor *actor)
+static void add_frames(struct symbolizer *symbolizer, const struct stack_trace *trace, size_t first,
+                       size_t end, struct profile_thread *thread)
 {
     for (size_t i = end; i > first; i--) {
-        uint32_t position = function_at(naming, trace->frames[i - 1]);
-        bool is_repeated = actor->depth && actor->frames[actor->depth - 1] == position;
+        uint32_t position = function_at(symbolizer, trace->frames[i - 1]);
+        bool is_repeated = thread->depth && thread->frames[thread->depth - 1] == position;
 
-        if (!is_repeated || naming->profile->functions[position].name[0] != '[')
-            actor->frames[actor->depth++] = position;
+        if (!is_repeated || symbolizer->profile->functions[position].name[0] != '[')
+            thread->frames[thread->depth++] = position;
     }
 }
 
-static void add_kernel_frames(struct naming *naming, const struct trace *trace, bool is_interrupt,
-                              struct actor *actor)
+static void add_kernel_frames(struct symbolizer *symbolizer, const struct stack_trace *trace,
+                              bool is_interrupt, struct profile_thread *thread)
 {
     size_t first = 0, end = trace->count;
 
     for (size_t i = 0; i < end && i < TRACER_FRAMES; i++) {
-        if (frame_at(naming, trace, i)->is_tracer)
+        if (frame_at(symbolizer, trace, i)->is_tracer)
             first = i + 1;
     }
     for (size_t i = first; is_interrupt && i < end; i++) {
-        if (frame_at(naming, trace, i)->enters_interrupt)
+        if (frame_at(symbolizer, trace, i)->enters_interrupt)
             end = i + 1;
     }
-    add_frames(naming, trace, first, end, actor);
+    add_frames(symbolizer, trace, first, end, thread);
 }
 
-void name_frames(struct naming *naming, const struct trace *user, const struct trace *kernel,
-                 bool is_interrupt, struct actor *actor)
+void symbolize(struct symbolizer *symbolizer, const struct stack_trace *user,
+               const struct stack_trace *kernel, bool is_interrupt, struct profile_thread *thread)
 {
     size_t room = (user ? user->count : 0) + (kernel ? kernel->count : 0);
 
-    actor->frames = allocate(room + 1, sizeof(*actor->frames));
-    actor->depth = 0;
+    thread->frames = allocate(room + 1, sizeof(*thread->frames));
+    thread->depth = 0;
     if (user)
-        add_frames(naming, user, 0, user->count, actor);
+        add_frames(symbolizer, user, 0, user->count, thread);
     if (kernel)
-        add_kernel_frames(naming, kernel, is_interrupt, actor);
+        add_kernel_frames(symbolizer, kernel, is_interrupt, thread);
 }
