@@ -1,6 +1,6 @@
 /*
- * fence(): other CPUs see what came before it before what comes after it, where both are stores or
- * both are loads. x86-64 keeps that order by itself. aarch64 does not, and BPF has no barrier.
+ * fence() is smp_wmb() and smp_rmb() in one: it orders stores with stores, and loads with loads.
+ * x86-64 keeps that order by itself. aarch64 does not, and BPF has no barrier instruction.
  */
 #pragma once
 
@@ -26,7 +26,7 @@ INLINE void fence(uint32_t cpu)
         return;
     }
 #endif
-    /* Each takes and releases a bucket's lock. Nothing passes a release followed by an acquire. */
+    /* Each call locks and unlocks a bucket. On Arm, nothing passes a release then an acquire. */
     map_delete(&fence_locks, &cpu);
     map_delete(&fence_locks, &cpu);
 }

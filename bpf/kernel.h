@@ -1,6 +1,7 @@
 /*
- * Each way in which kernels differ, as one small accessor. They choose by field, never by version.
- * `how` is TRUSTED for a pointer that came from a TRACEPOINT's arguments, else UNTRUSTED.
+ * One small accessor for each way in which kernels differ. They test for a field with CO-RE, never
+ * for a version. `how` is TRUSTED for a pointer that came from a TRACEPOINT's arguments, which the
+ * 5.10 object can load from directly, and UNTRUSTED for one that needs bpf_probe_read().
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 enum trust {
     UNTRUSTED,
     TRUSTED,
-    COPIED, /* into a map */
+    COPIED, /* the struct is a copy in a map */
 };
 
 #define GET(how, field) ((how) == COPIED ? (field) : (how) == TRUSTED ? READ(field) : PEEK(field))
@@ -24,7 +25,7 @@ enum trust {
 #define FIRST_FAIR_PRIO 100
 #define MAX_HIERARCHIES 16
 
-/* In task_struct up to 5.15 and on all of RHEL 8 and 9, later in thread_info. */
+/* task->cpu up to 5.15 and on all of RHEL 8 and 9; later task->thread_info.cpu. */
 INLINE uint32_t task_cpu(enum trust how, struct task_struct *task)
 {
     struct task_struct___older *older = (void *)task;
@@ -34,7 +35,7 @@ INLINE uint32_t task_cpu(enum trust how, struct task_struct *task)
     return GET(how, task->thread_info.cpu);
 }
 
-/* Renamed and narrowed in 5.14 and RHEL 8.6. */
+/* task->state, a long, became the unsigned int task->__state in 5.14 and RHEL 8.6. */
 INLINE uint32_t task_state(enum trust how, struct task_struct *task)
 {
     struct task_struct___older *older = (void *)task;
@@ -44,19 +45,22 @@ INLINE uint32_t task_state(enum trust how, struct task_struct *task)
     return GET(how, older->state);
 }
 
-/* By effective priority, so a task that inherited a real-time one counts. Deadline tasks too. */
+/* By task->prio, so deadline tasks and tasks boosted by priority inheritance count too. */
 INLINE bool task_is_realtime(enum trust how, struct task_struct *task)
 {
     return GET(how, task->prio) < FIRST_FAIR_PRIO;
 }
 
-/* Since 6.12 a task that went to sleep can stay queued for a while. */
+/* se.sched_delayed: since 6.12, EEVDF can leave a task on the runqueue after it went to sleep. */
 INLINE bool task_is_delayed(enum trust how, struct task_struct *task)
 {
     return FIELD_EXISTS(task->se.sched_delayed) && GET(how, task->se.sched_delayed);
 }
 
-/* When it joined its CPU's queue, on that CPU's clock; 0 if it runs or the kernel keeps no note. */
+/*
+ * sched_info.last_queued: the rq->clock at which the task began to wait. 0 while it runs, and
+ * without CONFIG_SCHED_INFO.
+ */
 INLINE uint64_t task_queued_ns(enum trust how, struct task_struct *task)
 {
     if (FIELD_EXISTS(task->sched_info.last_queued))
@@ -64,13 +68,20 @@ INLINE uint64_t task_queued_ns(enum trust how, struct task_struct *task)
     return 0;
 }
 
-/* When it last got a CPU, noted just after sched_switch; 0 for idle, or if no note is kept. */
+/*
+ * sched_info.last_arrival: the rq->clock at which the task last got a CPU, set just after the
+ * sched_switch tracepoint. 0 for the idle task, and without CONFIG_SCHED_INFO.
+ */
 INLINE uint64_t task_arrived_ns(struct task_struct *task)
 {
     return FIELD_EXISTS(task->sched_info.last_arrival) ? PEEK(task->sched_info.last_arrival) : 0;
 }
 
-/* The fair tasks that want this CPU, in the group and below it, the running one included. */
+/*
+ * The runnable fair tasks in this cfs_rq and below it, the running one included. Before 6.12 that
+ * is h_nr_running. From 6.12 h_nr_running includes delayed tasks, which h_nr_delayed was added to
+ * count. Later kernels have h_nr_runnable instead.
+ */
 INLINE uint32_t queue_runnable(enum trust how, struct cfs_rq *queue)
 {
     struct cfs_rq___older *older = (void *)queue;
@@ -80,24 +91,27 @@ INLINE uint32_t queue_runnable(enum trust how, struct cfs_rq *queue)
     uint32_t queued = GET(how, older->h_nr_running);
     if (!FIELD_EXISTS(older->h_nr_delayed))
         return queued;
-    /* Some 6.12 kernels count delayed groups here as well as delayed tasks. */
+    /* Some 6.12 kernels count delayed groups in h_nr_delayed as well as delayed tasks. */
     uint32_t delayed = GET(how, older->h_nr_delayed);
     return queued > delayed ? queued - delayed : 0;
 }
 
-/* By its own limit or by any ancestor's. */
+/* throttle_count covers the group's own limit and its ancestors'. Needs CONFIG_CFS_BANDWIDTH. */
 INLINE bool queue_is_throttled(enum trust how, struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttle_count) && GET(how, queue->throttle_count);
 }
 
-/* The flag is an int up to 6.12, and one bit later. */
+/* cfs_rq->throttled: the group's own quota ran out. It is an int up to 6.12, later a bitfield. */
 INLINE bool queue_ran_out(struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttled) && PEEK_BITS(queue, throttled);
 }
 
-/* Kernels that throttle by task park them on a list, where no counter has them. */
+/*
+ * Kernels that throttle each task on its return to user mode move it to throttled_limbo_list, and
+ * h_nr_runnable no longer counts it.
+ */
 INLINE bool queue_has_parked_tasks(struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttled_limbo_list) &&
@@ -106,11 +120,16 @@ INLINE bool queue_has_parked_tasks(struct cfs_rq *queue)
 
 struct throttle_clock {
     uint64_t now_ns;
-    uint64_t began_ns; /* of the current episode; meaningless unless throttled */
-    uint64_t total_ns; /* of finished episodes: it grows at the unthrottle, which has no hook */
+    uint64_t began_ns; /* of the current throttle; meaningless unless throttled */
+    uint64_t total_ns; /* of finished throttles; it grows at the unthrottle, which has no hook */
 };
 
-/* The kernel times throttling on one of three clocks. The first is exact. */
+/*
+ * How long a cfs_rq has been throttled. Kernels have up to three pairs of fields for that:
+ *   throttled_clock_self  on rq->clock, and exact; added for cpu.stat.local (RHEL 9.6 has it)
+ *   throttled_clock_pelt  on rq_clock_pelt(), which is scaled by CPU frequency and capacity
+ *   throttled_clock_task  on rq->clock_task; the older form of throttled_clock_pelt
+ */
 INLINE struct throttle_clock queue_throttle_clock(struct cfs_rq *queue, struct rq *rq)
 {
     struct cfs_rq___older *older = (void *)queue;
@@ -120,7 +139,7 @@ INLINE struct throttle_clock queue_throttle_clock(struct cfs_rq *queue, struct r
         clock.now_ns = PEEK(rq->clock);
         clock.began_ns = PEEK(queue->throttled_clock_self);
         clock.total_ns = PEEK(queue->throttled_clock_self_time);
-        /* This one starts only once a task is held back. */
+        /* throttled_clock_self stays 0 until the throttled cfs_rq has a task. */
         if (!clock.began_ns)
             clock.began_ns = clock.now_ns;
     } else if (FIELD_EXISTS(older->throttled_clock_pelt)) {
@@ -135,18 +154,25 @@ INLINE struct throttle_clock queue_throttle_clock(struct cfs_rq *queue, struct r
     return clock;
 }
 
+/* rq->prev_steal_time_rq: steal time so far. Needs CONFIG_PARAVIRT_TIME_ACCOUNTING. */
 INLINE uint64_t rq_stolen_ns(struct rq *rq)
 {
     return FIELD_EXISTS(rq->prev_steal_time_rq) ? PEEK(rq->prev_steal_time_rq) : 0;
 }
 
-/* It stands still where accounting is off, as it is once the TSC is found unstable. */
+/*
+ * rq->prev_irq_time: hardirq and softirq time so far. Needs CONFIG_IRQ_TIME_ACCOUNTING, and stops
+ * if the kernel turns that accounting off, as it does when the TSC is found unstable.
+ */
 INLINE uint64_t rq_irq_ns(struct rq *rq)
 {
     return FIELD_EXISTS(rq->prev_irq_time) ? PEEK(rq->prev_irq_time) : 0;
 }
 
-/* Under core scheduling, how many times a CPU of this core has begun to idle on waiting tasks. */
+/*
+ * core_forceidle_seq: how often core scheduling has begun to force a CPU of this core idle while it
+ * had runnable tasks. False without CONFIG_SCHED_CORE, or while core scheduling is off.
+ */
 INLINE bool rq_forced_idles(enum trust how, struct rq *rq, uint32_t *count)
 {
     if (!FIELD_EXISTS(rq->core_forceidle_seq) || !GET(how, rq->core_enabled))
@@ -156,6 +182,7 @@ INLINE bool rq_forced_idles(enum trust how, struct rq *rq, uint32_t *count)
     return true;
 }
 
+/* core_forceidle_count: CPUs of this core forced idle now. Early core scheduling lacks it. */
 INLINE bool rq_core_may_be_forcing(struct rq *rq)
 {
     if (!FIELD_EXISTS(rq->core_forceidle_count))
@@ -165,8 +192,9 @@ INLINE bool rq_core_may_be_forcing(struct rq *rq)
 }
 
 /*
- * Nothing else leads to any CPU's runqueue on every kernel, but each CPU has threads of its own.
- * Steps `*node`, at first 0, along the list of processes. NULL if one exited underfoot.
+ * Finds runqueues. Not every kernel lets BPF read the per-CPU variable `runqueues`, but each CPU
+ * has kernel threads of its own, whose se.cfs_rq->rq leads there. Advances `*node`, at first 0,
+ * along task->tasks. NULL if that process has exited meanwhile.
  */
 INLINE struct rq *next_process_runqueue(uint64_t *node)
 {
@@ -180,15 +208,15 @@ INLINE struct rq *next_process_runqueue(uint64_t *node)
 
     struct cfs_rq *queue = PEEK(CONTAINER_OF(at, struct task_struct, tasks)->se.cfs_rq);
     struct rq *rq = PEEK(queue->rq);
-    bool is_sound = rq && PEEK(rq->cfs.rq) == rq;
-    *node = is_sound ? (uint64_t)at : 0;
-    return is_sound ? rq : NULL;
+    bool is_valid = rq && PEEK(rq->cfs.rq) == rq;
+    *node = is_valid ? (uint64_t)at : 0;
+    return is_valid ? rq : NULL;
 }
 
 /*
- * From hrtimer_expire_entry's arguments: for how long the CPU has just executed nothing, as in a
- * paused guest, or 0. `quiet_ns` is the time since it was last known to, because a timer can also
- * be late for having been set in the past.
+ * From hrtimer_expire_entry's arguments: how long the CPU has just been stopped, as in a paused VM,
+ * or 0. That is how far `now` is past timer->node.expires. A timer can also be late because it was
+ * set in the past, so the result is at most `quiet_ns`, the time since the CPU last ran a hook.
  */
 INLINE uint64_t timer_pause_ns(uint64_t *arguments, uint64_t quiet_ns)
 {
@@ -204,7 +232,10 @@ INLINE uint64_t timer_pause_ns(uint64_t *arguments, uint64_t quiet_ns)
     return (uint64_t)late_ns < quiet_ns ? (uint64_t)late_ns : quiet_ns;
 }
 
-/* The low half of the directory's inode number. Up to RHEL 8.8 the high half is a generation. */
+/*
+ * The low 32 bits of cgroup->kn->id, the inode number of the cgroup's directory. Up to RHEL 8.8
+ * that field is a union kernfs_node_id, whose high half is a generation.
+ */
 INLINE uint32_t cgroup_inode(struct cgroup *cgroup)
 {
     struct kernfs_node *node = PEEK(cgroup->kn);
@@ -215,7 +246,7 @@ INLINE uint32_t cgroup_inode(struct cgroup *cgroup)
     return PEEK(older->id.id);
 }
 
-/* The task's cgroup in the hierarchy with this number in /proc/PID/cgroup, or NULL. */
+/* The task's cgroup in the hierarchy with this id in /proc/PID/cgroup (0 for v2), or NULL. */
 INLINE struct cgroup *task_cgroup(struct task_struct *task, uint64_t hierarchy)
 {
     struct css_set *set = PEEK(task->cgroups);
@@ -223,7 +254,7 @@ INLINE struct cgroup *task_cgroup(struct task_struct *task, uint64_t hierarchy)
     if (hierarchy == 0)
         return PEEK(set->dfl_cgrp);
 
-    /* A named hierarchy has no controller to index by: only this list leads to it. */
+    /* A v1 hierarchy such as name=systemd has no slot in css_set->subsys, so search cgrp_links. */
     struct list_head *node = &set->cgrp_links;
 #pragma unroll
     for (int i = 0; i < MAX_HIERARCHIES; i++) {

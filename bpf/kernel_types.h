@@ -1,6 +1,6 @@
 /*
- * The kernel fields that our tracers read. Order and offsets mean nothing: the loader finds each
- * by name. NAME___suffix is another definition of NAME, for a field that only some kernels have.
+ * The kernel fields that our tracers read. Order and offsets mean nothing: CO-RE relocation finds
+ * each by name. NAME___suffix is a flavor of NAME: another definition, for fields that differ.
  */
 #pragma once
 

@@ -1,8 +1,7 @@
 /* Finds how deep our PID namespace lies, which the kernel tells no process inside it. */
 #include "bpf/pid_namespace.h"
 
-char licence_text[] SECTION("license") = "Dual MIT/GPL";
-
+LICENSE;
 MAP(found_level, MAP_ARRAY, uint32_t, uint32_t, 1, 0);
 
 RAW_TRACEPOINT(sched_switch) int find_level(void *context __attribute__((unused)))

@@ -4,9 +4,10 @@
 #include "bpf/kernel.h"
 #include "bpf/targets_types.h"
 
-/* An int and a pointer, on every 64-bit kernel. */
+/* sizeof(struct upid): an int and a pointer, on every 64-bit kernel. */
 #define UPID_SIZE 16
 
+/* task->thread_pid; upstream 4.18 and RHEL 8.0 have task->pids[PIDTYPE_PID].pid instead. */
 INLINE struct pid___targets *task_pid(struct task_struct *task)
 {
     struct task_struct___targets *newer = (void *)task;
@@ -17,7 +18,7 @@ INLINE struct pid___targets *task_pid(struct task_struct *task)
     return PEEK(older->pids[0].pid);
 }
 
-/* Its id at `level`, if the namespace there is the one with this inode number; else 0. */
+/* pid->numbers[level].nr, if the namespace at that level has this inode number; else 0. */
 INLINE uint32_t pid_in_namespace(struct pid___targets *pid, uint64_t level, uint64_t inode)
 {
     if (PEEK(pid->level) < level)

@@ -1,14 +1,15 @@
 /*
- * Running a program at will, which 4.18 has no call for. Userspace sets a timer that never starts,
- * and itimer_state fires in that thread with interrupts off. Nothing else on the host is told.
+ * Runs a BPF program on demand, which 4.18 has no call for. Userspace calls setitimer() for a timer
+ * that never starts, and the itimer_state tracepoint fires in that thread with interrupts off. No
+ * other process is affected.
  */
 #pragma once
 
 #include <stdint.h>
 
-/* The timer's interval in seconds is a token, which nobody else knows, above an argument. */
+/* it_interval.tv_sec holds a random token that identifies us, and an argument in its low bits. */
 #define POKE_ARGUMENT_BITS 16
-/* Any other argument is a CPU, for `why` to look at. */
+/* Asks for a scan of the runqueues. Any other argument is a CPU for `why` to read. */
 #define POKE_SURVEY 0xffff
 
 #ifdef OBJECT

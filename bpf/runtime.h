@@ -13,10 +13,10 @@
 
 /* Hides a value from the optimiser, so that the check after it stays where the verifier looks. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
-/* For the compiler only: see fence.h for what another CPU reads. */
+/* A compiler barrier. To order accesses as other CPUs see them, use fence.h. */
 #define BARRIER() asm volatile("" ::: "memory")
 
-/* A full barrier, as the plain atomic add is not. aarch64 can compile it from Linux 5.18. */
+/* A full barrier, which a plain atomic add is not. The aarch64 JIT supports it from 5.18. */
 INLINE void ordered_exchange(void)
 {
     uint64_t cell = 0, *address = &cell;
@@ -85,14 +85,14 @@ HELPER(HELPER_READ_KERNEL, long, read_kernel, void *to, uint32_t size, const voi
 HELPER(HELPER_READ_KERNEL_STRING, long, read_kernel_string, void *to, uint32_t size,
        const void *from);
 
-/* Facts about a field, filled in by the loader: FIELD_EXISTS(task->on_rq). */
+/* CO-RE relocations, which the loader fills in: FIELD_EXISTS(task->on_rq). */
 #define FIELD_OFFSET(field) __builtin_preserve_field_info(field, 0)
 #define FIELD_SIZE(field) __builtin_preserve_field_info(field, 1)
 #define FIELD_EXISTS(field) __builtin_preserve_field_info(field, 2)
 
 #define POINTER_CLASS 5
 
-/* Reads an integer or pointer of whatever width it has here, from any address; 0 on a fault. */
+/* bpf_probe_read() of an integer or pointer, at its width in this kernel; 0 on a fault. */
 #define PEEK(field)                                                      \
     ({                                                                   \
         uint64_t value_;                                                 \
@@ -102,7 +102,7 @@ HELPER(HELPER_READ_KERNEL_STRING, long, read_kernel_string, void *to, uint32_t s
         (typeof(field))value_;                                           \
     })
 
-/* Straight to its place, for a field as wide as its copy: fewer instructions than a PEEK. */
+/* Reads directly into `to`, which must be as wide as the field. Shorter code than PEEK. */
 #define COPY(to, field) read_kernel(&(to), sizeof(to), (const void *)&(field))
 
 /* Reads an unsigned field that is a bitfield on some kernels. */

@@ -1,11 +1,11 @@
-/* What the live check's two sides share. */
+/* Shared by bpf/selfcheck.bpf.c and the userspace that runs it. */
 #pragma once
 
 #include <stdint.h>
 
 #define SELFCHECK_NAME_SIZE 16
 
-/* Each is a fact that the types lead to, and that is also known without them. */
+/* Each is read through the BTF under test, and compared with a value known without it. */
 enum selfcheck_fact {
     FACT_PID,
     FACT_NAME,
@@ -20,5 +20,5 @@ enum selfcheck_fact {
 struct selfcheck {
     uint64_t name[SELFCHECK_NAME_SIZE / 8]; /* the checking thread takes this name */
     uint32_t runs;
-    uint32_t held[FACT_COUNT]; /* in how many of the runs */
+    uint32_t held[FACT_COUNT]; /* in how many of the runs each fact was right */
 };

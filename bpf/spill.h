@@ -1,6 +1,7 @@
 /*
- * A record that cannot go on this CPU's perf ring waits in a hash map, which the reader empties.
- * A ring dies when its CPU goes offline, and is replaced only some time after the CPU is back.
+ * A record that cannot go on this CPU's perf ring waits in a hash map, which the reader empties. A
+ * ring stops working when its CPU goes offline, and is replaced only some time after the CPU is
+ * back.
  */
 #pragma once
 
@@ -11,13 +12,13 @@
 /* A whole value of the map must be readable at `record`. */
 INLINE void spill(void *map, const void *record)
 {
-    /* In order of time, and unique even on a coarse clock. */
+    /* Keys sort by time. The random bits keep them apart on a coarse clock. */
     uint64_t key = monotonic_ns() << 16 | (uint16_t)random_u32();
 
     map_update(map, &key, record, 0);
 }
 
-/* Only with interrupts off. A full ring is the reader's to count. */
+/* Call with interrupts off. A full ring does not spill: perf reports that as PERF_RECORD_LOST. */
 INLINE void output_or_spill(void *context, void *rings, void *map, void *record, uint64_t size)
 {
     long status = ring_output(context, rings, THIS_CPU_RING, record, size);

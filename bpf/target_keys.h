@@ -1,4 +1,4 @@
-/* What both sides know of the map of chosen threads. */
+/* The keys of the `targets` map, shared by BPF and userspace. */
 #pragma once
 
 enum target_kind {
@@ -9,8 +9,8 @@ enum target_kind {
 };
 
 #define TARGET_KEY(kind, id) ((uint64_t)(kind) << 32 | (uint32_t)(id))
-/* Most threads are turned away by one bit of a constant, with no lookup. */
+/* A 64-bit filter in a load-time constant rejects most pids and tids without a map lookup. */
 #define TARGET_BIT(id) (UINT64_C(1) << ((id)&63))
-/* Cgroups can be chosen later, so theirs is a slot in an array, which is never cleared. */
+/* Cgroups can be chosen after loading, so their filter is an array. Its slots are never cleared. */
 #define TARGET_HINTS 1024
 #define TARGETS_MAX 16384

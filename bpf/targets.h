@@ -39,7 +39,7 @@ INLINE uint32_t task_visible_pid(enum trust how, struct task_struct *task)
                             CONSTANT(targets_pid_namespace));
 }
 
-/* The cgroup of its CPU task group; 0 for an autogroup, which stands in for the root. */
+/* The cgroup inode of the task's task_group; 0 for an autogroup, which has no cgroup. */
 INLINE uint32_t task_cpu_group(enum trust how, struct task_struct *task)
 {
     struct cfs_rq *queue = GET(how, task->se.cfs_rq);
@@ -49,22 +49,23 @@ INLINE uint32_t task_cpu_group(enum trust how, struct task_struct *task)
 }
 
 /*
- * Its cgroup in the hierarchy that says who a process is. Every task lists its v1 cgroups in the
- * order in which the hierarchies were mounted, so this counts links where task_cgroup() searches.
+ * The inode of the task's cgroup in the hierarchy that names units (v2, or name=systemd). Every
+ * css_set lists its v1 cgroups in the order in which the hierarchies were mounted, so this follows
+ * a fixed number of cgrp_links instead of searching as task_cgroup() does.
  */
 INLINE uint32_t task_unit(enum trust how, struct task_struct *task)
 {
     struct css_set *set = GET(how, task->cgroups);
-    uint64_t place = CONSTANT(targets_unit_place);
+    uint64_t position = CONSTANT(targets_unit_place);
 
-    if (place == 0)
+    if (position == 0)
         return target_inode(how, GET(how, set->dfl_cgrp));
 
     struct list_head *node = GET(how, set->cgrp_links.next);
 #pragma unroll
     for (uint64_t i = 0; i < MAX_HIERARCHIES; i++) {
-        OPAQUE(place);
-        if (place == i)
+        OPAQUE(position);
+        if (position == i)
             break;
         if (OBJECT == 510 && how == TRUSTED)
             node = node->next;
@@ -120,7 +121,7 @@ INLINE bool task_is_target(enum trust how, struct task_struct *task)
     return CONSTANT(targets_units) != 0 && targets_have_cgroup(TARGET_UNIT, task_unit(how, task));
 }
 
-/* A cgroup made below a chosen one is chosen before any task can enter it. */
+/* Chooses a new child of a chosen cgroup, before any task can enter it. */
 RAW_TRACEPOINT(cgroup_mkdir) int targets_inherit(uint64_t *arguments)
 {
     struct cgroup *cgroup = (void *)arguments[0];
