@@ -78,7 +78,6 @@ HELPER(8, uint32_t, this_cpu, void);
 HELPER(14, uint64_t, current_pid_tgid, void);
 /* Call it only with interrupts off: before RHEL 8.2, a nested call can crash the kernel. */
 HELPER(25, long, ring_output, void *context, void *map, uint64_t flags, void *data, uint64_t size);
-HELPER(27, long, stack_id, void *context, void *map, uint64_t flags);
 HELPER(35, uint64_t, current_task, void);
 HELPER(67, long, stack_copy, void *context, void *buffer, uint32_t size, uint64_t flags);
 HELPER(HELPER_READ_KERNEL, long, read_kernel, void *to, uint32_t size, const void *from);

@@ -2,7 +2,6 @@
 #include "base/memory.h"
 #include "loader/object.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 int object_resolve_relos(struct object *object, const struct btf *types, struct error *error)

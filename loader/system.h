@@ -5,7 +5,6 @@
 
 #include <linux/bpf.h>
 #include <linux/perf_event.h>
-#include <stdbool.h>
 
 /* An initialiser need not zero a whole union, and bpf(2) fails if an unused byte is set. */
 union bpf_attr *bpf_clear(union bpf_attr *attributes);

@@ -1,6 +1,5 @@
 /* Where threads block, wait and run, by stack. */
 #include "base/units.h"
-#include "blame/collector.h"
 #include "commands/command.h"
 #include "confine/confine.h"
 #include "model/flags.h"
@@ -13,7 +12,6 @@
 #include "output/terminal.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #define HOST_FREQUENCY_HZ 99
 #define CHOSEN_FREQUENCY_HZ 499

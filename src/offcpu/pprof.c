@@ -8,7 +8,6 @@
 #include "output/escape.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "offcpu/ordered_events.h"
 #include "offcpu/profile_builder.h"
 #include "offcpu/task_scan.h"
 #include "os/clock.h"

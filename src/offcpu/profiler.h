@@ -1,7 +1,6 @@
 /* Loads offcpu's tracer, reads its rings, and turns its maps into a profile. */
 #pragma once
 
-#include "offcpu/ordered_events.h"
 #include "offcpu/profile.h"
 #include "trace/targets.h"
 

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
     DW_EH_PE_FORMAT_MASK = 0x0f,

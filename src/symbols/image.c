@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
+#include "loader/elf.h"
 
 #include <stdio.h>
 #include <stdlib.h>

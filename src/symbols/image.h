@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "loader/elf.h"
 #include "symbols/cfi.h"
 #include "symbols/symbol_table.h"
 

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define MAX_FAILED_OPENS 16
 #define MAX_THREADS_TRIED 4

@@ -1,7 +1,6 @@
 /* Names by address, from kallsyms, a JIT's map file or an ELF file. Pure. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

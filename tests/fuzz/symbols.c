@@ -1,7 +1,7 @@
 /* What offcpu reads of a tenant's programs: ELF files, unwind tables, symbols and perf maps. */
 #include "fuzz.h"
 
-#include "base/memory.h"
+#include "loader/elf.h"
 #include "os/file_bytes.h"
 #include "symbols/demangle.h"
 #include "symbols/image.h"

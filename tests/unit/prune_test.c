@@ -2,8 +2,6 @@
 #include "bpf_machine.h"
 #include "check.h"
 
-#include <stdlib.h>
-
 #define CODE(code, destination, source, offset, immediate) \
     ((struct bpf_insn){code, destination, source, (int16_t)(offset), (int32_t)(immediate)})
 #define SET(destination, immediate) CODE(BPF_ALU64 | BPF_MOV, destination, 0, 0, immediate)

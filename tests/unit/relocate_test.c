@@ -1,6 +1,5 @@
 /* Relocates fixtures/fields.bpf.c against fixtures/kernel.h, and runs it on memory of that layout.
  */
-#include "base/memory.h"
 #include "bpf_machine.h"
 #include "btf/reduce.h"
 #include "check.h"

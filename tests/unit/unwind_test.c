@@ -1,6 +1,7 @@
 /* Unwind tables written by hand, for one function at 0x1000, and an ELF file damaged at random. */
 #include "base/memory.h"
 #include "check.h"
+#include "loader/elf.h"
 #include "offcpu/stack_signature.h"
 #include "os/file_bytes.h"
 #include "symbols/image.h"
