@@ -57,10 +57,7 @@ INLINE bool task_is_delayed(enum trust how, struct task_struct *task)
     return FIELD_EXISTS(task->se.sched_delayed) && GET(how, task->se.sched_delayed);
 }
 
-/*
- * sched_info.last_queued: the rq->clock at which the task began to wait. 0 while it runs, and
- * without CONFIG_SCHED_INFO.
- */
+/* sched_info.last_queued (CONFIG_SCHED_INFO): when its wait began, on rq->clock; 0 if it runs. */
 INLINE uint64_t task_queued_ns(enum trust how, struct task_struct *task)
 {
     if (FIELD_EXISTS(task->sched_info.last_queued))
@@ -108,10 +105,7 @@ INLINE bool queue_ran_out(struct cfs_rq *queue)
     return FIELD_EXISTS(queue->throttled) && PEEK_BITS(queue, throttled);
 }
 
-/*
- * Kernels that throttle each task on its return to user mode move it to throttled_limbo_list, and
- * h_nr_runnable no longer counts it.
- */
+/* Kernels that throttle per task keep those on throttled_limbo_list, outside h_nr_runnable. */
 INLINE bool queue_has_parked_tasks(struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttled_limbo_list) &&
@@ -232,10 +226,7 @@ INLINE uint64_t timer_pause_ns(uint64_t *arguments, uint64_t quiet_ns)
     return (uint64_t)late_ns < quiet_ns ? (uint64_t)late_ns : quiet_ns;
 }
 
-/*
- * The low 32 bits of cgroup->kn->id, the inode number of the cgroup's directory. Up to RHEL 8.8
- * that field is a union kernfs_node_id, whose high half is a generation.
- */
+/* The inode number: the low half of cgroup->kn->id, a union kernfs_node_id up to RHEL 8.8. */
 INLINE uint32_t cgroup_inode(struct cgroup *cgroup)
 {
     struct kernfs_node *node = PEEK(cgroup->kn);

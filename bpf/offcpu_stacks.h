@@ -80,10 +80,7 @@ INLINE void count_shortage(enum shortage kind)
         __sync_fetch_and_add(count, 1);
 }
 
-/*
- * Passes a value through map memory, so that the verifier sees an unknown scalar. That allows
- * arithmetic on a pointer, and lets the verifier prune paths that differed only in this value.
- */
+/* A round trip through map memory: the verifier then sees an unknown scalar, even for a pointer. */
 INLINE uint64_t launder(const struct hook_call *call, uint64_t value)
 {
     volatile uint64_t *laundered = &call->scratch->laundered;

@@ -1,8 +1,4 @@
-/*
- * A record that cannot go on this CPU's perf ring waits in a hash map, which the reader empties. A
- * ring stops working when its CPU goes offline, and is replaced only some time after the CPU is
- * back.
- */
+/* A perf ring is dead from CPU hotplug until it is replaced. Records wait in a hash map instead. */
 #pragma once
 
 #include "bpf/runtime.h"

@@ -100,10 +100,7 @@ static void put(struct type_record *record, uint32_t word)
     *APPEND(record->words, record->count, record->capacity) = word;
 }
 
-/*
- * RHEL 8.1 numbers its __UNIQUE_ID_ members anew in each source file. The number is dropped, or
- * equal structs would not be merged.
- */
+/* Drops the number from RHEL 8.1's __UNIQUE_ID_ members, or equal structs would not be merged. */
 static void put_name(struct btf_reduction *reduction, struct type_record *record,
                      uint32_t kernels_offset)
 {

@@ -1,4 +1,3 @@
-/* Telling BPF instructions apart. */
 #pragma once
 
 #include <linux/bpf.h>

@@ -1,4 +1,3 @@
-/* Hands an object's maps and programs to the kernel. */
 #include "base/memory.h"
 #include "loader/object.h"
 #include "loader/system.h"

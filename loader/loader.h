@@ -108,8 +108,5 @@ int rings_fd(const struct rings *rings);
 typedef void rings_reader(void *context, int cpu, const void *record, size_t size);
 /* Reads what every ring holds, and returns how many records the kernel reported as dropped. */
 uint64_t rings_drain(struct rings *rings, rings_reader *reader, void *context);
-/*
- * Empties a hash map into the reader, in the order of its 64-bit keys. The `cpu` is -1. Returns
- * whether it was full.
- */
+/* Empties a hash map into the reader, by rising 64-bit key, with `cpu` -1. True if it was full. */
 bool map_drain(const struct map *map, rings_reader *reader, void *context);

@@ -52,10 +52,7 @@ static int check_not_loaded(const struct object *object, const char *name, struc
     return object->is_loaded ? fail(error, ERROR_USAGE, "%s cannot change once loaded", name) : 0;
 }
 
-/*
- * An unknown name is no error, since the 4.18 and 5.10 objects use different constants. A misspelt
- * name is still caught, because the real constant stays unset.
- */
+/* Unknown names are allowed, as the two objects differ. A typo leaves the real constant unset. */
 int object_set_constant(struct object *object, const char *name, uint64_t value,
                         struct error *error)
 {

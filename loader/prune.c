@@ -61,10 +61,7 @@ static void merge_into(struct instruction_aux *target, const struct values *valu
     target->is_pending = true;
 }
 
-/*
- * Interprets from `at` to the next jump target. A block is run again whenever less becomes known on
- * entry to it, so the branch decisions of its last run hold for every path.
- */
+/* Interprets up to the next jump target. Reruns know less, so the last run's decisions stand. */
 static void run_block(const struct code *code, struct instruction_aux *aux, size_t at)
 {
     struct values values = *aux[at].entry;

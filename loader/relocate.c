@@ -206,10 +206,7 @@ static bool is_signed(const struct btf_type *type)
     return btf_kind_of(type) == BTF_KIND_INT && BTF_INT_ENCODING(btf_int_of(type)) & BTF_INT_SIGNED;
 }
 
-/*
- * The bytes to read for a field. For a bitfield, that is the smallest aligned load which covers it
- * and is at least as wide as its type.
- */
+/* The bytes to read. For a bitfield: the smallest aligned load, from its type's size up. */
 static bool find_load(const struct btf *kernel, const struct btf_field *field, uint64_t *offset,
                       uint64_t *size)
 {

@@ -141,10 +141,7 @@ static struct value load(const struct values *values, const struct bpf_insn *ins
     return value;
 }
 
-/*
- * A helper may write anywhere above a stack address that it is given. Spilled registers survive,
- * because clang puts them below the local variables.
- */
+/* A helper may write anywhere above a stack address passed to it. clang's spills lie below. */
 static void call(struct values *values)
 {
     for (int i = BPF_REG_1; i <= BPF_REG_5; i++) {

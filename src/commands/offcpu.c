@@ -146,10 +146,7 @@ static int read_settings(struct offcpu_settings *settings, int argc, char **argv
     return OPTIONS_PARSED;
 }
 
-/*
- * Called once the tracer is attached: a failed start truncates no file, and a bad path is reported
- * before the wait.
- */
+/* After attaching, so a failed start truncates no file; before the run, to report a bad path. */
 static int open_files(struct offcpu_settings *settings, struct error *error)
 {
     for (size_t i = 0; i < COUNT_OF(settings->files); i++) {

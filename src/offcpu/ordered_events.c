@@ -20,15 +20,6 @@ struct queued_event {
     void *bytes;
 };
 
-struct ordered_events {
-    struct stacks *stacks;
-    const struct map *signatures;
-    struct rings *records, *process_events;
-    struct queued_event *queue;
-    size_t count, room;
-    uint64_t sequence, lost_process_events, clock_offset_ns;
-};
-
 struct ordered_events *ordered_events_open(struct object *object, struct stacks *stacks,
                                            bool has_copies, struct error *error)
 {
@@ -58,11 +49,6 @@ void ordered_events_close(struct ordered_events *events)
         free(events->queue[i].bytes);
     free(events->queue);
     free(events);
-}
-
-void ordered_events_set_clock_offset(struct ordered_events *events, uint64_t offset_ns)
-{
-    events->clock_offset_ns = offset_ns;
 }
 
 uint64_t ordered_events_now_ns(const struct ordered_events *events)
@@ -121,10 +107,7 @@ static void deliver(struct ordered_events *events, const struct queued_event *ev
     free(event->bytes);
 }
 
-/*
- * Events newer than the start of this call stay queued until the next, because an earlier event,
- * such as the mmap that a stack needs, may have reached a ring after that ring was drained.
- */
+/* Events newer than this call wait for the next: an mmap that they need may not be read yet. */
 void ordered_events_flush(struct ordered_events *events)
 {
     uint64_t began_ns = ordered_events_now_ns(events);
@@ -149,9 +132,4 @@ int ordered_events_follow_hotplug(struct ordered_events *events, struct error *e
     if (rings_follow_hotplug(events->records, error) < 0)
         return -1;
     return rings_follow_hotplug(events->process_events, error);
-}
-
-uint64_t ordered_events_lost(const struct ordered_events *events)
-{
-    return events->lost_process_events;
 }

@@ -8,7 +8,15 @@
 
 #define ORDERED_EVENTS_POLLFDS 2
 
-struct ordered_events;
+struct ordered_events {
+    struct stacks *stacks;
+    const struct map *signatures;
+    struct rings *records, *process_events;
+    struct queued_event *queue;
+    size_t count, room;
+    uint64_t sequence, lost_process_events;
+    uint64_t clock_offset_ns; /* the tracer's clock minus ours, for the caller to set */
+};
 
 /* `object` must be loaded. It and `stacks` must outlive the result. */
 struct ordered_events *ordered_events_open(struct object *object, struct stacks *stacks,
@@ -16,7 +24,6 @@ struct ordered_events *ordered_events_open(struct object *object, struct stacks 
 void ordered_events_close(struct ordered_events *events);
 
 /* The tracer's clock, which differs from ours in a time namespace. */
-void ordered_events_set_clock_offset(struct ordered_events *events, uint64_t offset_ns);
 uint64_t ordered_events_now_ns(const struct ordered_events *events);
 
 /* A descriptor becomes readable when one of its rings is a quarter full. */
@@ -25,5 +32,3 @@ void ordered_events_pollfds(const struct ordered_events *events,
 /* Passes the events so far to `stacks`, and the resulting stack signatures to the tracer. */
 void ordered_events_flush(struct ordered_events *events);
 int ordered_events_follow_hotplug(struct ordered_events *events, struct error *error);
-/* How many of perf's process records were lost. */
-uint64_t ordered_events_lost(const struct ordered_events *events);

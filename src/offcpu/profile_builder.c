@@ -37,11 +37,7 @@ static const struct stack_trace *user_trace(const struct profile_builder *builde
                        is_copied ? STACK_LABEL_NOT_COPIED : STACK_LABEL_RING_FULL);
 }
 
-/*
- * A stack walk from a tracepoint starts in the BPF program, and some kernels (RHEL 8.1) cannot
- * unwind past that frame. A clock sample starts at the interrupted instruction, so it is
- * unaffected.
- */
+/* Some kernels cannot unwind past a tracepoint's BPF frame. Clock samples start outside it. */
 static const struct stack_trace *kernel_trace(const struct profile_builder *builder,
                                               const struct thread_snapshot *snapshot,
                                               bool is_of_hook)

@@ -207,7 +207,7 @@ struct profiler *profiler_start(const struct profile_options *options,
 
 void profiler_open_window(struct profiler *profiler)
 {
-    ordered_events_set_clock_offset(profiler->events, task_scan_clock_offset_ns(profiler->object));
+    profiler->events->clock_offset_ns = task_scan_clock_offset_ns(profiler->object);
     profiler->missed_sleepers =
         !task_scan_run(profiler->object, profiler->events, &profiler->stacks,
                        profiler->options.unwind == UNWIND_DWARF);
@@ -287,10 +287,7 @@ static void read_state_rows(const struct map *map, size_t copies, uint32_t flags
     free(rows);
 }
 
-/*
- * How long a task that the map shows as waiting has in fact run, because a switch to it was not
- * reported. What it could have run since the window closed does not count.
- */
+/* How long a task that seems to wait ran within the window, its switch-in being unreported. */
 static uint64_t unseen_run_ns(const struct profiler *profiler, uint64_t task,
                               const struct offcpu_thread *thread, uint64_t end_ns)
 {
@@ -337,7 +334,7 @@ static void read_health(const struct profiler *profiler, struct profile_health *
 {
     for (uint32_t kind = 0; kind < SHORTAGES; kind++)
         map_lookup(object_map(profiler->object, "shortages"), &kind, &health->shortages[kind]);
-    health->lost_process_events = ordered_events_lost(profiler->events);
+    health->lost_process_events = profiler->events->lost_process_events;
     health->kernel_walks = count_kernel_walks(object_map(profiler->object, "stack_walks"));
     health->copies = profiler->stacks.copies;
     health->missed_sleepers = profiler->missed_sleepers;

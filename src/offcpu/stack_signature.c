@@ -1,7 +1,5 @@
 #include "offcpu/stack_signature.h"
 
-#include <string.h>
-
 static bool add_slot(struct stack_signature *signature, size_t most, uint64_t offset, uint64_t word)
 {
     if (signature->count == most)
@@ -21,10 +19,8 @@ bool signature_of_user_stack(const struct stack_copy *stack, const struct call_c
         /* The link register is already hashed into the site. */
         if (i == 1 && !chain->slots[i] && SAVED_LINK != SAVED_IP)
             continue;
-        if (stack->size < sizeof(word) || offset > stack->size - sizeof(word))
-            return false;
-        memcpy(&word, stack->bytes + offset, sizeof(word));
-        if (!add_slot(signature, SIGNATURE_SLOTS, offset, word))
+        if (!stack_copy_read(stack, chain->slots[i], &word) ||
+            !add_slot(signature, SIGNATURE_SLOTS, offset, word))
             return false;
     }
     return true;

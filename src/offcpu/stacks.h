@@ -58,7 +58,7 @@ void stacks_free(struct stacks *stacks);
 /* Takes a record from the tracer's ring. True if it filled in `signature` for the tracer. */
 bool stacks_take_record(struct stacks *stacks, const void *record, size_t size,
                         struct stack_signature *signature);
-/* Takes a record from rings_open_process_events(). */
+/* Takes one of perf's fork, exec, exit or mmap records. */
 void stacks_take_process_event(struct stacks *stacks, const void *record, size_t size);
 
 /* For a wait that began before the hooks: a copy from /proc/TID/mem, and /proc/TID/stack. */

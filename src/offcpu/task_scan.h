@@ -13,9 +13,6 @@ uint64_t task_scan_clock_offset_ns(struct object *object);
 /* The se.sum_exec_runtime of a task in the `threads` map. */
 uint64_t task_scan_ran_ns(struct object *object, uint64_t task);
 
-/*
- * Adds every chosen thread to the `threads` map, and the stacks of those that are waiting to
- * `stacks`. False if some may have been missed.
- */
+/* Adds chosen threads to the map, and waiters' stacks to `stacks`. False if some may be missing. */
 bool task_scan_run(struct object *object, struct ordered_events *events, struct stacks *stacks,
                    bool use_tables);

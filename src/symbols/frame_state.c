@@ -1,7 +1,5 @@
 #include "symbols/frame_state.h"
 
-#include <string.h>
-
 enum {
     DW_OP_DEREF = 0x06,
     DW_OP_CONST1U = 0x08,
@@ -54,17 +52,6 @@ bool frame_register(const struct frame_state *frame, uint64_t number, uint64_t *
     if (number >= DWARF_REGISTERS || !(frame->known >> number & 1))
         return false;
     *value = frame->values[number];
-    return true;
-}
-
-bool frame_memory(const struct frame_state *frame, uint64_t address, uint64_t *value)
-{
-    const struct stack_copy *stack = frame->stack;
-    uint64_t offset = address - stack->saved[SAVED_SP];
-
-    if (stack->size < sizeof(*value) || offset > stack->size - sizeof(*value))
-        return false;
-    memcpy(value, stack->bytes + offset, sizeof(*value));
     return true;
 }
 
@@ -158,7 +145,7 @@ static uint64_t produce(struct dwarf_evaluation *state, unsigned code)
     }
     switch (code) {
     case DW_OP_DEREF:
-        return frame_memory(state->frame, pop(state), &value) ? value : decoder_fail(in);
+        return stack_copy_read(state->frame->stack, pop(state), &value) ? value : decoder_fail(in);
     case DW_OP_CONSTU:
         return decode_number(in);
     case DW_OP_CONSTS:

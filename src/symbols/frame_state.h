@@ -14,8 +14,6 @@ struct frame_state {
 };
 
 bool frame_register(const struct frame_state *frame, uint64_t number, uint64_t *value);
-/* Reads from the copy of the stack. False if `address` lies outside it. */
-bool frame_memory(const struct frame_state *frame, uint64_t address, uint64_t *value);
 
 /* Evaluates the expression at `offset` in `frames`. `first`, unless NULL, is pushed beforehand. */
 bool frame_evaluate(const struct frame_state *frame, const struct file_region *frames,

@@ -1,7 +1,4 @@
-/*
- * An untrusted ELF file. The parts that are needed are read with pread(): with mmap(), we would get
- * SIGBUS if the file's owner truncated it.
- */
+/* An untrusted ELF file. Parts are read on demand: mmap() would SIGBUS if it were truncated. */
 #pragma once
 
 #include "symbols/cfi.h"

@@ -168,10 +168,7 @@ static bool last_of_line(const char *status, const char *title, unsigned long *n
     return line;
 }
 
-/*
- * A JIT writes /tmp/perf-PID.map, with its pid in its own namespace. Anyone can write to /tmp, so
- * the file must belong to root or to the process's user.
- */
+/* /tmp/perf-PID.map, by the JIT's own pid. Anyone can write there, so the owner is checked. */
 static void open_perf_map(struct module *module)
 {
     char path[64], text[8192];

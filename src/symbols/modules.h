@@ -46,8 +46,5 @@ uint32_t modules_add(struct modules *modules, const struct mapped_code *code, ui
 void module_open(struct modules *modules, struct module *module, const struct mapping *mapping,
                  uint32_t pid, uint32_t parent_pid);
 
-/*
- * A new string: the function at this offset in the file, or for a JIT at this address. Without a
- * symbol it is "libc.so.6+0x2724a", with the start of the function if unwind tables tell.
- */
+/* The function at a file offset (a JIT: an address), or "libc.so.6+0x2724a". Free the result. */
 char *module_function(struct modules *modules, struct module *module, uint64_t offset);

@@ -2,12 +2,24 @@
 
 #include "symbols/frame_state.h"
 
+#include <string.h>
+
 enum unwind_step {
     STEP_CALLER,
     STEP_INTERRUPTED, /* by a signal: the address is the instruction's own, not a return address */
     STEP_FIRST_FRAME,
     STEP_STUCK,
 };
+
+bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *value)
+{
+    uint64_t offset = address - stack->saved[SAVED_SP];
+
+    if (stack->size < sizeof(*value) || offset > stack->size - sizeof(*value))
+        return false;
+    memcpy(value, stack->bytes + offset, sizeof(*value));
+    return true;
+}
 
 static void set_register(struct frame_state *frame, unsigned number, uint64_t value)
 {
@@ -38,13 +50,13 @@ static bool recover(const struct frame_state *frame, const struct cfi *cfi, stru
         /* Compilers leave the rule in place after an epilogue has popped the register. */
         if (cfa + rule.value < frame->stack->saved[SAVED_SP] && number != DWARF_IP)
             return frame_register(frame, number, value);
-        return frame_memory(frame, cfa + rule.value, value);
+        return stack_copy_read(frame->stack, cfa + rule.value, value);
     case RULE_IS_OFFSET:
         *value = cfa + rule.value;
         return true;
     case RULE_AT_EXPRESSION:
         return frame_evaluate(frame, &cfi->frames, rule.value, &cfa, value) &&
-               frame_memory(frame, *value, value);
+               stack_copy_read(frame->stack, *value, value);
     case RULE_IS_EXPRESSION:
         return frame_evaluate(frame, &cfi->frames, rule.value, &cfa, value);
     default:
@@ -89,8 +101,9 @@ static enum unwind_step step_by_frame_pointer(struct frame_state *frame, bool is
         return STEP_STUCK;
     if (!record && !is_innermost)
         return STEP_FIRST_FRAME;
-    if (record % 8 || record < frame->values[DWARF_SP] || !frame_memory(frame, record, &outer) ||
-        !frame_memory(frame, record + 8, &return_address))
+    if (record % 8 || record < frame->values[DWARF_SP] ||
+        !stack_copy_read(frame->stack, record, &outer) ||
+        !stack_copy_read(frame->stack, record + 8, &return_address))
         return STEP_STUCK;
     frame->known = 0;
     frame->return_slot = record + 8;

@@ -12,6 +12,9 @@ struct stack_copy {
     size_t size;
 };
 
+/* Reads the word at `address`. False if that lies outside the copy. */
+bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *value);
+
 /* Finds the CFI for a runtime address, and converts the address to the file's. NULL if none. */
 typedef const struct cfi *cfi_finder(void *context, uint64_t *address);
 

@@ -7,9 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum {
-    MAX_LENGTH = 3500
-}; /* the kernel's limit is 4096 */
+#define MAX_LENGTH 3500 /* the kernel's limit is 4096 */
 
 /* Those that both raw tracepoint and perf event programs may call (kernel/trace/bpf_trace.c). */
 static bool is_old_helper(int32_t number)

@@ -1,5 +1,4 @@
-/* Relocates fixtures/fields.bpf.c against fixtures/kernel.h, and runs it on memory of that layout.
- */
+/* Relocates fixtures/fields.bpf.c against fixtures/kernel.h, and runs it on that layout. */
 #include "bpf_machine.h"
 #include "btf/reduce.h"
 #include "check.h"
