@@ -3,9 +3,9 @@
 #include "commands/command.h"
 #include "confine/confine.h"
 #include "model/flags.h"
-#include "offcpu/homes.h"
 #include "offcpu/outputs.h"
 #include "offcpu/profiler.h"
+#include "offcpu/workloads.h"
 #include "os/output_files.h"
 #include "os/signals.h"
 #include "output/message.h"
@@ -210,7 +210,7 @@ static int profile_targets(struct offcpu_settings *settings, struct targets *tar
     bool is_whole = profiler_finish(profiler, &profile, &error) == 0;
 
     profiler_close(profiler);
-    profile_find_homes(&profile, layout, names);
+    profile_find_workloads(&profile, layout, names);
     status |= is_whole ? print_outputs(settings, &profile) : print_error(&error);
     profile_free(&profile);
     return status;

@@ -28,7 +28,7 @@ static void print_frame(FILE *out, const char *separator, const char *name)
 }
 
 /* A waker's stack follows upside down, so that both threads' innermost frames meet. */
-static char *fold(const struct profile *profile, const struct entry *entry)
+static char *fold(const struct profile *profile, const struct profile_entry *entry)
 {
     unsigned states = profile->options.states;
     bool is_only_state = states == STATE_BIT(entry->state) ||

@@ -119,7 +119,7 @@ static void put_label(struct pprof_writer *writer, struct encoder *sample, const
 
 /* Innermost first, after any waker's stack, which is upside down as in --folded. */
 static void put_sample(struct pprof_writer *writer, const struct profile *profile,
-                       const struct entry *entry)
+                       const struct profile_entry *entry)
 {
     struct encoder sample = {0};
 
@@ -135,7 +135,8 @@ static void put_sample(struct pprof_writer *writer, const struct profile *profil
     put_number(&sample, SAMPLE_VALUE, entry->durations.total_ns);
     put_label(writer, &sample, "state", state_word(entry->state), 0);
     put_label(writer, &sample, "thread", entry->thread.comm, 0);
-    put_label(writer, &sample, "workload", entry->home ? entry->home->labels[LABEL_NAME] : NULL, 0);
+    put_label(writer, &sample, "workload",
+              entry->workload ? entry->workload->labels[LABEL_NAME] : NULL, 0);
     put_label(writer, &sample, "waker", waker_name(entry), 0);
     put_label(writer, &sample, "pid", NULL, entry->thread.pid);
     put_label(writer, &sample, "tid", NULL, entry->thread.tid);

@@ -12,8 +12,8 @@ void profile_free(struct profile *profile)
     for (size_t i = 0; i < profile->entry_count; i++) {
         free(profile->entries[i].thread.frames);
         free(profile->entries[i].waker.frames);
-        if (profile->entries[i].home)
-            identity_release(profile->entries[i].home);
+        if (profile->entries[i].workload)
+            identity_release(profile->entries[i].workload);
     }
     for (size_t i = 0; i < profile->function_count; i++) {
         free(profile->functions[i].name);
@@ -48,7 +48,7 @@ uint64_t sum_of_states(const uint64_t ns[STATES])
     return sum;
 }
 
-const char *waker_name(const struct entry *entry)
+const char *waker_name(const struct profile_entry *entry)
 {
     if (entry->waker_kind == WAKER_NONE)
         return NULL;
@@ -57,7 +57,7 @@ const char *waker_name(const struct entry *entry)
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct entry *a = left, *b = right;
+    const struct profile_entry *a = left, *b = right;
 
     if (a->durations.total_ns != b->durations.total_ns)
         return a->durations.total_ns < b->durations.total_ns ? 1 : -1;
@@ -67,8 +67,8 @@ static int largest_first(const void *left, const void *right)
 }
 
 /* `counted_in` keeps a recursive function from being counted twice for one entry. */
-static void add_to_sums(struct profile *profile, const struct entry *entry,
-                        const struct entry **counted_in)
+static void add_to_sums(struct profile *profile, const struct profile_entry *entry,
+                        const struct profile_entry **counted_in)
 {
     uint64_t ns = entry->durations.total_ns;
     struct profile_function *innermost = NULL;
@@ -171,7 +171,8 @@ static void note_losses(struct profile *profile)
 
 void profile_conclude(struct profile *profile)
 {
-    const struct entry **counted_in = allocate(profile->function_count + 1, sizeof(*counted_in));
+    const struct profile_entry **counted_in =
+        allocate(profile->function_count + 1, sizeof(*counted_in));
 
     if (profile->entry_count)
         qsort(profile->entries, profile->entry_count, sizeof(*profile->entries), largest_first);

@@ -51,14 +51,14 @@ enum waker_kind {
     WAKER_INTERRUPT,
 };
 
-struct entry {
+struct profile_entry {
     enum offcpu_state state;
     struct profile_thread thread, waker;
     enum waker_kind waker_kind;
-    bool has_exited;             /* so its pid may have been reused */
-    const struct identity *home; /* or NULL */
-    struct durations durations;  /* STATE_ONCPU has only the total, and counts of samples */
-    uint64_t unfinished;         /* waits that were still going on at the end */
+    bool has_exited;                 /* so its pid may have been reused */
+    const struct identity *workload; /* or NULL */
+    struct durations durations;      /* STATE_ONCPU has only the total, and counts of samples */
+    uint64_t unfinished;             /* waits that were still going on at the end */
 };
 
 struct profile_health {
@@ -77,7 +77,7 @@ struct profile {
     uint64_t window_ns;
     struct profile_options options;
     struct profile_health health;
-    struct entry *entries; /* largest first */
+    struct profile_entry *entries; /* largest first */
     size_t entry_count;
     struct profile_function *functions;
     size_t function_count;
@@ -98,4 +98,4 @@ const char *state_word(enum offcpu_state state);
 const char *state_title(enum offcpu_state state);
 uint64_t sum_of_states(const uint64_t ns[STATES]);
 /* The waker's comm, "[interrupt]", or NULL if the entry has no waker. */
-const char *waker_name(const struct entry *entry);
+const char *waker_name(const struct profile_entry *entry);

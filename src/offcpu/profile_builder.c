@@ -56,7 +56,7 @@ static const struct stack_trace *kernel_trace(const struct profile_builder *buil
 }
 
 static void add_waker(struct profile_builder *builder, const struct offcpu_wait *wait,
-                      struct entry *entry)
+                      struct profile_entry *entry)
 {
     bool is_interrupt = wait->flags & WAIT_WOKEN_BY_INTERRUPT;
 
@@ -68,11 +68,12 @@ static void add_waker(struct profile_builder *builder, const struct offcpu_wait 
               kernel_trace(builder, &wait->waker, true), is_interrupt, &entry->waker);
 }
 
-static struct entry *entry_for(struct profile_builder *builder, const struct offcpu_wait *wait,
-                               const struct stack_trace *user)
+static struct profile_entry *entry_for(struct profile_builder *builder,
+                                       const struct offcpu_wait *wait,
+                                       const struct stack_trace *user)
 {
     struct profile *profile = builder->symbolizer.profile;
-    struct entry entry = {.state = wait->state, .thread = thread_of(&wait->waiter)};
+    struct profile_entry entry = {.state = wait->state, .thread = thread_of(&wait->waiter)};
 
     symbolize(&builder->symbolizer, user,
               kernel_trace(builder, &wait->waiter, wait->state != STATE_ONCPU), false,
@@ -116,8 +117,8 @@ static void add_shares(struct profile_builder *builder, const struct wait_row *r
 }
 
 /* Returns the entry that took the row, if any. If `user` is NULL, the row's stack id is used. */
-static struct entry *add_whole(struct profile_builder *builder, const struct wait_row *row,
-                               const struct stack_trace *user)
+static struct profile_entry *add_whole(struct profile_builder *builder, const struct wait_row *row,
+                                       const struct stack_trace *user)
 {
     const struct offcpu_wait *wait = &row->wait;
     double factor = sample_factor(builder, wait);
@@ -132,7 +133,7 @@ static struct entry *add_whole(struct profile_builder *builder, const struct wai
         return NULL;
     }
 
-    struct entry *entry =
+    struct profile_entry *entry =
         entry_for(builder, wait, user ? user : user_trace(builder, &wait->waiter));
 
     durations_add(&entry->durations, &row->durations, factor, factor);
@@ -163,7 +164,7 @@ void profile_builder_add_unfinished(struct profile_builder *builder, uint64_t ta
     if (ns < builder->symbolizer.profile->options.least_ns)
         row.wait.flags |= WAIT_TOO_SHORT;
 
-    struct entry *entry =
+    struct profile_entry *entry =
         add_whole(builder, &row,
                   thread->copy_weight ? stacks_last_copy(builder->symbolizer.stacks, task) : NULL);
 
@@ -179,7 +180,7 @@ static void fit_samples_to_runs(struct profile_builder *builder)
     size_t sampled_entries = profile->entry_count;
 
     for (size_t i = 0; i < sampled_entries; i++) {
-        const struct entry *entry = &profile->entries[i];
+        const struct profile_entry *entry = &profile->entries[i];
 
         if (entry->state == STATE_ONCPU)
             index_put(&sampled_ns, hash_ids(0, &entry->thread))->number +=
@@ -199,7 +200,7 @@ static void fit_samples_to_runs(struct profile_builder *builder)
                 ->durations.total_ns += run->durations.total_ns;
     }
     for (size_t i = 0; i < sampled_entries; i++) {
-        struct entry *entry = &profile->entries[i];
+        struct profile_entry *entry = &profile->entries[i];
         uint64_t key = hash_ids(0, &entry->thread);
         const struct index_cell *run = index_find(&run_ns, key);
 

@@ -76,15 +76,15 @@ static void write_durations(struct json *json, const struct durations *durations
     json_end_array(json);
 }
 
-static void write_entry(struct profile_writer *writer, const struct entry *entry)
+static void write_entry(struct profile_writer *writer, const struct profile_entry *entry)
 {
     struct json *json = &writer->json;
 
     json_begin_object(json, NULL);
     json_string(json, "state", state_word(entry->state));
     write_thread(writer, &entry->thread, entry->thread.comm);
-    json_string(json, "workload", entry->home ? entry->home->labels[LABEL_NAME] : NULL);
-    json_string(json, "cgroup", entry->home ? entry->home->labels[LABEL_CGROUP] : NULL);
+    json_string(json, "workload", entry->workload ? entry->workload->labels[LABEL_NAME] : NULL);
+    json_string(json, "cgroup", entry->workload ? entry->workload->labels[LABEL_CGROUP] : NULL);
     write_durations(json, &entry->durations, entry->state != STATE_ONCPU);
     json_uint(json, "unfinished", entry->unfinished);
     if (waker_name(entry)) {

@@ -147,7 +147,7 @@ static void print_histogram(const struct page *page, const struct durations *dur
     table_print(table, page, FRAME_INDENT + 2);
 }
 
-static void print_durations(const struct page *page, const struct entry *entry)
+static void print_durations(const struct page *page, const struct profile_entry *entry)
 {
     const struct durations *durations = &entry->durations;
     uint64_t count = durations_waits(durations);
@@ -180,14 +180,15 @@ static struct figure ids_of(const struct profile_thread *thread)
 }
 
 static void print_entry(const struct page *page, const struct profile *profile,
-                        const struct entry *entry)
+                        const struct profile_entry *entry)
 {
     putc('\n', page->out);
     page_paragraph(page, 2, state_styles[entry->state], "%s, %s, %s: %s%s%s%s",
                    format_duration(entry->durations.total_ns).text,
                    format_share(entry->durations.total_ns, profile->total_ns).text,
                    state_title(entry->state), entry->thread.comm, ids_of(&entry->thread).text,
-                   entry->home ? " in " : "", entry->home ? entry->home->labels[LABEL_NAME] : "");
+                   entry->workload ? " in " : "",
+                   entry->workload ? entry->workload->labels[LABEL_NAME] : "");
     print_frames(page, profile, &entry->thread);
     if (waker_name(entry)) {
         page_paragraph(page, FRAME_INDENT, state_styles[entry->state], "woken by %s%s",

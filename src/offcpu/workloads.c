@@ -1,4 +1,4 @@
-#include "offcpu/homes.h"
+#include "offcpu/workloads.h"
 
 #include "base/index.h"
 #include "base/units.h"
@@ -29,8 +29,8 @@ static bool release(void *context, struct index_cell *cell)
     return false;
 }
 
-void profile_find_homes(struct profile *profile, const struct cgroup_layout *layout,
-                        struct names *names)
+void profile_find_workloads(struct profile *profile, const struct cgroup_layout *layout,
+                            struct names *names)
 {
     struct cgroup_layout ours = *layout;
     struct index by_pid = {0};
@@ -39,7 +39,7 @@ void profile_find_homes(struct profile *profile, const struct cgroup_layout *lay
         return;
     memcpy(ours.proc, "/proc", sizeof("/proc")); /* the ids are of our own namespace */
     for (size_t i = 0; i < profile->entry_count; i++) {
-        const struct entry *entry = &profile->entries[i];
+        const struct profile_entry *entry = &profile->entries[i];
 
         if (!entry->thread.pid || entry->has_exited || index_find(&by_pid, entry->thread.pid))
             continue;
@@ -55,7 +55,7 @@ void profile_find_homes(struct profile *profile, const struct cgroup_layout *lay
         const struct index_cell *cell = index_find(&by_pid, profile->entries[i].thread.pid);
 
         if (cell && cell->pointer)
-            profile->entries[i].home = names_describe(names, cell->pointer);
+            profile->entries[i].workload = names_describe(names, cell->pointer);
     }
     index_filter(&by_pid, release, NULL);
     index_free(&by_pid);
