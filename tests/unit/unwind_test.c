@@ -1,7 +1,8 @@
 /* Unwind tables written by hand, for one function at 0x1000, and an ELF file damaged at random. */
 #include "base/memory.h"
 #include "check.h"
-#include "offcpu/shortcut.h"
+#include "loader/elf.h"
+#include "offcpu/stack_signature.h"
 #include "os/file_bytes.h"
 #include "symbols/image.h"
 
@@ -54,7 +55,7 @@ static void unwind_with(const uint8_t *program, size_t size, uint64_t address)
     put_fixed(&table, 8, FUNCTION);
     put_fixed(&table, 8, 0x100);
     encode_bytes(&table, program, size);
-    cfi_open(&cfi, (struct region){table.bytes, table.size, 0}, (struct region){0});
+    cfi_open(&cfi, (struct file_region){table.bytes, table.size, 0}, (struct file_region){0});
     saved[SAVED_IP] = address;
     saved[SAVED_SP] = TOP;
     unwind(&stack, only_table, &cfi, &chain);
@@ -78,22 +79,22 @@ TEST(the_rule_is_that_of_the_instruction)
     }
 }
 
-TEST(a_shortcut_probes_each_return_address)
+TEST(a_signature_has_each_return_address)
 {
-    struct shortcut shortcut;
+    struct stack_signature signature;
 
     words[1] = FUNCTION + 1, words[3] = 0x5001;
     unwind_with(PROGRAM(DEF_CFA_OFFSET, 16), FUNCTION);
-    CHECK(shortcut_of_user_stack(&stack, &chain, &shortcut));
-    CHECK_EQUAL(shortcut.count, 2);
-    CHECK_EQUAL(shortcut.offsets[1], 24);
-    CHECK_EQUAL(shortcut.words[1], 0x5001);
+    CHECK(signature_of_user_stack(&stack, &chain, &signature));
+    CHECK_EQUAL(signature.count, 2);
+    CHECK_EQUAL(signature.offsets[1], 24);
+    CHECK_EQUAL(signature.words[1], 0x5001);
 
     for (size_t i = 0; i < COUNT_OF(words); i++)
         words[i] = FUNCTION + 1;
     unwind_with(PROGRAM(0), FUNCTION);
     CHECK_EQUAL(chain.count, COUNT_OF(words) + 1);
-    CHECK(!shortcut_of_user_stack(&stack, &chain, &shortcut));
+    CHECK(!signature_of_user_stack(&stack, &chain, &signature));
 }
 
 static void check_stuck(const uint8_t *program, size_t size)
@@ -190,9 +191,9 @@ TEST(a_huge_table_is_not_read)
     static const uint64_t sizes[][3] = {
         /* of the names, spent already, whether they are read */
         {2 * IMAGE_LARGE_TABLE_BYTES, 0, true},
-        {2 * IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES / 2, false},
-        {IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES / 2, true},
-        {IMAGE_LARGE_TABLE_BYTES, IMAGE_ALLOWANCE_BYTES - IMAGE_LARGE_TABLE_BYTES, false},
+        {2 * IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES / 2, false},
+        {IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES / 2, true},
+        {IMAGE_LARGE_TABLE_BYTES, IMAGE_READ_BUDGET_BYTES - IMAGE_LARGE_TABLE_BYTES, false},
         {IMAGE_MAX_TABLE_BYTES + 1, 0, false},
     };
     struct file_bytes file;
