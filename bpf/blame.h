@@ -29,7 +29,7 @@ enum {
 
 enum cfs_rq_flag {
     SEEN_THROTTLED = 1 << 0,
-    SEEN_PARKED = 1 << 1,   /* it has throttled tasks that are in no counter */
+    SEEN_LIMBO = 1 << 1,    /* it has throttled tasks that are in no counter */
     SEEN_UNLISTED = 1 << 2, /* there is no room to keep watch on it */
     SEEN_ARRIVED = 1 << 3,  /* one of its tasks has been queued here since the entry's time */
     /* Of the task through which the group was seen. */
@@ -267,12 +267,12 @@ union spilled_record {
 /* A scan reads the runqueues from outside, one step for each time that userspace asks. */
 enum rq_scan_step {
     SCAN_FINISHED,
-    SCAN_MOVED,       /* look at the next few threads of `move` */
-    SCAN_FIND_CPUS,   /* look at the next process, for the runqueue that it is on */
-    SCAN_FIND_PARKED, /* look at the next thread, in case it is throttled and in no queue */
-    SCAN_RUNNER,      /* read `cpu` and its running task */
-    SCAN_QUEUED,      /* read the next task of its queue */
-    SCAN_DISTURBED,   /* the queue changed underfoot */
+    SCAN_MOVED,      /* look at the next few threads of `move` */
+    SCAN_FIND_CPUS,  /* look at the next process, for the runqueue that it is on */
+    SCAN_FIND_LIMBO, /* look at the next thread, in case it is throttled and in no queue */
+    SCAN_RUNNER,     /* read `cpu` and its running task */
+    SCAN_QUEUED,     /* read the next task of its queue */
+    SCAN_DISTURBED,  /* the queue changed underfoot */
 };
 
 struct scanned_task {

@@ -40,13 +40,13 @@ INLINE uint64_t pack_counters(struct cfs_rq *queue, uint64_t tasks, bool is_thro
     uint64_t seen = (tasks < UINT8_MAX ? tasks : UINT8_MAX) << TASKS_SHIFT;
 
     if (unlikely(is_throttled))
-        seen |= FLAG(SEEN_THROTTLED) | (queue_has_parked_tasks(queue) ? FLAG(SEEN_PARKED) : 0);
+        seen |= FLAG(SEEN_THROTTLED) | (cfs_rq_has_limbo_tasks(queue) ? FLAG(SEEN_LIMBO) : 0);
     return seen;
 }
 
 INLINE uint64_t read_counters(enum trust how, struct cfs_rq *queue)
 {
-    return pack_counters(queue, queue_runnable(how, queue), queue_is_throttled(how, queue));
+    return pack_counters(queue, cfs_rq_runnable(how, queue), cfs_rq_is_throttled(how, queue));
 }
 
 /* Copying all that lies between two fields costs less than a second call. */
@@ -59,7 +59,7 @@ INLINE uint64_t read_counters_at_once(struct log *log, struct cfs_rq *queue)
     struct cfs_rq *copy = (struct cfs_rq *)log->list->window;
     read_kernel(copy, FIELD_OFFSET(queue->throttle_count) + FIELD_SIZE(queue->throttle_count),
                 queue);
-    return pack_counters(queue, queue_runnable(COPIED, copy), queue_is_throttled(COPIED, copy));
+    return pack_counters(queue, cfs_rq_runnable(COPIED, copy), cfs_rq_is_throttled(COPIED, copy));
 }
 
 INLINE uint64_t sample_group(enum trust how, struct cfs_rq *queue)
@@ -93,7 +93,7 @@ INLINE uint32_t find_limiter(struct task_struct *task)
 #pragma unroll
     for (int depth = 0; depth < MAX_LIMIT_DEPTH; depth++) {
         queue = PEEK(entity->cfs_rq);
-        if (!queue || queue_ran_out(queue))
+        if (!queue || cfs_rq_out_of_quota(queue))
             break;
         entity = PEEK(entity->parent);
         queue = NULL;
@@ -106,7 +106,7 @@ INLINE uint32_t find_limiter(struct task_struct *task)
 
 INLINE void read_throttle(struct throttle_reading *reading, struct cfs_rq *queue, struct rq *rq)
 {
-    struct throttle_clock clock = queue_throttle_clock(queue, rq);
+    struct throttle_clock clock = cfs_rq_throttle_clock(queue, rq);
 
     reading->total_ns = clock.total_ns;
     reading->clock = clock.now_ns >> THROTTLE_UNIT_SHIFT;

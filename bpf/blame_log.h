@@ -63,7 +63,7 @@ struct log {
 #define TASKS_SHIFT 48
 #define FLAG(flag) ((uint64_t)(flag) << 56)
 #define WHO_MASK ((1ULL << TASKS_SHIFT) - 1)
-#define WANTS_CPU_MASK (0xffULL << TASKS_SHIFT | FLAG(SEEN_PARKED))
+#define WANTS_CPU_MASK (0xffULL << TASKS_SHIFT | FLAG(SEEN_LIMBO))
 
 #define BOUNDED(index, size)       \
     ({                             \

@@ -132,7 +132,7 @@ INLINE void scan_report_unlisted(struct rq_scan_state *asked, struct cpu_state *
         post_arrival(state, task, 0);
 }
 
-INLINE void scan_parked(void *context, struct rq_scan_state *asked)
+INLINE void scan_limbo(void *context, struct rq_scan_state *asked)
 {
     struct task_struct *task = scan_next_thread(asked);
 
@@ -158,8 +158,8 @@ INLINE void rq_scan_step(void *context, struct rq_scan_state *asked)
         scan_next_process(asked);
         return;
     }
-    if (FIELD_EXISTS(((struct task_struct *)0)->throttled) && asked->step == SCAN_FIND_PARKED) {
-        scan_parked(context, asked);
+    if (FIELD_EXISTS(((struct task_struct *)0)->throttled) && asked->step == SCAN_FIND_LIMBO) {
+        scan_limbo(context, asked);
         return;
     }
     struct cpu_state *state = array_at(&cpus, asked->cpu);
@@ -205,7 +205,7 @@ INLINE struct rq_scan_state *poked_scan(uint64_t *arguments)
 {
     uint32_t argument;
 
-    return take_poke(arguments, &argument) && argument == POKE_SURVEY ? array_at(&scan, 0) : NULL;
+    return take_poke(arguments, &argument) && argument == POKE_RQ_SCAN ? array_at(&scan, 0) : NULL;
 }
 
 POKED int on_scan(uint64_t *arguments)

@@ -79,7 +79,7 @@ INLINE uint64_t task_arrived_ns(struct task_struct *task)
  * is h_nr_running. From 6.12 h_nr_running includes delayed tasks, which h_nr_delayed was added to
  * count. Later kernels have h_nr_runnable instead.
  */
-INLINE uint32_t queue_runnable(enum trust how, struct cfs_rq *queue)
+INLINE uint32_t cfs_rq_runnable(enum trust how, struct cfs_rq *queue)
 {
     struct cfs_rq___older *older = (void *)queue;
 
@@ -94,19 +94,19 @@ INLINE uint32_t queue_runnable(enum trust how, struct cfs_rq *queue)
 }
 
 /* throttle_count covers the group's own limit and its ancestors'. Needs CONFIG_CFS_BANDWIDTH. */
-INLINE bool queue_is_throttled(enum trust how, struct cfs_rq *queue)
+INLINE bool cfs_rq_is_throttled(enum trust how, struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttle_count) && GET(how, queue->throttle_count);
 }
 
 /* cfs_rq->throttled: the group's own quota ran out. It is an int up to 6.12, later a bitfield. */
-INLINE bool queue_ran_out(struct cfs_rq *queue)
+INLINE bool cfs_rq_out_of_quota(struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttled) && PEEK_BITS(queue, throttled);
 }
 
 /* Kernels that throttle per task keep those on throttled_limbo_list, outside h_nr_runnable. */
-INLINE bool queue_has_parked_tasks(struct cfs_rq *queue)
+INLINE bool cfs_rq_has_limbo_tasks(struct cfs_rq *queue)
 {
     return FIELD_EXISTS(queue->throttled_limbo_list) &&
            PEEK(queue->throttled_limbo_list.next) != &queue->throttled_limbo_list;
@@ -124,7 +124,7 @@ struct throttle_clock {
  *   throttled_clock_pelt  on rq_clock_pelt(), which is scaled by CPU frequency and capacity
  *   throttled_clock_task  on rq->clock_task; the older form of throttled_clock_pelt
  */
-INLINE struct throttle_clock queue_throttle_clock(struct cfs_rq *queue, struct rq *rq)
+INLINE struct throttle_clock cfs_rq_throttle_clock(struct cfs_rq *queue, struct rq *rq)
 {
     struct cfs_rq___older *older = (void *)queue;
     struct throttle_clock clock = {0};

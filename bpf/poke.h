@@ -10,7 +10,7 @@
 /* it_interval.tv_sec holds a random token that identifies us, and an argument in its low bits. */
 #define POKE_ARGUMENT_BITS 16
 /* Asks for a scan of the runqueues. Any other argument is a CPU for `why` to read. */
-#define POKE_SURVEY 0xffff
+#define POKE_RQ_SCAN 0xffff
 
 #ifdef OBJECT
 #include "bpf/runtime.h"

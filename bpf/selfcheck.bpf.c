@@ -76,7 +76,7 @@ INLINE bool counters_fit(struct task_struct *task, struct cfs_rq *queue, struct 
 {
     struct sched_entity___selfcheck *entity = (void *)&task->se;
     uint64_t accounted_ns = PEEK(entity->exec_start), task_clock_ns = PEEK(rq->clock_task);
-    uint32_t runnable = queue_runnable(UNTRUSTED, queue);
+    uint32_t runnable = cfs_rq_runnable(UNTRUSTED, queue);
 
     if (FIELD_EXISTS(queue->throttle_count) &&
         (uint32_t)PEEK(queue->throttle_count) >= DEEPER_THAN_ANY_CGROUP)

@@ -56,7 +56,7 @@ INLINE uint32_t task_cpu_group(enum trust how, struct task_struct *task)
 INLINE uint32_t task_unit(enum trust how, struct task_struct *task)
 {
     struct css_set *set = GET(how, task->cgroups);
-    uint64_t position = CONSTANT(targets_unit_place);
+    uint64_t position = CONSTANT(targets_unit_position);
 
     if (position == 0)
         return target_inode(how, GET(how, set->dfl_cgrp));

@@ -211,9 +211,9 @@ INLINE void look_at(struct why_look *look, struct task_struct *task, uint32_t cp
 
     read_entity(&look->own, &task->se);
 
-    struct throttle_clock clock = queue_throttle_clock(queue, rq);
+    struct throttle_clock clock = cfs_rq_throttle_clock(queue, rq);
     look->throttled_total_ns = clock.total_ns;
-    if (queue_is_throttled(UNTRUSTED, queue)) {
+    if (cfs_rq_is_throttled(UNTRUSTED, queue)) {
         look->flags = LOOK_QUOTA;
         look->limit.throttled_for_ns = clock.now_ns - clock.began_ns;
     } else if (!PEEK(((struct sched_entity___why *)&task->se)->on_rq)) {

@@ -219,7 +219,7 @@ int object_program_statistics(const struct object *object, const char *name,
         return fail_request(error, REQUEST_BPF, -status, "read the statistics of program", name);
     *statistics = (struct program_statistics){
         .is_loaded = true,
-        .is_compiled = info.jited_prog_len != 0,
+        .is_jited = info.jited_prog_len != 0,
         .instructions = program->loaded_count,
         .verifier_steps = info.verified_insns ? info.verified_insns : program->verifier_steps,
         .runs = info.run_cnt,

@@ -62,7 +62,7 @@ int tracepoint_arity(const char *name);
 /* All zero for a program that is not loaded. A figure that this kernel does not keep is 0. */
 struct program_statistics {
     bool is_loaded;
-    bool is_compiled; /* by the JIT; otherwise the kernel interprets it */
+    bool is_jited; /* by the JIT; otherwise the kernel interprets it */
     uint32_t instructions, verifier_steps;
     uint64_t runs, run_ns;     /* counted only while BPF statistics are enabled */
     uint64_t recursion_misses; /* events missed because it was already running on that CPU */

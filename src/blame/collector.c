@@ -155,8 +155,8 @@ static int64_t scan_cpus(struct collector *collector)
         now_ns = reducer->cut_ns + (clock_monotonic_ns() - collector->cut_ns);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         rq_scanner_read_queue(&collector->scanner, &collector->log, cpu, &scans[cpu]);
-    if (!collector->cut_ns && collector->tracer.shape.parks_tasks)
-        rq_scanner_find_parked(&collector->scanner, scans, reducer->cpu_count);
+    if (!collector->cut_ns && collector->tracer.shape.throttles_tasks)
+        rq_scanner_find_limbo(&collector->scanner, scans, reducer->cpu_count);
     drain_rings(collector);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         log_reader_feed(&collector->log, reducer, cpu, scans[cpu].cpu.cursor);

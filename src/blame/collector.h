@@ -23,7 +23,7 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
                    size_t watched_count, struct error *error);
 
 /* Long enough to read a new name, and short enough not to make a report late. */
-#define CUT_TIMEOUT_NS (50 * NS_PER_MS)
+#define CUT_NAMES_TIMEOUT_NS (50 * NS_PER_MS)
 
 /*
  * Ends the interval and starts the next, with no time between them. Cut at least once a second and

@@ -71,7 +71,7 @@ static unsigned tasks_below(const struct runqueue *rq, const struct group_rq *pa
         const struct group_rq *other = rq->groups[i];
         if (!other->tasks || !group_is_within(other->cpu_group->parent, parent->inode))
             continue;
-        if (!other->flags || rq->parks_tasks ||
+        if (!other->flags || rq->throttles_tasks ||
             (parent_is_throttled &&
              (!other->limiter || group_is_within(parent->cpu_group, other->limiter))))
             tasks += other->tasks;
@@ -97,7 +97,7 @@ static uint8_t own_tasks(const struct runqueue *rq, struct group_rq *group,
     }
     group->arrivals = rq->arrivals;
     /* An arrival is dated back, to when a runner that has since left the counter was in it. */
-    if (seen.flags & SEEN_ARRIVED && !(seen.flags & SEEN_PARKED))
+    if (seen.flags & SEEN_ARRIVED && !(seen.flags & SEEN_LIMBO))
         tasks = max_u64(tasks, 1 + (rq->counts_runner == group));
     return (uint8_t)tasks;
 }
@@ -116,7 +116,7 @@ void group_rq_observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq
     throttle_observe(rq, group, seen.flags & SEEN_THROTTLED, time_ns);
     group->sampled_ns = rq->now_ns;
     group->tasks = own_tasks(rq, group, seen, source);
-    group->flags = seen.flags & SEEN_THROTTLED ? seen.flags & (SEEN_THROTTLED | SEEN_PARKED) : 0;
+    group->flags = seen.flags & SEEN_THROTTLED ? seen.flags & (SEEN_THROTTLED | SEEN_LIMBO) : 0;
     group_rq_settle(rq, group, time_ns);
 }
 

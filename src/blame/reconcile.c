@@ -127,7 +127,7 @@ static void observe_queue(struct runqueue *rq, struct rq_scan *scan)
 
     for (size_t i = 0; scan->is_whole && i < rq->group_count; i++) {
         struct group_rq *group = rq->groups[i];
-        if (group->is_scanned || group->flags & SEEN_PARKED)
+        if (group->is_scanned || group->flags & SEEN_LIMBO)
             continue;
         bool was_waiting = group->workload->state == WAITING;
         group->tasks = rq->counts_runner == group;

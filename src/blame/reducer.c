@@ -76,7 +76,7 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
             .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
             .matrix = &reducer->matrix,
             .tasks = &reducer->tasks,
-            .parks_tasks = shape->parks_tasks,
+            .throttles_tasks = shape->throttles_tasks,
         };
     return reducer;
 }

@@ -18,7 +18,7 @@ struct reducer_shape {
     uint32_t cpu_count; /* that have a log */
     size_t max_pairs;   /* of victim and culprit in an interval; 0 means 524,288 */
     uint32_t cpu_hierarchy, unit_hierarchy;
-    bool parks_tasks; /* the kernel throttles by task, not by group */
+    bool throttles_tasks; /* the kernel throttles by task, not by group */
 };
 
 struct reducer *reducer_open(const struct reducer_shape *shape);

@@ -25,7 +25,7 @@ static const uint32_t only_key = 0;
 
 static bool step(struct rq_scanner *scanner)
 {
-    if (!tracer_poke(POKE_SURVEY))
+    if (!tracer_poke(POKE_RQ_SCAN))
         return false;
     if (!scanner->mapped)
         return map_lookup(scanner->map, &only_key, &scanner->state) == 0;
@@ -175,13 +175,13 @@ void rq_scanner_read_queue(struct rq_scanner *scanner, const struct log_reader *
             walk_queue(scanner, result);
 }
 
-void rq_scanner_find_parked(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count)
+void rq_scanner_find_limbo(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count)
 {
     const struct rq_scan_state *state = &scanner->state;
-    bool goes_on = ask(scanner, (struct rq_scan_state){.step = SCAN_FIND_PARKED});
+    bool goes_on = ask(scanner, (struct rq_scan_state){.step = SCAN_FIND_LIMBO});
 
     for (int i = 0; goes_on && i < MAX_PROCESSES_SEARCHED; i++) {
-        goes_on = step(scanner) && state->step == SCAN_FIND_PARKED;
+        goes_on = step(scanner) && state->step == SCAN_FIND_LIMBO;
         if (goes_on && state->has_task && state->cpu < cpu_count) {
             struct rq_scan *result = &results[state->cpu];
             *APPEND(result->queued, result->queued_count, result->queued_capacity) =

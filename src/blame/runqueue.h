@@ -45,7 +45,7 @@ struct workload_rq {
 struct group_rq {
     uint32_t inode;
     uint8_t tasks; /* runnable: its own, not its descendants', and the running one too */
-    uint8_t flags; /* SEEN_THROTTLED and SEEN_PARKED */
+    uint8_t flags; /* SEEN_THROTTLED and SEEN_LIMBO */
     uint8_t state;
     bool is_scanned;
     struct cpu_group *cpu_group;
@@ -165,7 +165,7 @@ struct runqueue {
     uint32_t arrivals_lost;
     uint8_t arrivals; /* of tasks by migration or a cgroup move; wraps */
     bool is_online, is_isolated, is_tickless;
-    bool parks_tasks; /* the kernel throttles by task, not by group */
+    bool throttles_tasks; /* the kernel throttles by task, not by group */
 };
 
 #define WEIGHT_SHIFT 16
@@ -309,7 +309,7 @@ ALWAYS_INLINE enum rq_state group_rq_state(const struct runqueue *rq, const stru
 {
     enum rq_state state = group->tasks > (rq->counts_runner == group) ? WAITING : NOT_WAITING;
 
-    return UNLIKELY(group->flags) && (state || group->flags & SEEN_PARKED) ? THROTTLED : state;
+    return UNLIKELY(group->flags) && (state || group->flags & SEEN_LIMBO) ? THROTTLED : state;
 }
 
 ALWAYS_INLINE enum rq_state workload_rq_state(const struct workload_rq *workload)

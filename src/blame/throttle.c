@@ -1,6 +1,6 @@
 /*
  * Throttling. unthrottle_cfs_rq() has no tracepoint, but it adds the finished throttle to a total
- * in the cfs_rq (see queue_throttle_clock() in bpf/kernel.h). So the next reading of that total
+ * in the cfs_rq (see cfs_rq_throttle_clock() in bpf/kernel.h). So the next reading of that total
  * says when the group was released.
  */
 #include "blame/runqueue.h"
@@ -69,7 +69,7 @@ static uint64_t release_time_ns(const struct group_rq *group, const struct throt
 
 static void release_one(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
 {
-    if (group->flags & SEEN_PARKED && group->tasks < UINT8_MAX)
+    if (group->flags & SEEN_LIMBO && group->tasks < UINT8_MAX)
         group->tasks++;
     group->flags = 0;
     group->has_reading = false;

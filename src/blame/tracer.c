@@ -59,7 +59,7 @@ static void learn_facts(struct blame_tracer *tracer, const struct kernel *kernel
         facts->throttle_clock = "rq";
     else if (kernel_has_field(kernel, "cfs_rq", "throttled_clock_pelt"))
         facts->throttle_clock = "pelt";
-    tracer->shape.parks_tasks = kernel_has_field(kernel, "cfs_rq", "throttled_limbo_list");
+    tracer->shape.throttles_tasks = kernel_has_field(kernel, "cfs_rq", "throttled_limbo_list");
 }
 
 static int shape_object(void *context, struct object *object, const struct kernel *kernel,

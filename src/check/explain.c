@@ -17,7 +17,7 @@ static const struct {
 } lifetimes[] = {
     [UNTIL_EXIT] = {"exit", NULL},
     [UNTIL_ATTACHED] = {"attached", "until the hooks are attached"},
-    [UNTIL_CENSUS] = {"census", "until those stacks are taken"},
+    [UNTIL_STACKS_READ] = {"census", "until those stacks are taken"},
 };
 
 static const char footnote[] =

@@ -108,7 +108,7 @@ static void *run_probe(void *argument)
 
     for (enum source source = 0; source < SOURCE_COUNT; source++) {
         bool denied;
-        size_t directories = stores_survey(stores, source, &denied);
+        size_t directories = stores_probe(stores, source, &denied);
         char found = (char)(denied ? SOURCE_DENIED : directories ? SOURCE_READABLE : 0);
 
         if (write(probe->results, &found, 1) != 1)

@@ -127,7 +127,7 @@ static int run_with(struct blame_command_settings *settings)
 
     confine_start(POLICY_BLAME,
                   MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
-    thread_claim_priority();
+    thread_raise_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);
     if (!spool)

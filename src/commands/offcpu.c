@@ -202,7 +202,7 @@ static int profile_targets(struct offcpu_settings *settings, struct targets *tar
     /* The task scan parses untrusted binaries, so the seccomp filter is tightened first. */
     confine_end(UNTIL_ATTACHED);
     profiler_open_window(profiler);
-    confine_end(UNTIL_CENSUS);
+    confine_end(UNTIL_STACKS_READ);
 
     int status =
         profiler_run(profiler, settings->duration_ns, &error) < 0 ? print_error(&error) : 0;

@@ -60,7 +60,7 @@ static int collect(struct record_run *run, uint64_t duration_ns, struct error *e
         deferred = 0;
         collector_set_sample(run->collector, monitor_sample(run->monitor));
 
-        struct interval *interval = collector_cut(run->collector, CUT_TIMEOUT_NS, error);
+        struct interval *interval = collector_cut(run->collector, CUT_NAMES_TIMEOUT_NS, error);
         if (!interval)
             return -1;
         monitor_add(run->monitor, interval);
@@ -105,7 +105,7 @@ static int record(int argc, char **argv)
         return status;
     confine_start(POLICY_RECORD,
                   trace_grants(&settings->trace, NULL) | asked_for_outputs(settings));
-    thread_claim_priority();
+    thread_raise_priority();
     if (signals_open(&error) < 0) {
         record_settings_free(settings);
         return print_error(&error);

@@ -94,7 +94,7 @@ static int run_with(struct top_settings *settings)
 
     confine_start(POLICY_TOP,
                   MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
-    thread_claim_priority();
+    thread_raise_priority();
     if (screen_check(&error) < 0 || signals_open(&error) < 0)
         return print_error(&error);
 

@@ -202,7 +202,7 @@ static void confine(const struct settings *settings)
         return;
     }
     confine_start(POLICY_WHY, files | trace_grants(&settings->trace, &settings->selector));
-    thread_claim_priority();
+    thread_raise_priority();
 }
 
 static int run_session(const struct settings *settings)

@@ -55,7 +55,7 @@ const struct policy policies[POLICY_COUNT] = {
     [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING), NO_TRACERS},
     [POLICY_OFFCPU] = {
         "offcpu",
-        CLAUSES(TRACING("with -p, -t or --root"), {GRANT_PROC_STACKS, UNTIL_CENSUS, NULL},
+        CLAUSES(TRACING("with -p, -t or --root"), {GRANT_PROC_STACKS, UNTIL_STACKS_READ, NULL},
                 ALWAYS(STACKS), AT_START(CREATE, "with --html or --pprof")),
         TRACERS({&embedded_offcpu_510, NULL}, PID_LEVEL, LIVE_CHECK),
     },

@@ -7,7 +7,7 @@
 enum grant_lifetime {
     UNTIL_EXIT,
     UNTIL_ATTACHED,
-    UNTIL_CENSUS,
+    UNTIL_STACKS_READ,
 };
 
 struct policy_clause {

@@ -61,7 +61,7 @@ bool thread_start_detached(void *(*run)(void *), void *argument)
     return started;
 }
 
-void thread_claim_priority(void)
+void thread_raise_priority(void)
 {
     if (getpriority(PRIO_PROCESS, 0) == 0)
         setpriority(PRIO_PROCESS, 0, PRIO_MIN);

@@ -15,4 +15,4 @@ bool thread_start_detached(void *(*run)(void *), void *argument);
  * A tracer that is starved of CPU cannot report the contention. Where allowed, sets nice -20 for
  * this thread and those that it starts, unless the user has already set a nice value.
  */
-void thread_claim_priority(void);
+void thread_raise_priority(void);

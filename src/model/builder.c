@@ -198,8 +198,11 @@ void account_add_row(struct account *victim, const struct row *row, struct accou
     if (row->throttled_by != NO_PARTY)
         account_add_limiter(victim, accounts[row->throttled_by], row->throttled_ns);
     index_reserve(&victim->culprits, row->culprit_count);
-    for (const struct culprit *at = row->culprits; at < row->culprits + row->culprit_count; at++)
-        account_blame(victim, culprit_of(accounts[at->party], at->realtime), at->ns);
+    for (size_t i = 0; i < row->culprit_count; i++) {
+        const struct culprit *culprit = &row->culprits[i];
+
+        account_blame(victim, culprit_of(accounts[culprit->party], culprit->realtime), culprit->ns);
+    }
 }
 
 /* An interval while builder_finish() fills it. */

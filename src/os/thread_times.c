@@ -25,7 +25,7 @@ bool thread_times_read(int directory, const char *path, struct thread_times *tim
     return strtoull(rest, NULL, 10) > 0;
 }
 
-bool thread_state_parse(const char *text, struct thread_state *state)
+bool thread_stat_parse(const char *text, struct thread_stat *state)
 {
     /* The comm field may contain spaces and brackets, so start after the last ')'. */
     const char *at = strrchr(text, ')');
@@ -46,9 +46,9 @@ bool thread_state_parse(const char *text, struct thread_state *state)
 
 bool thread_is_runnable(int stat_file)
 {
-    struct thread_state state;
+    struct thread_stat state;
     char text[1024] = "";
 
-    return pread(stat_file, text, sizeof(text) - 1, 0) > 0 && thread_state_parse(text, &state) &&
+    return pread(stat_file, text, sizeof(text) - 1, 0) > 0 && thread_stat_parse(text, &state) &&
            state.is_runnable;
 }

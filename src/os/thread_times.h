@@ -12,7 +12,7 @@ struct thread_times {
 /* Reads a schedstat file. False if the thread is gone or never ran, or nothing is counted. */
 bool thread_times_read(int directory, const char *path, struct thread_times *times);
 
-struct thread_state {
+struct thread_stat {
     bool is_runnable, is_kernel;
     unsigned last_cpu;
 };
@@ -21,4 +21,4 @@ struct thread_state {
 bool thread_is_runnable(int stat_file);
 
 /* From the text of a stat file. */
-bool thread_state_parse(const char *text, struct thread_state *state);
+bool thread_stat_parse(const char *text, struct thread_stat *state);

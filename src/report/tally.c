@@ -100,13 +100,13 @@ struct tally *tally_new(void)
 
 void tally_add(struct tally *tally, struct reader *reader, struct window window)
 {
-    rollup_trim(tally->sum);
     tally->reader = reader;
     tally->until_ms = window.until_ms;
     tally->number_count = max_u64(reader_party_count(reader), FIRST_NAMED_NUMBER);
     tally->by_number = allocate(tally->number_count, sizeof(*tally->by_number));
     reader_visit(reader, window, &tally->visitor);
     free(tally->by_number);
+    rollup_trim(tally->sum);
 }
 
 struct tally_sum tally_take(struct tally *tally, const char *host)

@@ -229,7 +229,7 @@ static int find_pid_level(const struct kernel *kernel, uint64_t inode, uint32_t 
 }
 
 /* The kernel lists the v2 hierarchy first, then the v1 ones in the order of their numbers. */
-static uint64_t hierarchy_place(const struct hierarchy *hierarchy)
+static uint64_t hierarchy_position(const struct hierarchy *hierarchy)
 {
     FILE *file = hierarchy->present && hierarchy->id ? fopen("/proc/self/cgroup", "re") : NULL;
     uint64_t place = 0;
@@ -275,7 +275,7 @@ int targets_prepare(struct targets *targets, const struct kernel *kernel, struct
         {"targets_units", targets->by_unit},
         {"targets_pid_level", level},
         {"targets_pid_namespace", space.st_ino},
-        {"targets_unit_place", hierarchy_place(&layout->units)},
+        {"targets_unit_position", hierarchy_position(&layout->units)},
         {"targets_unit_hierarchy", layout->units.present ? (uint64_t)layout->units.id : UINT64_MAX},
         {"targets_cpu_hierarchy", layout->cpu.present ? (uint64_t)layout->cpu.id : UINT64_MAX},
     };

@@ -160,7 +160,7 @@ static bool can_run_5_10(struct kernel *kernel)
     }
     object_close(object);
     /* Up to 5.17 arm64's compiler gives up on it, and whole hooks would be interpreted. */
-    kernel->has_exchange = exchange.is_compiled;
+    kernel->has_exchange = exchange.is_jited;
     return probe.is_loaded;
 }
 
@@ -216,7 +216,7 @@ struct object *tracer_open(const struct kernel *kernel, const struct embedded *f
 
 static uint64_t poke_token(void)
 {
-    return hash_bytes(POKE_SURVEY, (const void *)getauxval(AT_RANDOM), 16) >>
+    return hash_bytes(POKE_RQ_SCAN, (const void *)getauxval(AT_RANDOM), 16) >>
            (POKE_ARGUMENT_BITS + 1);
 }
 

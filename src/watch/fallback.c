@@ -139,7 +139,7 @@ static void add_thread(struct pass *pass, int tid, unsigned cpu, struct thread_t
         add_limits(pass, victim, cgroups.cpu);
 }
 
-static bool read_thread(int tasks, int tid, struct thread_times *times, struct thread_state *state)
+static bool read_thread(int tasks, int tid, struct thread_times *times, struct thread_stat *state)
 {
     char path[32], text[1024];
 
@@ -147,7 +147,7 @@ static bool read_thread(int tasks, int tid, struct thread_times *times, struct t
     if (!thread_times_read(tasks, path, times))
         return false;
     snprintf(path, sizeof(path), "%d/stat", tid);
-    return file_read_small(tasks, path, text, sizeof(text)) && thread_state_parse(text, state);
+    return file_read_small(tasks, path, text, sizeof(text)) && thread_stat_parse(text, state);
 }
 
 static bool visit_thread(void *context, int tasks, const char *name)
@@ -155,7 +155,7 @@ static bool visit_thread(void *context, int tasks, const char *name)
     struct pass *pass = context;
     uint64_t tid = strtoul(name, NULL, 10);
     struct thread_times times;
-    struct thread_state state;
+    struct thread_stat state;
 
     if (!tid || !read_thread(tasks, (int)tid, &times, &state) || state.is_kernel)
         return true;

@@ -147,7 +147,7 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
 
 struct interval *watch_take(struct watch *watch, struct error *error)
 {
-    if (add_piece(watch, CUT_TIMEOUT_NS, error) < 0)
+    if (add_piece(watch, CUT_NAMES_TIMEOUT_NS, error) < 0)
         return NULL;
     subjects_find_frozen(watch->subjects);
     return rollup_take(watch->sum);

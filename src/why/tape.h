@@ -1,4 +1,4 @@
-/* A capture's events as a recording, and back. Pure; docs/why.md gives the format. */
+/* A capture's events as a recording, and back. Pure; docs/recording-format.md gives the format. */
 #pragma once
 
 #include "recording/container.h"

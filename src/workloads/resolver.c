@@ -92,13 +92,13 @@ const struct identity *resolve_thread(const struct cgroup_layout *layout, int ti
         return NULL;
     struct task_place task = {cgroup_role_of(cgroups->cpu), cgroup_role_of(cgroups->units),
                               .process = text};
-    struct thread_state state = {0};
+    struct thread_stat state = {0};
 
     /* Each further file is read only if the answer depends on it. */
     if (resolve_owner(&task) == OWNER_CPU_GROUP)
         return resolve_task(&task);
     read_proc(layout, tid, "stat", text, sizeof(text));
-    task.is_kernel_thread = thread_state_parse(text, &state) && state.is_kernel;
+    task.is_kernel_thread = thread_stat_parse(text, &state) && state.is_kernel;
     if (resolve_owner(&task) == OWNER_UNIT)
         return resolve_task(&task);
     read_proc(layout, tid, "status", text, sizeof(text));

@@ -452,7 +452,7 @@ const char *source_name(enum source source)
     return names[source];
 }
 
-size_t stores_survey(struct stores *stores, enum source source, bool *denied)
+size_t stores_probe(struct stores *stores, enum source source, bool *denied)
 {
     const struct store *store = discover(stores, source);
 

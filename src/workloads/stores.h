@@ -35,4 +35,4 @@ void stores_look_up(struct stores *stores, enum source source, const struct laye
                     struct found_names *found);
 
 /* For `check`: how many of the source's directories were found, and whether one was forbidden. */
-size_t stores_survey(struct stores *stores, enum source source, bool *denied);
+size_t stores_probe(struct stores *stores, enum source source, bool *denied);

@@ -139,10 +139,10 @@ static void sow_logs(void)
 TARGET(blame_records, sow_logs)
 {
     struct reducer *reducer = simulated_reducer(CPUS, GROUPS);
-    bool parks_tasks = take_byte(&input) % 2;
+    bool throttles_tasks = take_byte(&input) % 2;
 
     for (uint32_t cpu = 0; cpu < CPUS; cpu++)
-        reducer->runqueues[cpu].parks_tasks = parks_tasks;
+        reducer->runqueues[cpu].throttles_tasks = throttles_tasks;
     for (unsigned cuts = 0; input.size && cuts < MOST_CUTS;) {
         uint8_t byte = take_byte(&input);
         enum step step = byte % STEP_COUNT;

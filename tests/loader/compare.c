@@ -74,7 +74,7 @@ static void hide_maps_and_constants(uint8_t *bytes, size_t size)
     }
 }
 
-/* docs/loader.md lists the cases in which our loader differs on purpose. */
+/* docs/kernels.md lists the cases in which our loader differs on purpose. */
 static bool agree(const struct bpf_insn *compiled, const struct bpf_insn *ours,
                   const struct bpf_insn *theirs, const struct object *object,
                   const struct reference *reference)

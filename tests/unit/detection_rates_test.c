@@ -1,6 +1,6 @@
 /*
  * How often the detector is wrong, on seeded series: 20 steady workloads for each kind of noise,
- * first alone and then with bursts planted. It prints the table of docs/record.md.
+ * first alone and then with bursts planted. It prints the table of docs/accuracy.md.
  */
 #include "check.h"
 #include "made_seconds.h"

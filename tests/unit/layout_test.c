@@ -110,13 +110,13 @@ TEST(a_root_that_is_no_directory_is_refused)
 
 TEST(a_threads_name_cannot_forge_its_state)
 {
-    struct thread_state state;
+    struct thread_stat state;
 
     CHECK(
-        thread_state_parse("9 (a) R 1 (\n) S 1 9 9 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 5 1 1 1 1 "
-                           "1 1 0 0 0 0 0 0 0 0 0 17 3 0 0\n",
-                           &state));
+        thread_stat_parse("9 (a) R 1 (\n) S 1 9 9 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 5 1 1 1 1 "
+                          "1 1 0 0 0 0 0 0 0 0 0 17 3 0 0\n",
+                          &state));
     CHECK(!state.is_runnable && !state.is_kernel);
     CHECK_EQUAL(state.last_cpu, 3);
-    CHECK(!thread_state_parse("9 (a) R 1 9", &state));
+    CHECK(!thread_stat_parse("9 (a) R 1 9", &state));
 }
