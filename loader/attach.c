@@ -45,8 +45,9 @@ static int open_hook(int program_fd, const char *tracepoint)
     return bpf_call(BPF_RAW_TRACEPOINT_OPEN, &attributes);
 }
 
-int object_attach(struct object *object, const char *name, struct error *error)
+static int attach_program(struct object *object, const char *name, struct error *error)
 {
+    static const char *const kinds[] = {"raw_tp", "tp_btf", "fentry", "fexit"};
     struct object_program *program = find_attachable(object, name, false, error);
 
     if (!program)
@@ -66,7 +67,17 @@ int object_attach(struct object *object, const char *name, struct error *error)
         return fail_request(error, REQUEST_BPF, -fd, "attach to", program->hook);
     hold(object, fd);
     program->is_attached = true;
+    print_debug("hook: %s, attached to %s %s", name, kinds[program->hook_kind], program->hook);
     return 0;
+}
+
+int object_attach(struct object *object, const char *name, struct error *error)
+{
+    int status = attach_program(object, name, error);
+
+    if (status)
+        print_debug("hook: %s, left out: %s", name, error->text);
+    return status;
 }
 
 static int attach_to_cpu_clock(struct object *object, const struct object_program *program, int cpu,
@@ -112,6 +123,7 @@ int object_attach_clock(struct object *object, const char *name, uint64_t period
         }
     }
     program->is_attached = true;
+    print_debug("hook: %s, attached to each CPU's clock event", name);
     return 0;
 }
 

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+void (*debug_printer)(const char *format, ...);
+
 int fail(struct error *error, enum error_kind kind, const char *format, ...)
 {
     /* A separate buffer, so that an argument may be the error's own earlier text. */

@@ -19,3 +19,7 @@ struct error {
 /* Returns -1, so that a function can `return fail(...)`. */
 int fail(struct error *error, enum error_kind kind, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Set by --debug, before any thread starts. A line says what was chosen, and why. */
+extern void (*debug_printer)(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define print_debug(...) (debug_printer ? debug_printer("debug: " __VA_ARGS__) : (void)0)

@@ -131,6 +131,8 @@ int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error)
 {
     if (attach(tracer, STAGE_CPUS, error))
         return -1;
+    if (!tracer->may_account_softirqs)
+        print_debug("hook: those of softirqs, left out: no CONFIG_IRQ_TIME_ACCOUNTING to correct");
     /* A kernel without networking lacks the last. */
     return tracer->may_account_softirqs && attach(tracer, STAGE_SOFTIRQS, error) &&
                    error->kind != ERROR_UNSUPPORTED

@@ -125,8 +125,7 @@ static int run_with(struct blame_command_settings *settings)
 {
     struct error error;
 
-    confine_start(POLICY_BLAME,
-                  MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
+    trace_start(&settings->trace, &settings->query.selector, POLICY_BLAME, MAY(FALLBACK));
     thread_raise_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);

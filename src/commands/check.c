@@ -51,7 +51,7 @@ static int check(const struct check_settings *settings)
                            settings->commands.items[0]);
     if (self_test && options->sample > 0 && options->sample < 1)
         return usage_error(&check_command, "--self-test compares exact times; leave out --sample");
-    confine_start(POLICY_CHECK, trace_grants(options, NULL) | (self_test ? MAY(SELF_TEST) : 0));
+    trace_start(options, NULL, POLICY_CHECK, self_test ? MAY(SELF_TEST) : 0);
     check_tracing(&list, options, !self_test);
     if (!self_test)
         confine_end(UNTIL_ATTACHED);

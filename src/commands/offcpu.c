@@ -222,7 +222,7 @@ static int run_with(struct offcpu_settings *settings)
     struct error error;
     unsigned files = settings->files[0].path || settings->files[1].path ? MAY(CREATE) : 0;
 
-    confine_start(POLICY_OFFCPU, files | trace_grants(&settings->trace, &settings->selector));
+    trace_start(&settings->trace, &settings->selector, POLICY_OFFCPU, files);
     if (signals_open(&error) < 0 || cgroup_layout_read(&layout, settings->trace.root, &error) < 0)
         return print_error(&error);
 

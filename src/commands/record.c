@@ -103,8 +103,7 @@ static int record(int argc, char **argv)
 
     if (status != OPTIONS_PARSED)
         return status;
-    confine_start(POLICY_RECORD,
-                  trace_grants(&settings->trace, NULL) | asked_for_outputs(settings));
+    trace_start(&settings->trace, NULL, POLICY_RECORD, asked_for_outputs(settings));
     thread_raise_priority();
     if (signals_open(&error) < 0) {
         record_settings_free(settings);

@@ -92,8 +92,7 @@ static int run_with(struct top_settings *settings)
 {
     struct error error;
 
-    confine_start(POLICY_TOP,
-                  MAY(FALLBACK) | trace_grants(&settings->trace, &settings->query.selector));
+    trace_start(&settings->trace, &settings->query.selector, POLICY_TOP, MAY(FALLBACK));
     thread_raise_priority();
     if (screen_check(&error) < 0 || signals_open(&error) < 0)
         return print_error(&error);

@@ -201,7 +201,7 @@ static void confine(const struct settings *settings)
         confine_start(POLICY_WHY_REPLAY, files | input_file_grants(settings->replay_path));
         return;
     }
-    confine_start(POLICY_WHY, files | trace_grants(&settings->trace, &settings->selector));
+    trace_start(&settings->trace, &settings->selector, POLICY_WHY, files);
     thread_raise_priority();
 }
 

@@ -146,8 +146,10 @@ static int attach(struct profiler *profiler, struct error *error)
         task_scan_find_registers(object, &profiler->control, error) < 0)
         return -1;
     for (size_t i = 0; strcmp(programs[i], "offcpu_scan") != 0; i++) {
-        if (!is_needed(options, programs[i]))
+        if (!is_needed(options, programs[i])) {
+            print_debug("hook: %s, left out: these options do not need it", programs[i]);
             continue;
+        }
         if (strcmp(programs[i], "offcpu_clock") == 0
                 ? object_attach_clock(object, programs[i], NS_PER_S / options->frequency_hz, error)
                 : object_attach(object, programs[i], error))

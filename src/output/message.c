@@ -1,14 +1,14 @@
 #include "output/message.h"
 
+#include "base/index.h"
 #include "output/escape.h"
 
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-
-bool is_debugging;
 
 void print_message(const char *format, ...)
 {
@@ -21,6 +21,23 @@ void print_message(const char *format, ...)
     char *safe = terminal_text(text);
     fprintf(stderr, "schedblame: %s\n", safe);
     free(safe);
+}
+
+void print_message_once(const char *format, ...)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct index printed;
+    char text[4096];
+    va_list arguments;
+
+    va_start(arguments, format);
+    vsnprintf(text, sizeof(text), format, arguments);
+    va_end(arguments);
+    pthread_mutex_lock(&lock);
+    bool is_new = !index_put(&printed, hash_string(0, text))->number++;
+    pthread_mutex_unlock(&lock);
+    if (is_new)
+        print_message("%s", text);
 }
 
 int print_error(const struct error *error)

@@ -3,7 +3,6 @@
 
 #include "base/error.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 
 enum exit_status {
@@ -14,11 +13,8 @@ enum exit_status {
 
 /* One line: "schedblame: ...". */
 void print_message(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Set by --debug. */
-extern bool is_debugging;
-/* One line, "schedblame: debug: ...", and only under --debug. */
-#define print_debug(...) (is_debugging ? print_message("debug: " __VA_ARGS__) : (void)0)
+/* The same, but a line that it has printed before is left out. */
+void print_message_once(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Prints the error and returns its exit status: 2 for wrong usage, else 1. */
 int print_error(const struct error *error);

@@ -1,6 +1,6 @@
 #include "trace/options.h"
 
-#include "confine/grants.h"
+#include "confine/confine.h"
 #include "output/message.h"
 
 static int parse_object(const char *text, void *field, struct error *error)
@@ -25,12 +25,6 @@ static int parse_names(const char *text, void *field, struct error *error)
     return 0;
 }
 
-static int parse_debug(const char *text, void *field, struct error *error)
-{
-    (void)field;
-    return parse_switch(text, &is_debugging, error);
-}
-
 const struct flag host_flags[] = {
     {"root", 0, "DIR", "the host's filesystem, from a debug container", parse_text,
      offsetof(struct trace_options, root)},
@@ -40,7 +34,8 @@ const struct flag host_flags[] = {
      offsetof(struct trace_options, btf_path)},
     {"object", 0, "4.18|5.10", "load this BPF object, not the best that fits", parse_object,
      offsetof(struct trace_options, object)},
-    {"debug", 0, NULL, "say on stderr what was chosen at the start, and why", parse_debug, 0},
+    {"debug", 0, NULL, "say on stderr what was chosen at the start, and why", parse_switch,
+     offsetof(struct trace_options, debug)},
     {0},
 };
 
@@ -55,11 +50,13 @@ const struct flag collector_flags[] = {
     {0},
 };
 
-unsigned trace_grants(const struct trace_options *options, const struct selector *selector)
+void trace_start(const struct trace_options *options, const struct selector *selector,
+                 enum policy_id policy, unsigned asked)
 {
     bool chooses_tasks = selector && (selector->pids.count || selector->tids.count);
 
-    return (options->names == NAMES_PATHS ? 0 : MAY(NAMES)) |
-           (options->names == NAMES_HOMES ? MAY(HOMES) : 0) |
-           (options->root || chooses_tasks ? MAY(PROCESSES) : 0);
+    debug_printer = options->debug ? print_message_once : NULL;
+    confine_start(policy, asked | (options->names == NAMES_PATHS ? 0 : MAY(NAMES)) |
+                              (options->names == NAMES_HOMES ? MAY(HOMES) : 0) |
+                              (options->root || chooses_tasks ? MAY(PROCESSES) : 0));
 }

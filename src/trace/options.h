@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "confine/confine.h"
 #include "model/select.h"
 #include "workloads/names.h"
 
@@ -17,6 +18,7 @@ struct trace_options {
     enum object_choice object;
     const char *root; /* the host's filesystem; NULL for "/" */
     enum name_sources names;
+    bool debug;
 
     double sample;       /* 0 means 1 */
     unsigned buffer_kib; /* for each CPU; 0 chooses by the number of CPUs */
@@ -28,5 +30,9 @@ struct trace_options {
 extern const struct flag host_flags[];      /* --root, --names, --btf, --object, --debug */
 extern const struct flag collector_flags[]; /* --sample, --buffer, --max-groups */
 
-/* The grants that these options need, for confine_start(). `selector` may be NULL. */
-unsigned trace_grants(const struct trace_options *options, const struct selector *selector);
+/*
+ * A tracing command's first step: turns --debug on, and confines the process to `asked` and what
+ * these options need. `selector` may be NULL.
+ */
+void trace_start(const struct trace_options *options, const struct selector *selector,
+                 enum policy_id policy, unsigned asked);

@@ -42,6 +42,8 @@ static int open_embedded_types(struct kernel *kernel, struct error *error)
                     system.release);
     kernel->types = btf_parse(bytes, size, error);
     kernel->types_origin = "embedded";
+    print_debug("btf: the copy embedded for %s, since " BTF_KERNEL_PATH " is absent",
+                system.release);
     return kernel->types ? 0 : -1;
 }
 
@@ -49,8 +51,11 @@ static int open_types(struct kernel *kernel, const char *path, struct error *err
 {
     kernel->types = path ? btf_open_file(path, error) : btf_open_kernel(error);
     kernel->types_origin = path ? "file" : "kernel";
-    if (kernel->types)
+    if (kernel->types) {
+        print_debug("btf: %s, %s", path ? path : BTF_KERNEL_PATH,
+                    path ? "as --btf asked" : "since the kernel has its own");
         return 0;
+    }
     if (path)
         return fail(error, ERROR_BAD_INPUT,
                     "%s; --btf takes this kernel's raw BTF, or its vmlinux, uncompressed",
@@ -167,10 +172,18 @@ static bool can_run_5_10(struct kernel *kernel)
 static int choose_object(struct kernel *kernel, enum object_choice wanted, struct error *error)
 {
     /* Whoever brings types has a kernel whose own are missing, or not to be relied on. */
-    if (wanted == OBJECT_4_18 || (wanted == OBJECT_PROBED && !btf_is_kernels_own(kernel->types)))
-        kernel->object = OBJECT_4_18;
+    bool may_run_5_10 =
+        wanted == OBJECT_5_10 || (wanted == OBJECT_PROBED && btf_is_kernels_own(kernel->types));
+
+    kernel->object = may_run_5_10 && can_run_5_10(kernel) ? OBJECT_5_10 : OBJECT_4_18;
+    if (wanted != OBJECT_PROBED)
+        kernel->why_object = "as --object asked";
+    else if (!may_run_5_10)
+        kernel->why_object = "since the 5.10 one needs the kernel's own BTF";
+    else if (kernel->object == OBJECT_5_10)
+        kernel->why_object = "since a probe with BTF tracepoints and bounded loops loads";
     else
-        kernel->object = can_run_5_10(kernel) ? OBJECT_5_10 : OBJECT_4_18;
+        kernel->why_object = "since a probe with BTF tracepoints and bounded loops does not load";
     if (wanted == OBJECT_5_10 && kernel->object != OBJECT_5_10)
         return fail(error, ERROR_UNSUPPORTED,
                     "this kernel does not load the 5.10 object, which needs its own BTF, BTF "
@@ -237,12 +250,16 @@ struct object *tracer_load(struct kernel *kernel, const struct embedded *for_4_1
 
         if (object && object_set_constant(object, "poke_token", poke_token(), error) == 0 &&
             prepare(context, object, kernel, error) == 0 &&
-            object_load(object, kernel->types, error) == 0)
+            object_load(object, kernel->types, error) == 0) {
+            print_debug("object: %s, %s", kernel->object == OBJECT_5_10 ? "5.10" : "4.18",
+                        kernel->why_object);
             return object;
+        }
         object_close(object);
         if (error->kind != ERROR_VERIFIER || !kernel->is_probed || kernel->object == OBJECT_4_18)
             return NULL;
         print_message("the kernel's verifier refused the 5.10 object, so the 4.18 one is used; "
                       "--object 5.10 shows why");
+        kernel->why_object = "since the verifier refused the 5.10 one";
     }
 }

@@ -10,8 +10,9 @@ struct kernel {
     struct btf *types;
     const char *types_origin;  /* "kernel", "file" or "embedded" */
     enum object_choice object; /* never OBJECT_PROBED */
-    bool is_probed;            /* nobody asked for that object */
-    bool has_exchange;         /* asked only where bpf/fence.h needs it */
+    const char *why_object;
+    bool is_probed;    /* nobody asked for that object */
+    bool has_exchange; /* asked only where bpf/fence.h needs it */
 };
 
 /* Checks privilege, finds the types, proves foreign ones on the live kernel, probes features. */

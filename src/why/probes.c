@@ -57,7 +57,7 @@ static uint64_t preempt_count_distance(const struct btf *types)
                                               : 0;
 }
 
-struct wishes {
+struct probe_options {
     struct targets *targets;
     bool direct_evidence;
 };
@@ -65,8 +65,8 @@ struct wishes {
 static int prepare(void *context, struct object *object, const struct kernel *kernel,
                    struct error *error)
 {
-    const struct wishes *wishes = context;
-    bool direct_evidence = wishes->direct_evidence;
+    const struct probe_options *options = context;
+    bool direct_evidence = options->direct_evidence;
     bool skip_direct = !direct_evidence && kernel->object == OBJECT_5_10;
     int cpu_count = cpus_possible(error);
 
@@ -75,7 +75,7 @@ static int prepare(void *context, struct object *object, const struct kernel *ke
             return -1;
     if (cpu_count < 0 || object_resize_map(object, "cpus", cpu_count, error) < 0 ||
         object_set_constant(object, "direct_evidence", direct_evidence, error) < 0 ||
-        targets_prepare(wishes->targets, kernel, object, error) < 0)
+        targets_prepare(options->targets, kernel, object, error) < 0)
         return -1;
     return object_set_constant(object, "runqueue_to_preempt_count",
                                preempt_count_distance(kernel->types), error);
@@ -91,7 +91,7 @@ struct object *probes_load(const struct trace_options *options, struct targets *
     *abilities = find_abilities(&kernel);
 
     struct object *object = tracer_load(&kernel, &embedded_why_418, &embedded_why_510, prepare,
-                                        &(struct wishes){targets, direct_evidence}, error);
+                                        &(struct probe_options){targets, direct_evidence}, error);
     if (object && targets_attach(targets, object, error) < 0) {
         object_close(object);
         object = NULL;

@@ -175,6 +175,15 @@ static int choose(struct cgroup_layout *layout, const struct search *search, str
         return fail(error, ERROR_FAILED,
                     "no cgroup hierarchy is mounted; run `mount -t cgroup2 none /sys/fs/cgroup`, "
                     "or pass --root with the host's filesystem");
+    print_debug("cgroups: CPU groups from %s, %s",
+                layout->cpu.present ? layout->cpu.mount : "nowhere",
+                cpu_is_v1 ? "the v1 hierarchy that has the cpu controller"
+                          : "since no v1 hierarchy has the cpu controller");
+    print_debug("cgroups: units from %s, %s",
+                layout->units.present ? layout->units.mount : "nowhere",
+                by_name     ? "the name=systemd hierarchy of a v1 host"
+                : cpu_is_v1 ? "since no name=systemd hierarchy is mounted"
+                            : "since the host uses v2");
     return 0;
 }
 
