@@ -192,7 +192,7 @@ struct account *task_map_process(struct task_map *tasks, uint32_t tgid)
     return process->account;
 }
 
-/* That a cgroup of no known layout is shared shows only in a task whose unit lies below it. */
+/* That a cgroup of no known layout is shared shows only in a task whose container lies below it. */
 static void notice_sharing(struct task_map *tasks, const struct process_record *record)
 {
     if (record->unit == record->group || !tree_parent(&tasks->cpu_tree, record->group))

@@ -21,6 +21,7 @@ struct cgroup_role cgroup_role_of(const char *path)
                                 lineage.count ? lineage.layers[0].length : 0};
 }
 
+/* Such as /docker, where containers have cgroups of their own only in the other hierarchy. */
 static bool holds_unit(const struct cgroup_role *cpu, const struct cgroup_role *unit)
 {
     const char *below = unit->is_workload ? text_after(unit->path, cpu->path) : NULL;

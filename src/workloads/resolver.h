@@ -2,7 +2,7 @@
  * The one rule from a task to the workload that answers for it. The first of these that applies:
  *
  *  1. Its CPU cgroup, unless unrelated services share that: the root, a systemd slice, or a cgroup
- *     of no known layout that has units below it.
+ *     of no known layout that has containers below it.
  *  2. A kernel thread goes by its name, the same on every CPU: "kworker", "ksoftirqd".
  *  3. Its systemd unit or container, which then has no CPU cgroup of its own.
  *  4. The name of its process.

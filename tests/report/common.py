@@ -26,6 +26,15 @@ def report(*arguments, **options):
     return run("report", *arguments, **{"env": ENVIRONMENT, **options})
 
 
+def within(expected, found):
+    """`found`, without the keys that later releases may have added."""
+    if isinstance(expected, dict) and isinstance(found, dict):
+        return {key: within(value, found.get(key)) for key, value in expected.items()}
+    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        return list(map(within, expected, found))
+    return found
+
+
 def at(second):
     return f"@{THREE_O_CLOCK + second}"
 

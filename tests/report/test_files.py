@@ -9,19 +9,10 @@ from pathlib import Path
 from harness import run
 
 from . import layout
-from .common import THREE_O_CLOCK, InScratch, at, flowed, report, row, story
+from .common import THREE_O_CLOCK, InScratch, at, flowed, report, row, story, within
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HOST = dict(seconds=150, burst_at=70, burst=10)
-
-
-def within(expected, found):
-    """`found`, without the keys that later releases may have added."""
-    if isinstance(expected, dict) and isinstance(found, dict):
-        return {key: within(value, found.get(key)) for key, value in expected.items()}
-    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
-        return list(map(within, expected, found))
-    return found
 
 
 class Format(InScratch):

@@ -441,3 +441,34 @@ TEST(a_move_to_yet_another_group_does_not_explain_an_unannounced_wait)
     CHECK_EQUAL(blame("/g3", "/g1"), 9 * MS);
     finish();
 }
+
+TEST(a_wait_that_outlasts_the_history_many_times_is_exact_and_only_its_end_is_in_doubt)
+{
+    enum {
+        TURNS = 5 * 8192
+    };
+
+    begin_behind_two_hogs();
+    for (int turn = 1; turn <= TURNS; turn++) {
+        simulated_pass(cpu, 1024);
+        simulated_switch(cpu, false, turn % 2 ? OTHER_HOG : HOG);
+    }
+    reread_victim();
+    cpu->groups[VICTIM].tasks = 0;
+    let_hogs_run();
+    reread_victim();
+    cut();
+    check_blame(TURNS / 2 * 1024, TURNS / 2 * 1024, 9 * MS);
+    finish();
+}
+
+TEST(a_run_of_many_seconds_is_charged_whole)
+{
+    begin_behind_two_hogs();
+    simulated_pass(cpu, 30000 * MS + 1);
+    simulated_switch(cpu, false, OTHER_HOG);
+    simulated_pass(cpu, MS);
+    cut();
+    check_blame(30000 * MS + 1, MS, 0);
+    finish();
+}

@@ -1,0 +1,28 @@
+"""What a release stored gives the JSON that it gave then.
+
+node-a.sbr and node-a.why were written by commit 08c0732 in a Linux 6.12 guest with hybrid cgroups:
+two containers under their own and their pod's limits, two services in the root group, and a hog
+that changes its process. answers.jsonl.xz holds what that commit printed for them and for the older
+fixtures. These files are promises: add others, and never make them again.
+"""
+import json
+import lzma
+import unittest
+from pathlib import Path
+
+from harness import ROOT, run
+from report.common import ENVIRONMENT, within
+
+
+class Stored(unittest.TestCase):
+    def test_recordings_and_captures_give_the_same_json(self):
+        listings = list(Path(__file__).parent.glob("written-by-*/answers.jsonl.xz"))
+        self.assertTrue(listings)
+        for listing in listings:
+            for case in map(json.loads, lzma.decompress(listing.read_bytes()).splitlines()):
+                with self.subTest(arguments=case["arguments"]):
+                    result = run(*case["arguments"], env=ENVIRONMENT, cwd=ROOT)
+                    self.assertEqual((result.returncode, result.stderr), (0, ""))
+                    self.assertEqual(len(result.json()), len(case["objects"]))
+                    for expected, found in zip(case["objects"], result.json()):
+                        self.assertEqual(within(expected, found), expected)
