@@ -16,7 +16,7 @@
 #define MOST_STEPS 10000000
 #define BY_NOT_GIVEN ((enum grouping)(BY_WORKLOAD + 1))
 
-struct settings {
+struct report_settings {
     struct string_list paths, hosts;
     struct query query;
     struct window_request window;
@@ -26,7 +26,7 @@ struct settings {
     struct presentation presentation;
 };
 
-#define FIELD(name) offsetof(struct settings, name)
+#define FIELD(name) offsetof(struct report_settings, name)
 
 static const struct flag window_flags[] = {
     {"since", 0, "WHEN", "from then on (default: the first recorded)", parse_text,
@@ -60,7 +60,7 @@ static const struct flag view_flags[] = {
     {0},
 };
 
-/* What is written like a path stays one, so that a slip in it is not taken for a workload. */
+/* An operand that looks like a path is one, so a mistyped path is not taken for a workload. */
 static bool is_path(const char *operand)
 {
     struct stat status;
@@ -71,7 +71,7 @@ static bool is_path(const char *operand)
             strncmp(operand, "/kubepods", 9) != 0);
 }
 
-static int sort_operands(struct settings *settings, const struct string_list *operands)
+static int sort_operands(struct report_settings *settings, const struct string_list *operands)
 {
     for (size_t i = 0; i < operands->count; i++) {
         if (!*operands->items[i])
@@ -89,7 +89,7 @@ static int sort_operands(struct settings *settings, const struct string_list *op
     return OPTIONS_PARSED;
 }
 
-static int choose_view(struct settings *settings)
+static int choose_view(struct report_settings *settings)
 {
     struct presentation *wanted = &settings->presentation;
     bool by_host = settings->each_host || settings->pairs || settings->every_ns;
@@ -117,7 +117,7 @@ static int choose_view(struct settings *settings)
     return OPTIONS_PARSED;
 }
 
-static int read_settings(struct settings *settings, int argc, char **argv)
+static int read_settings(struct report_settings *settings, int argc, char **argv)
 {
     struct query *query = &settings->query;
     const struct flag_group groups[] = {
@@ -138,11 +138,11 @@ static int read_settings(struct settings *settings, int argc, char **argv)
     return status == OPTIONS_PARSED ? choose_view(settings) : status;
 }
 
-static int choose_windows(struct settings *settings, const struct catalog *catalog,
+static int choose_windows(struct report_settings *settings, const struct file_set *set,
                           struct error *error)
 {
     struct presentation *wanted = &settings->presentation;
-    struct window extent = catalog_extent(catalog);
+    struct window extent = file_set_extent(set);
     int64_t now_ms = ms_of(clock_wall_ns());
 
     if (window_resolve(&settings->window, extent, now_ms, &wanted->window, error) < 0)
@@ -160,7 +160,7 @@ static int choose_windows(struct settings *settings, const struct catalog *catal
                             error);
 }
 
-static void confine(const struct settings *settings)
+static void confine(const struct report_settings *settings)
 {
     unsigned asked = settings->presentation.html_path ? MAY(CREATE) : 0;
 
@@ -169,37 +169,37 @@ static void confine(const struct settings *settings)
     confine_start(POLICY_REPORT, asked);
 }
 
-static int report(struct settings *settings, struct catalog *catalog, struct error *error)
+static int report(struct report_settings *settings, struct file_set *set, struct error *error)
 {
-    struct inquiry inquiry = {.catalog = catalog, .query = &settings->query};
+    struct host_scan scan = {.set = set, .query = &settings->query};
 
     confine(settings);
     if ((settings->zone && zone_choose(settings->zone, error) < 0) ||
-        catalog_build(catalog, &settings->paths, &settings->hosts, error) < 0 ||
-        choose_windows(settings, catalog, error) < 0)
+        file_set_load(set, &settings->paths, &settings->hosts, error) < 0 ||
+        choose_windows(settings, set, error) < 0)
         return -1;
     if (settings->query.by == BY_NOT_GIVEN)
-        settings->query.by = presentation_merges_hosts(&settings->presentation, catalog->host_count)
+        settings->query.by = presentation_merges_hosts(&settings->presentation, set->host_count)
                                  ? BY_WORKLOAD
                                  : BY_CONTAINER;
 
-    int result = present(&inquiry, &settings->presentation, error);
-    inquiry_free(&inquiry);
+    int result = present(&scan, &settings->presentation, error);
+    host_scan_free(&scan);
     return result;
 }
 
 static int run(int argc, char **argv)
 {
-    struct settings settings = {.query = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_NOT_GIVEN}};
-    struct catalog catalog = {0};
+    struct report_settings settings = {
+        .query = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_NOT_GIVEN}};
+    struct file_set set = {0};
     struct error error;
     int status = read_settings(&settings, argc, argv);
 
     signal(SIGPIPE, SIG_IGN);
     if (status == OPTIONS_PARSED)
-        status =
-            report(&settings, &catalog, &error) < 0 ? print_error(&error) : finish_output(stdout);
-    catalog_free(&catalog);
+        status = report(&settings, &set, &error) < 0 ? print_error(&error) : finish_output(stdout);
+    file_set_free(&set);
     selector_free(&settings.query.selector);
     free(settings.paths.items);
     free(settings.hosts.items);

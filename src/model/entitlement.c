@@ -121,7 +121,7 @@ double fair_share_cpus(const struct weights *weights, const struct identity *ide
 
         if (!siblings || !identity->levels[i].weight)
             return -1;
-        /* The sum may hold an earlier and lower reading of this very weight. */
+        /* The weight may have been raised since the siblings' sum was taken. */
         cpus *= identity->levels[i].weight /
                 (double)max_u64(siblings->number, identity->levels[i].weight);
         parent = descend(parent, &path);

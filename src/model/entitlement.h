@@ -4,9 +4,9 @@
 #include "base/index.h"
 #include "model/rollup.h"
 
-/* Its own cgroup's weight, or 0 if it has none or that is not known. */
+/* The weight of the workload's own cgroup, or 0 if it has none or that is not known. */
 uint32_t identity_weight(const struct identity *identity);
-/* Whether it or an ancestor has cpu.idle set. */
+/* Whether the cgroup or an ancestor has cpu.idle set. */
 bool identity_is_idle_class(const struct identity *identity);
 /* The tightest limit on its path, in CPUs: 0 if there is none, negative if that is not known. */
 double identity_limit_cpus(const struct identity *identity);
@@ -24,9 +24,9 @@ void weights_read(struct weights *weights, const struct interval *interval, enum
 void weights_free(struct weights *weights);
 
 /*
- * The CPUs that the scheduler would give it if every cgroup that was active wanted all it could
- * get: its part of its siblings' weights, at each level in turn. Negative if that is not known.
- * A group that is no cgroup has the sum of its members'.
+ * The CPUs that the workload would get if every active cgroup wanted all it could get: its weight
+ * over the sum of its siblings', at each level in turn. Negative if that is not known. A namespace
+ * or other group that is not a cgroup gets the sum of its members' shares.
  */
 double fair_share_cpus(const struct weights *weights, const struct identity *identity);
 

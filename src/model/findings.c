@@ -12,7 +12,7 @@ static int by_name(const struct identity *a, const struct identity *b)
     return order ? order : (a->key > b->key) - (a->key < b->key);
 }
 
-/* A batch job with too many threads loses the most time of all, and is nobody's emergency. */
+/* A batch job with too many threads loses the most time, but matters less than other victims. */
 static int urgency(const struct finding *finding)
 {
     enum verdict_kind kind = finding->verdict.kind;
@@ -124,8 +124,8 @@ static void find_hidden(struct findings *findings)
     index_free(&unharmed);
 }
 
-/* Those who merely exist were found apart from the tracer, so their keys say nothing. */
-static uint64_t place_of(const struct identity *identity)
+/* Identities that did not come from the tracer have other keys, so match them by path or name. */
+static uint64_t path_key(const struct identity *identity)
 {
     const char *path = identity->labels[LABEL_CGROUP];
 
@@ -134,24 +134,24 @@ static uint64_t place_of(const struct identity *identity)
     return hash_bytes(0, path, strlen(path));
 }
 
-static void note_ancestors(struct index *places, const struct identity *identity)
+static void note_ancestors(struct index *paths, const struct identity *identity)
 {
     const char *path = identity->labels[LABEL_CGROUP];
 
     for (size_t i = 0; path && path[i]; i++)
         if (path[i] == '/')
-            index_put(places, hash_bytes(0, path, max_u64(i, 1)))->number = 1;
+            index_put(paths, hash_bytes(0, path, max_u64(i, 1)))->number = 1;
 }
 
 /* A pod or a slice was not idle if anything below it was active. */
-static void note_active(struct index *places, const struct identity *identity)
+static void note_active(struct index *paths, const struct identity *identity)
 {
-    index_put(places, place_of(identity))->number = 1;
-    note_ancestors(places, identity);
+    index_put(paths, path_key(identity))->number = 1;
+    note_ancestors(paths, identity);
 }
 
 /* A pod is not listed beside its containers. */
-static void note_idle(struct findings *findings, struct index *places,
+static void note_idle(struct findings *findings, struct index *paths,
                       const struct identity *const *candidates, size_t count)
 {
     const struct selector *selector = &findings->query->selector;
@@ -161,13 +161,13 @@ static void note_idle(struct findings *findings, struct index *places,
         if (selector_matches(selector, candidates[i]))
             note_ancestors(&parents, candidates[i]);
     for (size_t i = 0; i < count; i++) {
-        uint64_t place = place_of(candidates[i]);
+        uint64_t key = path_key(candidates[i]);
 
-        if (!selector_matches(selector, candidates[i]) || index_find(places, place) ||
-            index_find(&parents, place))
+        if (!selector_matches(selector, candidates[i]) || index_find(paths, key) ||
+            index_find(&parents, key))
             continue;
         const struct identity *group = identity_group(candidates[i], findings->query->by);
-        if (index_put(places, place_of(group))->number++)
+        if (index_put(paths, path_key(group))->number++)
             identity_release(group);
         else
             findings->idle[findings->idle_count++] = group;
@@ -179,23 +179,23 @@ static void find_idle(struct findings *findings)
 {
     const struct query *query = findings->query;
     const struct selector *selector = &query->selector;
-    struct index places = {0};
+    struct index paths = {0};
 
     findings->idle =
         allocate(query->existing_count + selector->task_workload_count, sizeof(*findings->idle));
     for (size_t i = 0; i < findings->measured->party_count; i++)
         if (findings->measured->parties[i].run_ns)
-            note_active(&places, findings->measured->parties[i].identity);
+            note_active(&paths, findings->measured->parties[i].identity);
     for (size_t i = 0; i < findings->measured->row_count; i++)
-        note_active(&places,
+        note_active(&paths,
                     findings->measured->parties[findings->measured->rows[i].party].identity);
     for (size_t i = 0; i < findings->chosen_count; i++)
-        note_active(&places, findings->chosen[i].identity);
+        note_active(&paths, findings->chosen[i].identity);
     for (size_t i = 0; i < findings->runner_count; i++)
-        note_active(&places, findings->interval->parties[findings->runners[i]].identity);
-    note_idle(findings, &places, query->existing, query->existing_count);
-    note_idle(findings, &places, selector->task_workloads, selector->task_workload_count);
-    index_free(&places);
+        note_active(&paths, findings->interval->parties[findings->runners[i]].identity);
+    note_idle(findings, &paths, query->existing, query->existing_count);
+    note_idle(findings, &paths, selector->task_workloads, selector->task_workload_count);
+    index_free(&paths);
 }
 
 struct findings *findings_new(const struct interval *interval, const struct query *query)

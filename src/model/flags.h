@@ -1,4 +1,4 @@
-/* The flags that fill a query, with the value that each table fills. */
+/* The flags that fill a struct query. Beside each table is the type that it fills. */
 #pragma once
 
 #include "cli/options.h"

@@ -38,7 +38,7 @@ static char *pod_cgroup(const struct identity *member, size_t *levels_above)
     return NULL;
 }
 
-/* As its containers' names begin, so that it can be asked about. */
+/* A prefix of its containers' names, so that the pod's name works as a NAME operand. */
 static char *pod_name(const char *const *labels)
 {
     if (labels[LABEL_POD] && labels[LABEL_NAMESPACE])

@@ -36,10 +36,10 @@ bool selector_is_empty(const struct selector *selector)
            !selector->cgroups.count;
 }
 
-void selector_add_task_workload(struct selector *selector, const struct identity *home)
+void selector_add_task_workload(struct selector *selector, const struct identity *workload)
 {
     *APPEND(selector->task_workloads, selector->task_workload_count,
-            selector->task_workload_capacity) = home;
+            selector->task_workload_capacity) = workload;
 }
 
 bool cgroup_contains(const char *ancestor, const char *path)
@@ -103,11 +103,11 @@ bool name_matches(const char *name, const struct identity *identity)
            (id && strncmp(id, name, strlen(name)) == 0);
 }
 
-/* A home is found apart from the tracer, so its key may differ: compare what it is called. */
-static bool is_home(const struct identity *home, const struct identity *identity)
+/* The workload of a -p or -t did not come from the tracer, so compare paths or names, not keys. */
+static bool is_same_workload(const struct identity *workload, const struct identity *identity)
 {
-    const char *path = home->labels[LABEL_CGROUP], *other = identity->labels[LABEL_CGROUP];
-    bool same_name = strcmp(home->labels[LABEL_NAME], identity->labels[LABEL_NAME]) == 0;
+    const char *path = workload->labels[LABEL_CGROUP], *other = identity->labels[LABEL_CGROUP];
+    bool same_name = strcmp(workload->labels[LABEL_NAME], identity->labels[LABEL_NAME]) == 0;
 
     if (!path || !other || strcmp(path, "/") == 0)
         return same_name && identity->kind != KIND_WORKLOAD;
@@ -120,14 +120,9 @@ static bool is_named(const struct selector *selector, const struct identity *ide
         if (name_matches(selector->names.items[i], identity))
             return true;
     for (size_t i = 0; i < selector->task_workload_count; i++)
-        if (is_home(selector->task_workloads[i], identity))
+        if (is_same_workload(selector->task_workloads[i], identity))
             return true;
     return !names_anyone(selector);
-}
-
-static bool same_text(const char *wanted, const char *label)
-{
-    return label && strcmp(wanted, label) == 0;
 }
 
 static bool allows(const struct string_list *list, const char *label,
@@ -142,8 +137,8 @@ static bool allows(const struct string_list *list, const char *label,
 bool selector_matches(const struct selector *selector, const struct identity *identity)
 {
     return is_named(selector, identity) &&
-           allows(&selector->namespaces, identity->labels[LABEL_NAMESPACE], same_text) &&
-           allows(&selector->qos_classes, identity->labels[LABEL_QOS], same_text) &&
+           allows(&selector->namespaces, identity->labels[LABEL_NAMESPACE], same_string) &&
+           allows(&selector->qos_classes, identity->labels[LABEL_QOS], same_string) &&
            allows(&selector->cgroups, identity->labels[LABEL_CGROUP], cgroup_contains);
 }
 

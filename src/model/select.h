@@ -14,7 +14,7 @@ struct selector {
     struct id_list pids, tids;
     struct string_list namespaces, qos_classes, cgroups;
 
-    /* Where those processes and threads are: selector_add_task_workload(). */
+    /* The workloads of those processes and threads: see selector_add_task_workload(). */
     const struct identity **task_workloads;
     size_t task_workload_count, task_workload_capacity;
 };
@@ -23,7 +23,7 @@ void selector_free(struct selector *selector);
 bool selector_is_empty(const struct selector *selector);
 
 /* Takes over a reference to the identity of the workload that a -p or -t is in. */
-void selector_add_task_workload(struct selector *selector, const struct identity *home);
+void selector_add_task_workload(struct selector *selector, const struct identity *workload);
 
 /* Whether `path` is `ancestor` or lies below it. False if either is NULL. */
 bool cgroup_contains(const char *ancestor, const char *path);

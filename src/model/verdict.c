@@ -1,15 +1,15 @@
 #include "model/verdict.h"
 
-/* The time that others took from a workload, by who they were. */
-struct takers {
+/* The time that others took from a workload, by kind of culprit. */
+struct time_taken {
     uint64_t neighbors_ns, realtime_ns; /* the second is part of the first */
     uint64_t kernel_ns, irq_ns, stolen_ns, forced_idle_ns;
     uint64_t unknown_ns;
 };
 
-static struct takers takers_of(const struct interval *interval, const struct row *row)
+static struct time_taken time_taken_from(const struct interval *interval, const struct row *row)
 {
-    struct takers takers = {.irq_ns = row->interrupted_ns, .stolen_ns = row->stolen_ns};
+    struct time_taken taken = {.irq_ns = row->interrupted_ns, .stolen_ns = row->stolen_ns};
     uint64_t named_ns = 0;
 
     for (size_t i = 0; i < row->culprit_count; i++) {
@@ -17,23 +17,23 @@ static struct takers takers_of(const struct interval *interval, const struct row
         const struct identity *who = interval->parties[culprit->party].identity;
 
         if (who->key == KEY_HYPERVISOR) {
-            takers.stolen_ns += culprit->ns;
+            taken.stolen_ns += culprit->ns;
         } else if (who->key == KEY_FORCED_IDLE) {
-            takers.forced_idle_ns += culprit->ns;
+            taken.forced_idle_ns += culprit->ns;
         } else if (who->kind == KIND_IRQ) {
-            takers.irq_ns += culprit->ns;
+            taken.irq_ns += culprit->ns;
         } else if (who->kind == KIND_KERNEL) {
-            takers.kernel_ns += culprit->ns;
+            taken.kernel_ns += culprit->ns;
         } else if (who->kind == KIND_WORKLOAD || who->kind == KIND_HOST) {
-            takers.neighbors_ns += culprit->ns;
-            takers.realtime_ns += culprit->realtime ? culprit->ns : 0;
+            taken.neighbors_ns += culprit->ns;
+            taken.realtime_ns += culprit->realtime ? culprit->ns : 0;
         } else {
             continue;
         }
         named_ns += culprit->ns;
     }
-    takers.unknown_ns = row->external_ns - min_u64(named_ns, row->external_ns);
-    return takers;
+    taken.unknown_ns = row->external_ns - min_u64(named_ns, row->external_ns);
+    return taken;
 }
 
 uint64_t row_harm_ns(const struct row *row)
@@ -46,7 +46,7 @@ uint64_t row_longest_ns(const struct row *row)
     return max_u64(row->longest_wait_ns, row->longest_throttle_ns);
 }
 
-/* All of it may have been one workload's wait, and 10 ms a second makes a victim. */
+/* All the lost time may have been one workload's wait, and 10 ms a second makes a victim. */
 static bool hides_a_victim(const struct interval *interval, uint64_t lost_ns)
 {
     return lost_ns > interval->duration_ns / 100;
@@ -65,8 +65,8 @@ static uint64_t unseen_ns(const struct interval *interval, const struct row *row
 }
 
 /*
- * A tenth of a CPU of its own went unseen. The rest is no basis for accusing if as much of the host
- * did, or if more may have happened to it unseen than seen.
+ * True if lost records cover over a tenth of the interval on the workload's CPUs, and either as
+ * much on the average CPU, or more time than the workload was seen to lose.
  */
 static bool lost_too_much_to_accuse(const struct interval *interval, const struct row *row)
 {
@@ -95,14 +95,14 @@ static bool queued_long(const struct row *row, const struct thresholds *threshol
     return min_u64(queued_ns, row->internal_ns + row->external_ns) > thresholds->long_wait_ns;
 }
 
-static bool stalled_long(const struct row *row, const struct thresholds *thresholds)
+static bool throttled_long(const struct row *row, const struct thresholds *thresholds)
 {
-    uint64_t stall_ns = row->longest_throttle_ns;
+    uint64_t throttle_ns = row->longest_throttle_ns;
 
-    /* A stall and the queueing that follows it are one wait, which belongs to its larger part. */
-    if (row->longest_wait_ns > stall_ns && row->longest_wait_ns - stall_ns < stall_ns)
-        stall_ns = row->longest_wait_ns;
-    return row->throttled_ns && min_u64(stall_ns, row_lost_ns(row)) > thresholds->long_wait_ns;
+    /* A throttle and the queueing after it are one wait, counted as whichever part is larger. */
+    if (row->longest_wait_ns > throttle_ns && row->longest_wait_ns - throttle_ns < throttle_ns)
+        throttle_ns = row->longest_wait_ns;
+    return row->throttled_ns && min_u64(throttle_ns, row_lost_ns(row)) > thresholds->long_wait_ns;
 }
 
 static struct verdict because(enum verdict_kind kind, enum reason reason)
@@ -115,22 +115,21 @@ static enum reason pinned_or_none(const struct row *row)
     return row->pinned_ns > (row->internal_ns + row->external_ns) / 2 ? REASON_PINNED : REASON_NONE;
 }
 
-static enum reason host_reason(const struct takers *takers)
+static enum reason host_reason(const struct time_taken *taken)
 {
-    if (takers->forced_idle_ns >
-        max_u64(takers->stolen_ns, max_u64(takers->irq_ns, takers->kernel_ns)))
+    if (taken->forced_idle_ns > max_u64(taken->stolen_ns, max_u64(taken->irq_ns, taken->kernel_ns)))
         return REASON_FORCED_IDLE;
-    if (takers->stolen_ns >= max_u64(takers->irq_ns, takers->kernel_ns))
+    if (taken->stolen_ns >= max_u64(taken->irq_ns, taken->kernel_ns))
         return REASON_STOLEN;
-    return takers->irq_ns >= takers->kernel_ns ? REASON_IRQ : REASON_KERNEL;
+    return taken->irq_ns >= taken->kernel_ns ? REASON_IRQ : REASON_KERNEL;
 }
 
 /* Ties go against accusing a neighbour. */
 static struct verdict largest_term(const struct interval *interval, const struct row *row,
                                    uint64_t throttled_ns)
 {
-    struct takers takers = takers_of(interval, row);
-    uint64_t host_ns = takers.kernel_ns + takers.irq_ns + takers.stolen_ns + takers.forced_idle_ns;
+    struct time_taken taken = time_taken_from(interval, row);
+    uint64_t host_ns = taken.kernel_ns + taken.irq_ns + taken.stolen_ns + taken.forced_idle_ns;
     uint64_t outside_ns = max_u64(row->external_ns, host_ns);
 
     if (throttled_ns >= max_u64(outside_ns, row->internal_ns))
@@ -142,11 +141,11 @@ static struct verdict largest_term(const struct interval *interval, const struct
         return because(VERDICT_UNKNOWN, REASON_CAPACITY);
     if (row->internal_ns >= outside_ns)
         return because(VERDICT_SELF, pinned_or_none(row));
-    if (takers.unknown_ns >= max_u64(takers.neighbors_ns, host_ns))
+    if (taken.unknown_ns >= max_u64(taken.neighbors_ns, host_ns))
         return because(VERDICT_UNKNOWN, REASON_UNATTRIBUTED);
-    if (host_ns >= takers.neighbors_ns)
-        return because(VERDICT_HOST, host_reason(&takers));
-    return because(VERDICT_NEIGHBORS, takers.realtime_ns > takers.neighbors_ns / 2
+    if (host_ns >= taken.neighbors_ns)
+        return because(VERDICT_HOST, host_reason(&taken));
+    return because(VERDICT_NEIGHBORS, taken.realtime_ns > taken.neighbors_ns / 2
                                           ? REASON_REALTIME
                                           : pinned_or_none(row));
 }
@@ -182,7 +181,7 @@ struct verdict verdict_of(const struct interval *interval, const struct row *row
 {
     bool steady = is_steady_loss(interval, row, row_harm_ns(row), thresholds),
          queued = queued_long(row, thresholds);
-    bool stalled = stalled_long(row, thresholds), victim = steady || queued || stalled;
+    bool throttled = throttled_long(row, thresholds), victim = steady || queued || throttled;
     enum reason blind = blindness(interval, row);
     struct verdict verdict;
 
@@ -200,7 +199,7 @@ struct verdict verdict_of(const struct interval *interval, const struct row *row
     else if (!steady && !queued)
         verdict = because(VERDICT_THROTTLED, REASON_NONE);
     else
-        verdict = largest_term(interval, row, steady || stalled ? row->throttled_ns : 0);
+        verdict = largest_term(interval, row, steady || throttled ? row->throttled_ns : 0);
     if (verdict.reason == REASON_UNATTRIBUTED && blind && blind != REASON_UNCOUNTED)
         verdict.reason = blind;
     verdict.victim = victim;

@@ -1,4 +1,4 @@
-/* What a row's figures mean. Pure, and the only judge: every command and output asks here. */
+/* Judges a row. Every command and output gets its verdicts here. Pure. */
 #pragma once
 
 #include "base/units.h"
@@ -26,7 +26,7 @@ enum verdict_kind {
 enum reason {
     REASON_NONE,
     REASON_IDLE,         /* healthy: it never wanted a CPU */
-    REASON_PINNED,       /* neighbors, self: CPUs closed to it were idle */
+    REASON_PINNED,       /* neighbors, self: CPUs outside its affinity were idle */
     REASON_REALTIME,     /* neighbors: behind real-time tasks; unknown: its own have no counter */
     REASON_KERNEL,       /* host */
     REASON_IRQ,          /* host */
@@ -54,13 +54,13 @@ struct verdict {
 struct verdict verdict_of(const struct interval *interval, const struct row *row,
                           const struct thresholds *thresholds);
 
-/* Whether so much time went unseen that someone may be a victim unknown to us. */
+/* Whether the lost records cover enough time to hide a victim. */
 bool interval_lost_too_much(const struct interval *interval);
 
 /* What a workload lost: its waits, and what interrupts and the hypervisor took while it ran. */
 uint64_t row_harm_ns(const struct row *row);
 
-/* Its longest single wait or stall. */
+/* The row's longest single wait or throttle. */
 uint64_t row_longest_ns(const struct row *row);
 
 /* The gravest of a row's blind spots. */

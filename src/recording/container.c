@@ -5,9 +5,9 @@
 
 #include <string.h>
 
-/* As in PNG, the high bit and the line ends show a transfer that took the file for text. */
+/* As in PNG, the high bit and the line ends reveal a transfer in text mode. */
 static const uint8_t signature[12] = {0x89, 'S', 'C', 'H', 'E', 'D', 'B', 'L', '\r', '\n', 0x1a, 0};
-/* No name holds a NUL, so the search after damage cannot take a tenant's text for a record. */
+/* Names hold no NUL, so a tenant cannot forge a marker for the search after damage to find. */
 static const uint8_t marker[3] = {0xf5, 0, 0xb1};
 
 enum {
@@ -166,9 +166,9 @@ static bool take_record(struct container *container, struct record *record, size
         container->offset = end;
         return true;
     }
-    /* Looking inside must not let a file of nested headers take quadratic time. */
-    container->checked_in_vain += record->size;
-    if (container->checked_in_vain / 4 > container->size)
+    /* Past a limit, skip a bad record whole: nested headers would take quadratic time. */
+    container->bad_crc_bytes += record->size;
+    if (container->bad_crc_bytes / 4 > container->size)
         *resume = end;
     return false;
 }

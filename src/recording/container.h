@@ -1,6 +1,6 @@
 /*
- * The file that every kind of recording lives in: a header, then sized records with a CRC each.
- * It knows nothing of what records hold, and makes no system calls. See docs/recording-format.md.
+ * The file format of recordings and captures: a header, then sized records with a CRC each. This
+ * layer does not interpret payloads, and makes no system calls. See docs/recording-format.md.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ enum content {
 };
 
 struct record {
-    uint8_t type; /* skip one that you do not know, and any bytes left after what you know */
-    /* When its contents begin, and for how long they go on; 0 where that means nothing. */
+    uint8_t type; /* readers skip unknown types, and extra bytes at the end of a payload */
+    /* The time that the payload covers; 0 for a record without one. */
     int64_t time_ms;
     uint32_t span_ms;
     const uint8_t *payload;
@@ -36,13 +36,13 @@ struct container {
     size_t size;
     size_t offset;
     uint16_t version;
-    /* Set it to walk a file fast: payloads are then left for record_is_intact() to check. */
+    /* Skips payload CRCs for speed. The caller then uses record_is_intact(). */
     bool lazy;
 
     size_t damaged_places;
     size_t damaged_bytes;
     bool torn; /* the last record is cut short, which counts as one of the damaged places */
-    size_t checked_in_vain;
+    size_t bad_crc_bytes;
 };
 
 /*
@@ -55,5 +55,5 @@ int container_open(struct container *container, const void *bytes, size_t size,
 /* Gives the next sound record, passing over damage and counting it. False at the end. */
 bool container_next(struct container *container, struct record *record);
 
-/* For a record that a lazy container gave. */
+/* Checks the payload's CRC, which a lazy container has not done. */
 bool record_is_intact(const struct record *record);

@@ -26,12 +26,12 @@ struct incident {
     uint64_t external_ns;
     uint64_t throttled_ns;
 
-    /* Contention ratios: the usual one, the one that had to be passed, and the worst second's. */
+    /* Contention ratios: the usual, the one that opens an incident, and the worst second's. */
     double baseline;
     double threshold;
     double peak_ratio;
 
-    /* Largest first. What they leave of external_ns is shown as others'. */
+    /* Largest first. The rest of external_ns is shown as other_culprits_ns. */
     struct incident_culprit *culprits;
     size_t culprit_count;
 };
@@ -44,7 +44,7 @@ void incident_free(struct incident *incident);
 /* external_ns as a share of the demand. */
 double incident_ratio(const struct incident *incident);
 uint64_t incident_duration_ns(const struct incident *incident);
-/* The same when it opens, when it ends and when it is read back. */
+/* Stays the same from the incident's start to its end, and when read from a recording. */
 uint64_t incident_id(const struct incident *incident);
 
 /* Everything but "schema_version" and "type", into an object that is already open. */

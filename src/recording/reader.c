@@ -10,7 +10,7 @@
 #include <string.h>
 
 #define MOST_GIB 4
-/* Records and descriptions of parties: each takes more memory than it takes of the file. */
+/* Bounds records plus identities, since each takes more memory than it takes of the file. */
 #define MOST_ITEMS (1u << 21)
 
 enum soundness {
@@ -19,7 +19,7 @@ enum soundness {
     DAMAGED,
 };
 
-struct piece {
+struct file_record {
     struct record record;
     enum soundness soundness;
 };
@@ -30,14 +30,14 @@ struct description {
     struct description *earlier;
 };
 
-struct reader {
+struct file_reader {
     struct mapped_file file;
     struct reader_facts facts;
-    struct piece *pieces;
-    size_t piece_count, piece_capacity;
+    struct file_record *items;
+    size_t item_count, item_capacity;
     struct description **descriptions; /* by number, the latest first */
     size_t party_count, party_capacity, description_count;
-    const struct identity *stand_ins[FIRST_NAMED_NUMBER];
+    const struct identity *placeholders[FIRST_NAMED_NUMBER];
 };
 
 static int open_container(struct mapped_file *file, struct container *container, const char *path,
@@ -58,15 +58,15 @@ static bool holds_intervals(const struct record *record)
            record->type == RECORD_TOTAL;
 }
 
+/* As window_widen(), but `window` starts as all zeroes. */
 static void widen(struct window *window, struct window more)
 {
-    if (!window->until_ms || more.since_ms < window->since_ms)
-        window->since_ms = more.since_ms;
-    if (more.until_ms > window->until_ms)
-        window->until_ms = more.until_ms;
+    if (!window->until_ms)
+        *window = more;
+    window_widen(window, more);
 }
 
-/* With both copies of its origin lost, a file is known by its name and its first bytes. */
+/* If both origin records are lost, the file's name and first bytes identify it. */
 static void guess_origin(struct origin *origin, const char *path, const struct mapped_file *file)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
@@ -81,7 +81,7 @@ static void guess_origin(struct origin *origin, const char *path, const struct m
         strcpy(origin->host, "(unknown host)");
 }
 
-int file_card_read(struct file_card *card, const char *path, struct error *error)
+int file_info_read(struct file_info *info, const char *path, struct error *error)
 {
     struct mapped_file file;
     struct container container;
@@ -90,48 +90,48 @@ int file_card_read(struct file_card *card, const char *path, struct error *error
 
     if (open_container(&file, &container, path, error) < 0)
         return -1;
-    *card = (struct file_card){.size = file.size};
+    *info = (struct file_info){.size = file.size};
     while (!found && container_next(&container, &record)) {
         struct decoder in = decoder_of(record.payload, record.size);
 
         if (!record_is_datable(&record))
             continue;
         if (record.type == RECORD_ORIGIN) {
-            origin_decode(&in, &card->origin);
+            origin_decode(&in, &info->origin);
             found = !in.failed;
         }
         if (found || holds_intervals(&record))
-            widen(&card->times, record_window(&record));
+            widen(&info->times, record_window(&record));
     }
     if (!found)
-        guess_origin(&card->origin, path, &file);
+        guess_origin(&info->origin, path, &file);
     file_unmap(&file);
-    return card->times.until_ms ? 0 : fail(error, ERROR_BAD_INPUT, "no whole record is left in it");
+    return info->times.until_ms ? 0 : fail(error, ERROR_BAD_INPUT, "no whole record is left in it");
 }
 
-static void condemn(struct reader *reader, struct piece *piece)
+static void mark_damaged(struct file_reader *reader, struct file_record *item)
 {
-    piece->soundness = DAMAGED;
+    item->soundness = DAMAGED;
     reader->facts.damaged_places++;
-    reader->facts.damaged_bytes += RECORD_HEADER_SIZE + piece->record.size;
+    reader->facts.damaged_bytes += RECORD_HEADER_SIZE + item->record.size;
 }
 
-static bool is_sound(struct reader *reader, struct piece *piece)
+static bool is_sound(struct file_reader *reader, struct file_record *item)
 {
-    if (piece->soundness == UNCHECKED && record_is_intact(&piece->record))
-        piece->soundness = SOUND;
-    else if (piece->soundness == UNCHECKED)
-        condemn(reader, piece);
-    return piece->soundness == SOUND;
+    if (item->soundness == UNCHECKED && record_is_intact(&item->record))
+        item->soundness = SOUND;
+    else if (item->soundness == UNCHECKED)
+        mark_damaged(reader, item);
+    return item->soundness == SOUND;
 }
 
-static void add_description(struct reader *reader, size_t number, int64_t since_ms,
+static void add_description(struct file_reader *reader, size_t number, int64_t since_ms,
                             struct decoder in)
 {
     while (reader->party_count <= number)
         *APPEND(reader->descriptions, reader->party_count, reader->party_capacity) = NULL;
 
-    /* They come in order of time, so one that is no later is the second copy. */
+    /* Identities come in order of time, so a time that is not later marks the backup copy. */
     struct description *latest = reader->descriptions[number];
     const struct identity *identity =
         latest && latest->since_ms >= since_ms ? NULL : identity_decode(&in);
@@ -142,12 +142,12 @@ static void add_description(struct reader *reader, size_t number, int64_t since_
     }
 }
 
-static bool is_overfull(const struct reader *reader)
+static bool is_overfull(const struct file_reader *reader)
 {
-    return reader->piece_count + reader->description_count > MOST_ITEMS;
+    return reader->item_count + reader->description_count > MOST_ITEMS;
 }
 
-static bool read_names(struct reader *reader, const struct record *record)
+static bool read_names(struct file_reader *reader, const struct record *record)
 {
     struct decoder in = decoder_of(record->payload, record->size);
 
@@ -163,23 +163,23 @@ static bool read_names(struct reader *reader, const struct record *record)
     return !in.failed;
 }
 
-static void add_piece(struct reader *reader, const struct record *record, bool checked)
+static void add_record(struct file_reader *reader, const struct record *record, bool checked)
 {
-    struct piece *piece = APPEND(reader->pieces, reader->piece_count, reader->piece_capacity);
+    struct file_record *item = APPEND(reader->items, reader->item_count, reader->item_capacity);
 
-    *piece = (struct piece){*record, checked ? SOUND : UNCHECKED};
+    *item = (struct file_record){*record, checked ? SOUND : UNCHECKED};
     if (!record_is_datable(record) ||
-        (record->type == RECORD_NAMES && is_sound(reader, piece) && !read_names(reader, record))) {
-        condemn(reader, piece);
+        (record->type == RECORD_NAMES && is_sound(reader, item) && !read_names(reader, record))) {
+        mark_damaged(reader, item);
     } else if (holds_intervals(record)) {
         widen(&reader->facts.middles, record_window(record));
         reader->facts.finished |= record->type == RECORD_TOTAL;
     }
 }
 
-struct reader *reader_open(const char *path, bool thorough, struct error *error)
+struct file_reader *reader_open(const char *path, bool thorough, struct error *error)
 {
-    struct reader *reader = allocate(1, sizeof(*reader));
+    struct file_reader *reader = allocate(1, sizeof(*reader));
     struct container container;
     struct record record;
 
@@ -189,7 +189,7 @@ struct reader *reader_open(const char *path, bool thorough, struct error *error)
     }
     container.lazy = !thorough;
     while (!is_overfull(reader) && container_next(&container, &record))
-        add_piece(reader, &record, thorough);
+        add_record(reader, &record, thorough);
     if (is_overfull(reader)) {
         reader_close(reader);
         fail(error, ERROR_BAD_INPUT, "over the limit of %u records and names; leave it out",
@@ -200,11 +200,11 @@ struct reader *reader_open(const char *path, bool thorough, struct error *error)
     reader->facts.damaged_bytes += container.damaged_bytes;
     reader->facts.torn = container.torn;
     for (uint32_t number = 0; number < FIRST_NAMED_NUMBER; number++)
-        reader->stand_ins[number] = stand_in_identity(number);
+        reader->placeholders[number] = placeholder_identity(number);
     return reader;
 }
 
-void reader_close(struct reader *reader)
+void reader_close(struct file_reader *reader)
 {
     if (!reader)
         return;
@@ -216,71 +216,71 @@ void reader_close(struct reader *reader)
         }
     }
     for (size_t number = 0; number < FIRST_NAMED_NUMBER; number++)
-        identity_release(reader->stand_ins[number]);
+        identity_release(reader->placeholders[number]);
     free(reader->descriptions);
-    free(reader->pieces);
+    free(reader->items);
     file_unmap(&reader->file);
     free(reader);
 }
 
-const struct reader_facts *reader_facts(const struct reader *reader)
+const struct reader_facts *reader_facts(const struct file_reader *reader)
 {
     return &reader->facts;
 }
 
 /*
- * A sum follows what it adds up. So from the end backwards, the largest piece that fits comes
- * first, and whatever reaches past the start of the last piece taken has been counted.
+ * A minute or total is written after the records that it adds up. Walking backwards thus meets the
+ * largest record that fits first, and any record that reaches past its start is already counted.
  */
-void reader_visit(struct reader *reader, struct window window, struct visitor *visitor)
+void reader_visit(struct file_reader *reader, struct window window, struct visitor *visitor)
 {
     int64_t counted_from_ms = LAST_TIME_MS;
 
-    for (size_t i = reader->piece_count; i-- > 0;) {
-        struct piece *piece = &reader->pieces[i];
-        const struct record *record = &piece->record;
+    for (size_t i = reader->item_count; i-- > 0;) {
+        struct file_record *item = &reader->items[i];
+        const struct record *record = &item->record;
 
-        if (piece->soundness == DAMAGED || !holds_intervals(record))
+        if (item->soundness == DAMAGED || !holds_intervals(record))
             continue;
         struct window times = record_window(record);
         bool fits = record->type == RECORD_SECONDS
                         ? windows_overlap(times, window)
                         : times.since_ms >= window.since_ms && times.until_ms <= window.until_ms;
-        if (!fits || times.until_ms > counted_from_ms || !is_sound(reader, piece))
+        if (!fits || times.until_ms > counted_from_ms || !is_sound(reader, item))
             continue;
         counted_from_ms = times.since_ms;
         if (!(record->type == RECORD_SECONDS ? seconds_read(record, window, visitor)
                                              : summary_read(record, visitor)))
-            condemn(reader, piece);
+            mark_damaged(reader, item);
     }
 }
 
-uint32_t reader_party_count(const struct reader *reader)
+uint32_t reader_party_count(const struct file_reader *reader)
 {
     return (uint32_t)reader->party_count;
 }
 
-const struct identity *reader_identity(struct reader *reader, uint64_t number, int64_t until_ms)
+const struct identity *reader_identity(struct file_reader *reader, uint64_t number,
+                                       int64_t until_ms)
 {
     if (number < FIRST_NAMED_NUMBER)
-        return reader->stand_ins[number];
+        return reader->placeholders[number];
 
     const struct description *at =
         number < reader->party_count ? reader->descriptions[number] : NULL;
     while (at && at->earlier && at->since_ms >= until_ms)
         at = at->earlier;
-    return at ? at->identity : reader->stand_ins[0];
+    return at ? at->identity : reader->placeholders[0];
 }
 
-static struct piece *next_piece(struct reader *reader, size_t *at, enum record_type type,
-                                int64_t until_ms)
+static struct file_record *next_record(struct file_reader *reader, size_t *at,
+                                       enum record_type type, int64_t until_ms)
 {
-    while (*at < reader->piece_count) {
-        struct piece *piece = &reader->pieces[(*at)++];
+    while (*at < reader->item_count) {
+        struct file_record *item = &reader->items[(*at)++];
 
-        if (piece->record.type == type && piece->record.time_ms < until_ms &&
-            is_sound(reader, piece))
-            return piece;
+        if (item->record.type == type && item->record.time_ms < until_ms && is_sound(reader, item))
+            return item;
     }
     return NULL;
 }
@@ -290,27 +290,28 @@ static const struct identity *latest_identity(void *reader, uint64_t number)
     return reader_identity(reader, number, LAST_TIME_MS);
 }
 
-struct incident *reader_next_incident(struct reader *reader, size_t *at, int64_t until_ms)
+struct incident *reader_next_incident(struct file_reader *reader, size_t *at, int64_t until_ms)
 {
-    for (struct piece *piece; (piece = next_piece(reader, at, RECORD_INCIDENT, until_ms));) {
-        struct incident *incident = incident_decode(&piece->record, latest_identity, reader);
+    for (struct file_record *item; (item = next_record(reader, at, RECORD_INCIDENT, until_ms));) {
+        struct incident *incident = incident_decode(&item->record, latest_identity, reader);
 
         if (incident)
             return incident;
-        condemn(reader, piece);
+        mark_damaged(reader, item);
     }
     return NULL;
 }
 
-bool reader_next_note(struct reader *reader, size_t *at, int64_t until_ms, struct note *note)
+bool reader_next_note(struct file_reader *reader, size_t *at, int64_t until_ms,
+                      struct recorder_note *note)
 {
-    const struct piece *piece = next_piece(reader, at, RECORD_NOTE, until_ms);
+    const struct file_record *item = next_record(reader, at, RECORD_NOTE, until_ms);
 
-    if (!piece)
+    if (!item)
         return false;
 
-    struct decoder in = decoder_of(piece->record.payload, piece->record.size);
-    note->time_ms = piece->record.time_ms;
+    struct decoder in = decoder_of(item->record.payload, item->record.size);
+    note->time_ms = item->record.time_ms;
     note->kind = (unsigned)decode_number(&in);
     note->amount = decode_signed(&in) % LAST_TIME_MS;
     return true;

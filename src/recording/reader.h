@@ -1,25 +1,24 @@
-/* One recording, opened for questions. Damage is passed over and counted; nothing here trusts it.
- */
+/* Reads one recording file. Its bytes are untrusted; damage is skipped and counted. */
 #pragma once
 
 #include "os/output_files.h"
-#include "recording/sheet.h"
+#include "recording/stored_interval.h"
 
-/* What tells a file from others. It is at the front, so thousands can be listed quickly. */
-struct file_card {
+/* Comes from the front of a file alone, so that thousands of files can be listed quickly. */
+struct file_info {
     struct origin origin;
     struct window times; /* no interval of the file has its middle outside */
     uint64_t size;
 };
 
 /* Errors here read well after "FILE: ". */
-int file_card_read(struct file_card *card, const char *path, struct error *error);
+int file_info_read(struct file_info *info, const char *path, struct error *error);
 
-struct reader;
+struct file_reader;
 
-/* Unless it is `thorough`, only the records that are used have their CRCs checked. */
-struct reader *reader_open(const char *path, bool thorough, struct error *error);
-void reader_close(struct reader *reader);
+/* Without `thorough`, a record's CRC is checked only when the record is used. */
+struct file_reader *reader_open(const char *path, bool thorough, struct error *error);
+void reader_close(struct file_reader *reader);
 
 struct reader_facts {
     struct window middles; /* of its first and last interval; empty if it has none */
@@ -28,18 +27,18 @@ struct reader_facts {
     bool finished; /* the recorder closed it */
 };
 
-const struct reader_facts *reader_facts(const struct reader *reader);
+const struct reader_facts *reader_facts(const struct file_reader *reader);
 
-/* Visits, once each, the intervals whose middles are in the window, in the largest sums that fit.
- */
-void reader_visit(struct reader *reader, struct window window, struct visitor *visitor);
+/* Visits each interval whose middle is in the window once, using the largest sums that fit. */
+void reader_visit(struct file_reader *reader, struct window window, struct visitor *visitor);
 
 /* One more than the highest number that has a name. */
-uint32_t reader_party_count(const struct reader *reader);
-/* Lends the party's last description from before that time. Never NULL. */
-const struct identity *reader_identity(struct reader *reader, uint64_t number, int64_t until_ms);
+uint32_t reader_party_count(const struct file_reader *reader);
+/* The party's last identity from before `until_ms`. Borrowed, and never NULL. */
+const struct identity *reader_identity(struct file_reader *reader, uint64_t number,
+                                       int64_t until_ms);
 
-/* Start with *at = 0. Each gives the next that begins before that time; the caller frees incidents.
- */
-struct incident *reader_next_incident(struct reader *reader, size_t *at, int64_t until_ms);
-bool reader_next_note(struct reader *reader, size_t *at, int64_t until_ms, struct note *note);
+/* Iterators over records that begin before `until_ms`. Start with *at = 0; free each incident. */
+struct incident *reader_next_incident(struct file_reader *reader, size_t *at, int64_t until_ms);
+bool reader_next_note(struct file_reader *reader, size_t *at, int64_t until_ms,
+                      struct recorder_note *note);

@@ -2,8 +2,8 @@
 
 #include "base/memory.h"
 #include "os/clock.h"
+#include "recording/recording_dir.h"
 #include "recording/seconds.h"
-#include "recording/store.h"
 #include "recording/summary.h"
 
 #include <fcntl.h>
@@ -12,22 +12,21 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-/* A file ends early when it has its share of the budget, or when churn has filled our memory with
- * names. */
+/* A file ends early at this fraction of max_bytes, or after this many parties have gone. */
 #define FILES_IN_BUDGET 8
 #define SPARE_PARTIES 1024
-/* What is held back for a disk that stays full. */
+/* Bounds on what waits in memory while writes fail. */
 #define MOST_HELD_INCIDENTS 1024
 #define MOST_HELD_NOTES 16
-/* A clock that has leapt forward may be wrong, and must not age every recording away at once. */
-#define DOUBT_AFTER_STEP_NS (NS_PER_S * 24 * 3600)
+/* After a large step forward the clock may be wrong, so max_age_ns is ignored for this long. */
+#define AGE_LIMIT_PAUSE_NS (NS_PER_S * 24 * 3600)
 
 struct held_incident {
     struct incident *incident;
-    bool written; /* an ongoing one stays, to be repeated in the next file */
+    bool written; /* an ongoing incident is kept, to be repeated in the next file */
 };
 
-/* How much is to be written: each includes those before it. */
+/* What a write completes. Each value includes those before it. */
 enum closing {
     CLOSING_NOTHING,
     CLOSING_BLOCK,
@@ -36,28 +35,28 @@ enum closing {
 };
 
 struct recorder {
-    struct store store;
+    struct recording_dir dir;
     struct recorder_health health;
     struct origin origin;
-    struct allowance seconds_allowance, minutes_allowance;
+    struct token_bucket seconds_tokens, minutes_tokens;
 
-    struct window file_times; /* the middles that the file may hold; all zeroes if there is none */
+    struct window file_times; /* the interval middles it may hold; zeroes if no file is open */
     bool origin_repeated;
-    struct roster roster;
+    struct name_table names;
     struct block block;
     struct summary minute, total;
 
     int64_t last_middle_ms, last_end_ms; /* 0 before the first interval */
-    uint64_t doubt_ns;
+    uint64_t age_pause_ns;
 
     struct held_incident *incidents;
     size_t incident_count, incident_capacity;
-    struct note notes[MOST_HELD_NOTES];
+    struct recorder_note notes[MOST_HELD_NOTES];
     size_t note_count;
-    struct note failure; /* the intervals lost since the last write that worked */
+    struct recorder_note failure; /* the intervals lost since the last write that worked */
 };
 
-/* The ids themselves are not for sharing, and recordings get attached to tickets. */
+/* machine-id and boot_id are hashed because they are private, and recordings get shared. */
 static uint64_t hash_of_id(const char *path)
 {
     char id[64];
@@ -80,7 +79,7 @@ struct recorder *recorder_open(const char *directory, const struct recording_bud
     struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct origin *origin = &recorder->origin;
 
-    if (store_open(&recorder->store, directory, error) < 0) {
+    if (recording_dir_open(&recorder->dir, directory, error) < 0) {
         free(recorder);
         return NULL;
     }
@@ -88,21 +87,21 @@ struct recorder *recorder_open(const char *directory, const struct recording_bud
     origin->boot = hash_of_id("/proc/sys/kernel/random/boot_id");
     if (getrandom(&origin->run, sizeof(origin->run), GRND_NONBLOCK) < 0)
         origin->run = hash_bytes(origin->boot, &(int64_t){clock_wall_ns()}, sizeof(int64_t));
-    recorder->seconds_allowance = SECONDS_ALLOWANCE;
-    recorder->minutes_allowance = MINUTES_ALLOWANCE;
+    recorder->seconds_tokens = SECONDS_BUCKET;
+    recorder->minutes_tokens = MINUTES_BUCKET;
     recorder_set_budget(recorder, budget);
     return recorder;
 }
 
 static void prune(struct recorder *recorder, int64_t now_ms)
 {
-    store_prune(&recorder->store, recorder->doubt_ns ? 0 : now_ms, 0);
-    recorder->health.stored_bytes = recorder->store.stored_bytes;
+    recording_dir_prune(&recorder->dir, recorder->age_pause_ns ? 0 : now_ms, 0);
+    recorder->health.stored_bytes = recorder->dir.stored_bytes;
 }
 
 void recorder_set_budget(struct recorder *recorder, const struct recording_budget *budget)
 {
-    recorder->store.budget = *budget;
+    recorder->dir.budget = *budget;
     prune(recorder, recorder->last_middle_ms);
 }
 
@@ -124,7 +123,7 @@ static void begin_file(struct recorder *recorder, const char *host, int64_t star
     origin->sequence++;
     origin->clock_offset_ms = clock_offset_ms();
     recorder->file_times = (struct window){start_ms, start_ms - start_ms % HOUR_MS + HOUR_MS};
-    store_begin_file(&recorder->store, origin, start_ms);
+    recording_dir_begin_file(&recorder->dir, origin, start_ms);
     prune(recorder, start_ms);
 }
 
@@ -137,10 +136,11 @@ static uint32_t number_of(void *context, const struct identity *identity)
 {
     struct recorder *recorder = context;
 
-    return roster_number(&recorder->roster, identity, now_in_file_ms(recorder));
+    return party_number(&recorder->names, identity, now_in_file_ms(recorder));
 }
 
-static void put_note(struct encoder *file, const struct note *note, struct encoder *payload)
+static void put_note(struct encoder *file, const struct recorder_note *note,
+                     struct encoder *payload)
 {
     encode_number(payload, note->kind);
     encode_signed(payload, note->amount);
@@ -193,14 +193,14 @@ static void put_origin(const struct recorder *recorder, struct encoder *file)
     encoder_free(&payload);
 }
 
-/* Every file stands alone, so a new one repeats what the last one was told. */
+/* Each file must be readable alone, so names and open incidents are written again. */
 static void put_preamble(struct recorder *recorder, struct encoder *file)
 {
     container_put_header(file, CONTENT_INTERVALS, RECORDING_VERSION);
     put_origin(recorder, file);
     recorder->origin_repeated = false;
-    for (size_t i = 0; i < recorder->roster.count; i++)
-        recorder->roster.members[i].copies = 0;
+    for (size_t i = 0; i < recorder->names.count; i++)
+        recorder->names.parties[i].copies = 0;
     for (size_t i = 0; i < recorder->incident_count; i++)
         recorder->incidents[i].written = false;
 }
@@ -208,25 +208,24 @@ static void put_preamble(struct recorder *recorder, struct encoder *file)
 static void put_body(struct recorder *recorder, enum closing closing, struct encoder *body)
 {
     if (closing >= CLOSING_BLOCK && recorder->block.count)
-        block_put(&recorder->block, &recorder->roster, &recorder->seconds_allowance, body);
+        block_put(&recorder->block, &recorder->names, &recorder->seconds_tokens, body);
     put_events(recorder, body);
     if (closing >= CLOSING_MINUTE && recorder->minute.rollup)
-        summary_put_minute(&recorder->minute, &recorder->total, &recorder->roster,
-                           &recorder->minutes_allowance, body);
+        summary_put_minute(&recorder->minute, &recorder->total, &recorder->names,
+                           &recorder->minutes_tokens, body);
     if (closing == CLOSING_FILE && recorder->total.rollup)
-        summary_put_total(&recorder->total, &recorder->roster, body);
+        summary_put_total(&recorder->total, &recorder->names, body);
 }
 
 static void count_failure(struct recorder *recorder, size_t lost_intervals, int64_t first_ms)
 {
     if (!recorder->failure.amount)
-        recorder->failure = (struct note){.kind = NOTE_WRITES_FAILED, .time_ms = first_ms};
+        recorder->failure = (struct recorder_note){.kind = NOTE_WRITES_FAILED, .time_ms = first_ms};
     recorder->failure.amount += (int64_t)lost_intervals;
     recorder->health.lost_intervals += lost_intervals;
 }
 
-/* It may have been carried off and be read beside the next, so no sum may hold its seconds again.
- */
+/* The deleted file may have been copied first, so later sums must not count its seconds again. */
 static void replace_deleted_file(struct recorder *recorder)
 {
     summary_clear(&recorder->minute);
@@ -239,7 +238,7 @@ static void replace_deleted_file(struct recorder *recorder)
 /* All that is due goes out in one write, so that a failure leaves the file as it was. */
 static int write_pending(struct recorder *recorder, enum closing closing, struct error *error)
 {
-    if (store_file_is_gone(&recorder->store)) {
+    if (recording_dir_file_is_gone(&recorder->dir)) {
         replace_deleted_file(recorder);
         closing = closing ? closing : CLOSING_BLOCK;
     }
@@ -248,42 +247,42 @@ static int write_pending(struct recorder *recorder, enum closing closing, struct
     size_t intervals = closing >= CLOSING_BLOCK ? recorder->block.count : 0;
     int64_t now_ms = now_in_file_ms(recorder);
     int64_t first_ms =
-        intervals ? period_window(&recorder->block.sheets[0].period).since_ms : now_ms;
+        intervals ? interval_window(&recorder->block.intervals[0].header).since_ms : now_ms;
     bool repeating = closing >= CLOSING_MINUTE;
 
-    if (!recorder->store.file_bytes)
+    if (!recorder->dir.file_bytes)
         put_preamble(recorder, &file);
     put_body(recorder, closing, &body);
-    roster_put_names(&recorder->roster, 1, now_ms, &file);
+    name_table_put(&recorder->names, 1, now_ms, &file);
     encode_bytes(&file, body.bytes, body.size);
     if (repeating && !recorder->origin_repeated)
         put_origin(recorder, &file);
     if (repeating)
-        roster_put_names(&recorder->roster, 2, now_ms, &file);
+        name_table_put(&recorder->names, 2, now_ms, &file);
 
-    int result = file.size ? store_append(&recorder->store, &file, error) : 0;
+    int result = file.size ? recording_dir_append(&recorder->dir, &file, error) : 0;
     if (result < 0) {
         count_failure(recorder, intervals, first_ms);
     } else {
-        roster_names_written(&recorder->roster, repeating ? 2 : 1);
+        name_table_written(&recorder->names, repeating ? 2 : 1);
         forget_written_events(recorder);
         recorder->origin_repeated |= repeating;
         recorder->health.written_bytes += file.size;
         if (repeating)
-            store_sync(&recorder->store);
+            recording_dir_sync(&recorder->dir);
     }
     recorder->health.failing = result < 0;
-    recorder->health.stored_bytes = recorder->store.stored_bytes;
+    recorder->health.stored_bytes = recorder->dir.stored_bytes;
     encoder_free(&file);
     encoder_free(&body);
     if (closing == CLOSING_FILE) {
-        roster_free(&recorder->roster);
+        name_table_free(&recorder->names);
         recorder->file_times = (struct window){0};
     }
     return result;
 }
 
-/* A hole alone may be dropped intervals: only the monotonic clock tells that from a leap. */
+/* A gap may be just dropped intervals. It is a step only if wall minus monotonic time moved. */
 static int64_t clock_step_ms(const struct recorder *recorder, struct window times, int64_t middle)
 {
     int64_t jump_ms = times.since_ms - recorder->last_end_ms;
@@ -295,19 +294,20 @@ static int64_t clock_step_ms(const struct recorder *recorder, struct window time
     if (jump_ms < SHORTEST_GAP_MS)
         return 0;
 
-    int64_t leap_ms = clock_offset_ms() - recorder->origin.clock_offset_ms;
-    return leap_ms >= SHORTEST_GAP_MS ? leap_ms : 0;
+    int64_t step_ms = clock_offset_ms() - recorder->origin.clock_offset_ms;
+    return step_ms >= SHORTEST_GAP_MS ? step_ms : 0;
 }
 
 static void note_clock_step(struct recorder *recorder, int64_t step_ms, int64_t now_ms)
 {
     if (step_ms > HOUR_MS)
-        recorder->doubt_ns = DOUBT_AFTER_STEP_NS;
+        recorder->age_pause_ns = AGE_LIMIT_PAUSE_NS;
     if (recorder->note_count < MOST_HELD_NOTES)
-        recorder->notes[recorder->note_count++] = (struct note){NOTE_CLOCK_STEP, now_ms, step_ms};
+        recorder->notes[recorder->note_count++] =
+            (struct recorder_note){NOTE_CLOCK_STEP, now_ms, step_ms};
 }
 
-/* What ends between the last interval and one with this middle. */
+/* Whether a block or a minute ends between the last interval and one with this middle. */
 static enum closing closing_before(const struct recorder *recorder, int64_t middle)
 {
     if (recorder->minute.rollup && middle / MINUTE_MS != recorder->last_middle_ms / MINUTE_MS)
@@ -321,14 +321,13 @@ static enum closing closing_before(const struct recorder *recorder, int64_t midd
 static bool file_can_take(const struct recorder *recorder, const struct interval *interval,
                           int64_t middle)
 {
-    const struct store *store = &recorder->store;
+    const struct recording_dir *dir = &recorder->dir;
 
     return middle >= recorder->file_times.since_ms && middle < recorder->file_times.until_ms &&
            middle > recorder->last_middle_ms &&
            strncmp(interval->host, recorder->origin.host, sizeof(interval->host) - 1) == 0 &&
-           (!store->budget.max_bytes ||
-            store->file_bytes < store->budget.max_bytes / FILES_IN_BUDGET) &&
-           recorder->roster.count < SPARE_PARTIES + 2 * interval->party_count;
+           (!dir->budget.max_bytes || dir->file_bytes < dir->budget.max_bytes / FILES_IN_BUDGET) &&
+           recorder->names.count < SPARE_PARTIES + 2 * interval->party_count;
 }
 
 static bool is_datable(int64_t start_wall_ns, int64_t end_wall_ns)
@@ -345,14 +344,13 @@ static int refuse_date(struct error *error)
 int recorder_add_interval(struct recorder *recorder, const struct interval *interval,
                           struct error *error)
 {
-    int64_t start_ns = interval->end_wall_ns - (int64_t)interval->duration_ns;
-    struct window times = {ms_of(start_ns), ms_of(interval->end_wall_ns)};
-    int64_t middle = middle_ms(interval->end_wall_ns, interval->duration_ns);
+    struct window times = interval_window(interval);
+    int64_t middle = middle_ms(interval);
     int64_t step_ms = clock_step_ms(recorder, times, middle);
     enum closing closing = closing_before(recorder, middle);
     int result = 0;
 
-    if (!is_datable(start_ns, interval->end_wall_ns))
+    if (!is_datable(interval->end_wall_ns - (int64_t)interval->duration_ns, interval->end_wall_ns))
         return refuse_date(error);
     if (has_file(recorder) && (step_ms || !file_can_take(recorder, interval, middle)))
         closing = CLOSING_FILE;
@@ -364,15 +362,15 @@ int recorder_add_interval(struct recorder *recorder, const struct interval *inte
         begin_file(recorder, interval->host, middle);
     recorder->last_middle_ms = middle;
     recorder->last_end_ms = times.until_ms;
-    recorder->doubt_ns -= min_u64(recorder->doubt_ns, interval->duration_ns);
+    recorder->age_pause_ns -= min_u64(recorder->age_pause_ns, interval->duration_ns);
 
-    roster_update(&recorder->roster, interval, middle);
-    const struct sheet *sheet = block_add(&recorder->block, &recorder->roster, interval);
-    allowance_earn(&recorder->seconds_allowance, sheet);
-    allowance_earn(&recorder->minutes_allowance, sheet);
+    name_table_update(&recorder->names, interval, middle);
+    const struct stored_interval *stored = block_add(&recorder->block, &recorder->names, interval);
+    tokens_earn(&recorder->seconds_tokens, stored);
+    tokens_earn(&recorder->minutes_tokens, stored);
     summary_add(&recorder->minute, interval);
 
-    /* Write now what the next interval would end, and not a second from now. */
+    /* If the next interval would start a new block, write this block now. */
     closing = closing_before(recorder, middle + times.until_ms - times.since_ms);
     return closing && write_pending(recorder, closing, error) < 0 ? -1 : result;
 }
@@ -398,7 +396,7 @@ int recorder_add_incident(struct recorder *recorder, const struct incident *inci
         (void)APPEND(recorder->incidents, recorder->incident_count, recorder->incident_capacity);
     else
         return fail(error, ERROR_FAILED, "cannot write to %s: an incident was not recorded",
-                    recorder->store.path);
+                    recorder->dir.path);
     recorder->incidents[at] = (struct held_incident){incident_copy(incident), false};
     if (!has_file(recorder))
         begin_file(recorder, incident->host, ms_of(incident->start_wall_ns));
@@ -412,7 +410,7 @@ int recorder_close(struct recorder *recorder, struct error *error)
     for (size_t i = 0; i < recorder->incident_count; i++)
         incident_free(recorder->incidents[i].incident);
     free(recorder->incidents);
-    store_close(&recorder->store);
+    recording_dir_close(&recorder->dir);
     free(recorder);
     return result;
 }

@@ -1,6 +1,6 @@
 /*
- * Writes a host's intervals and incidents into a directory, one file to an hour, within a budget.
- * Its calls block on the disk, and belong to one thread.
+ * Writes a host's intervals and incidents into a directory, one file an hour, within a budget.
+ * These calls block on the disk, and must all come from one thread.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 struct recorder;
 
-/* The oldest files are deleted to keep both. Zero means no limit. */
+/* The oldest files are deleted to stay within both limits. Zero means no limit. */
 struct recording_budget {
     uint64_t max_bytes;
     uint64_t max_age_ns;
@@ -30,7 +30,7 @@ void recorder_set_budget(struct recorder *recorder, const struct recording_budge
  */
 int recorder_add_interval(struct recorder *recorder, const struct interval *interval,
                           struct error *error);
-/* Add it when it opens, as ongoing, and again when it ends. The last one added counts. */
+/* Add an incident when it opens, as ongoing, and again when it ends. The last one added counts. */
 int recorder_add_incident(struct recorder *recorder, const struct incident *incident,
                           struct error *error);
 /* Writes the exact totals of the last file, and frees the recorder even if that fails. */
@@ -39,7 +39,7 @@ int recorder_close(struct recorder *recorder, struct error *error);
 struct recorder_health {
     uint64_t written_bytes;
     uint64_t stored_bytes;   /* all recordings in the directory */
-    uint64_t lost_intervals; /* those whose detail a failed write took */
+    uint64_t lost_intervals; /* intervals whose per-second detail a failed write lost */
     bool failing;            /* the latest write failed */
 };
 

@@ -1,19 +1,18 @@
 #include "recording/schema.h"
 
 #include "base/index.h"
-#include "base/memory.h"
-#include "model/rollup.h"
+#include "base/list.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Recordings hold these values, so they can grow but never move. */
+/* Recordings store these values: new ones may be added, but none may change. */
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
 _Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_WHOSE_LOSS == 16 && LOSS_UNPLACED_NS == 6, "bits");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
-_Static_assert(KEY_SMALL_NEIGHBORS == KEY_STAND_INS + NUMBER_SMALL_NEIGHBORS, "one party");
+_Static_assert(KEY_SMALL_NEIGHBORS == KEY_PLACEHOLDERS + NUMBER_SMALL_NEIGHBORS, "one party");
 
-/* The parties that are nobody in particular, by their role in the file. Role 0 is everyone else. */
+/* The keys of the special parties, indexed by the role stored in the file. Role 0 is the rest. */
 static const uint64_t role_keys[] = {
     0,          KEY_UNKNOWN,     KEY_INTERRUPTS,     KEY_HYPERVISOR,
     KEY_OTHERS, KEY_FORCED_IDLE, KEY_SMALL_NEIGHBORS};
@@ -118,21 +117,21 @@ const struct identity *identity_decode(struct decoder *in)
     return identity;
 }
 
-const struct identity *stand_in_identity(uint32_t number)
+const struct identity *placeholder_identity(uint32_t number)
 {
     static const struct {
         enum party_kind kind;
         const char *name;
-    } stand_ins[FIRST_NAMED_NUMBER] = {
+    } placeholders[FIRST_NAMED_NUMBER] = {
         {KIND_UNKNOWN, "(name lost to damage)"},
         [NUMBER_SMALL_NEIGHBORS] = {KIND_WORKLOAD, SMALL_NEIGHBORS_NAME},
         [NUMBER_SMALL_KERNEL] = {KIND_KERNEL, "(small kernel work)"},
         [NUMBER_UNLISTED] = {KIND_UNKNOWN, "(not listed)"},
     };
 
-    return identity_new(&(struct identity){.key = KEY_STAND_INS + number,
-                                           .kind = stand_ins[number].kind,
-                                           .labels[LABEL_NAME] = stand_ins[number].name});
+    return identity_new(&(struct identity){.key = KEY_PLACEHOLDERS + number,
+                                           .kind = placeholders[number].kind,
+                                           .labels[LABEL_NAME] = placeholders[number].name});
 }
 
 void incident_encode(struct encoder *out, const struct incident *incident,
@@ -192,19 +191,15 @@ struct incident *incident_decode(const struct record *record,
     return incident;
 }
 
-void stretches_add(struct stretches *stretches, struct window more)
+void ranges_add(struct time_ranges *ranges, struct window more)
 {
-    struct window *last = stretches->count ? &stretches->items[stretches->count - 1] : NULL;
+    struct window *last = ranges->count ? &ranges->items[ranges->count - 1] : NULL;
 
     if (!last || more.since_ms >= last->until_ms + SHORTEST_GAP_MS ||
-        more.until_ms <= last->since_ms - SHORTEST_GAP_MS) {
-        *APPEND(stretches->items, stretches->count, stretches->capacity) = more;
-        return;
-    }
-    if (more.since_ms < last->since_ms)
-        last->since_ms = more.since_ms;
-    if (more.until_ms > last->until_ms)
-        last->until_ms = more.until_ms;
+        more.until_ms <= last->since_ms - SHORTEST_GAP_MS)
+        LIST_ADD(ranges, more);
+    else
+        window_widen(last, more);
 }
 
 static int earliest_first(const void *left, const void *right)
@@ -214,14 +209,14 @@ static int earliest_first(const void *left, const void *right)
     return (a->since_ms > b->since_ms) - (a->since_ms < b->since_ms);
 }
 
-void stretches_tidy(struct stretches *stretches)
+void ranges_merge(struct time_ranges *ranges)
 {
-    size_t count = stretches->count;
+    size_t count = ranges->count;
 
     if (count < 2)
         return;
-    qsort(stretches->items, count, sizeof(*stretches->items), earliest_first);
-    stretches->count = 0;
+    qsort(ranges->items, count, sizeof(*ranges->items), earliest_first);
+    ranges->count = 0;
     for (size_t i = 0; i < count; i++)
-        stretches_add(stretches, stretches->items[i]);
+        ranges_add(ranges, ranges->items[i]);
 }

@@ -1,10 +1,10 @@
 /*
- * The records of `schedblame record`. docs/recording-format.md is the specification; no number
- * here can ever change its meaning.
+ * The records of `schedblame record`. docs/recording-format.md is the specification; no number here
+ * may change its meaning.
  *
- * A file holds the same time three times over: second by second, by the minute, and as a whole. A
- * reader takes the largest sound pieces that fit its window. That makes long windows fast and
- * exact, lets the seconds be rounded, and lets each level stand in for damage to another.
+ * A file holds the same time at three levels: by the second, by the minute, and as a total. A
+ * reader takes the largest intact records that fit its window. So long windows are fast and exact,
+ * the seconds can be rounded, and one level covers for damage to another.
  */
 #pragma once
 
@@ -32,11 +32,11 @@ enum {
 };
 
 enum note_kind {
-    NOTE_CLOCK_STEP = 1, /* by so many milliseconds */
-    NOTE_WRITES_FAILED,  /* so many intervals lost their detail */
+    NOTE_CLOCK_STEP = 1, /* the amount is in milliseconds */
+    NOTE_WRITES_FAILED,  /* the amount is the number of intervals not written */
 };
 
-struct note {
+struct recorder_note {
     unsigned kind;
     int64_t time_ms;
     int64_t amount;
@@ -49,7 +49,7 @@ struct note {
 #define LAST_TIME_MS (INT64_C(1) << 43)
 #define MOST_PARTIES (1u << 17)
 
-/* A file numbers its parties. The first few stand for culprits that were too small to list. */
+/* A file numbers its parties. The first few are placeholders for culprits too small to list. */
 enum {
     NUMBER_SMALL_NEIGHBORS = 1,
     NUMBER_SMALL_KERNEL,
@@ -57,12 +57,13 @@ enum {
     FIRST_NAMED_NUMBER,
 };
 
-/* Their identities' keys are this plus their numbers. */
-#define KEY_STAND_INS 8
+/* A placeholder's identity has this key plus its number. */
+#define KEY_PLACEHOLDERS 8
 
-static inline bool is_stand_in(const struct identity *identity)
+static inline bool is_placeholder(const struct identity *identity)
 {
-    return identity->key >= KEY_STAND_INS && identity->key < KEY_STAND_INS + FIRST_NAMED_NUMBER;
+    return identity->key >= KEY_PLACEHOLDERS &&
+           identity->key < KEY_PLACEHOLDERS + FIRST_NAMED_NUMBER;
 }
 
 /* [since, until) in milliseconds since the Unix epoch. */
@@ -86,19 +87,25 @@ static inline bool windows_overlap(struct window a, struct window b)
     return a.since_ms < b.until_ms && b.since_ms < a.until_ms;
 }
 
-/* An interval is in the window that holds its middle, so jitter at its ends decides nothing. */
-static inline int64_t middle_ms(int64_t end_wall_ns, uint64_t duration_ns)
+static inline void window_widen(struct window *window, struct window more)
 {
-    return ms_of(end_wall_ns - (int64_t)(duration_ns / 2));
+    window->since_ms = more.since_ms < window->since_ms ? more.since_ms : window->since_ms;
+    window->until_ms = more.until_ms > window->until_ms ? more.until_ms : window->until_ms;
 }
 
-/* The middles that a record of seconds, a minute or a total holds; or that a file may hold. */
+/* An interval belongs to the window that holds its middle, so jitter at its ends is harmless. */
+static inline int64_t middle_ms(const struct interval *interval)
+{
+    return ms_of(interval->end_wall_ns - (int64_t)(interval->duration_ns / 2));
+}
+
+/* The header's time and span. For intervals and origins, this is a range of interval middles. */
 static inline struct window record_window(const struct record *record)
 {
     return (struct window){record->time_ms, record->time_ms + record->span_ms};
 }
 
-/* Whether its times are safe to compute with. */
+/* Whether the record's times are in range, so that arithmetic on them cannot overflow. */
 static inline bool record_is_datable(const struct record *record)
 {
     return record->time_ms >= 0 && record->time_ms < LAST_TIME_MS - record->span_ms;
@@ -122,22 +129,22 @@ void origin_encode(struct encoder *out, const struct origin *origin);
 void origin_decode(struct decoder *in, struct origin *origin);
 
 void identity_encode(struct encoder *out, const struct identity *identity);
-/* NULL if it is malformed. Its key comes from its name and path, and so outlasts a restart. */
+/* NULL if malformed. The key is a hash of kind, name and path, so it survives a restart. */
 const struct identity *identity_decode(struct decoder *in);
 /* For a number below FIRST_NAMED_NUMBER; 0 gives the party whose name was lost to damage. */
-const struct identity *stand_in_identity(uint32_t number);
+const struct identity *placeholder_identity(uint32_t number);
 
-/* An incident refers to parties by their numbers, and to times from its record's. */
+/* Parties are stored as numbers, and times relative to the record's time. */
 void incident_encode(struct encoder *out, const struct incident *incident,
                      uint32_t (*number_of)(void *context, const struct identity *identity),
                      void *context);
-/* NULL if it is malformed. `identity_of` lends an identity for any number. */
+/* NULL if malformed. `identity_of` must return a borrowed identity for any number. */
 struct incident *incident_decode(const struct record *record,
                                  const struct identity *(*identity_of)(void *context, uint64_t),
                                  void *context);
 
-/* The times that were recorded. After stretches_tidy() they are in order, and none touch. */
-struct stretches {
+/* After ranges_merge() the windows are in order, and none touch. */
+struct time_ranges {
     struct window *items;
     size_t count, capacity;
 };
@@ -145,5 +152,5 @@ struct stretches {
 /* A shorter hole is jitter, not a gap. */
 #define SHORTEST_GAP_MS 400
 
-void stretches_add(struct stretches *stretches, struct window more);
-void stretches_tidy(struct stretches *stretches);
+void ranges_add(struct time_ranges *ranges, struct window more);
+void ranges_merge(struct time_ranges *ranges);

@@ -1,27 +1,26 @@
-/* The record of a few consecutive intervals. */
+/* RECORD_SECONDS: a block of consecutive intervals, usually ten. */
 #pragma once
 
-#include "model/builder.h"
-#include "recording/allowance.h"
-#include "recording/roster.h"
+#include "recording/name_table.h"
+#include "recording/token_bucket.h"
 
 #define BLOCK_MS (10 * MS_PER_S)
 #define MOST_INTERVALS_IN_BLOCK 32
 
-/* The intervals that wait to be written. All zeroes is an empty one. */
+/* Intervals not yet written. All zeroes is an empty block. */
 struct block {
-    struct sheet sheets[MOST_INTERVALS_IN_BLOCK];
+    struct stored_interval intervals[MOST_INTERVALS_IN_BLOCK];
     size_t count;
-    struct builder calm; /* the sums of the seconds that were not troubled */
+    struct builder healthy; /* each party's sum over the seconds in which it was no victim */
 };
 
-/* Adds an interval, and marks its victims and their chief culprits, in the roster too. */
-const struct sheet *block_add(struct block *block, struct roster *roster,
-                              const struct interval *interval);
-/* The middles of a block that is not empty. */
+/* Adds an interval, and sets `victim` and `blamed` in its entries and in the name table. */
+const struct stored_interval *block_add(struct block *block, struct name_table *names,
+                                        const struct interval *interval);
+/* From the first interval's middle to the last's. The block must not be empty. */
 struct window block_times(const struct block *block);
 /* Appends the record to the file, and empties the block. */
-void block_put(struct block *block, struct roster *roster, struct allowance *allowance,
+void block_put(struct block *block, struct name_table *names, struct token_bucket *tokens,
                struct encoder *file);
 
 /* Visits the intervals whose middles are in the window. False if the record is malformed. */

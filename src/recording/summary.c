@@ -4,16 +4,16 @@
 
 #include <stdlib.h>
 
-/* Some 360 workloads that all wait for each other. Past it, the smallest pairs become "others". */
+/* Enough for 360 workloads that all wait for each other. Past it, the smallest pairs are folded. */
 #define MOST_PAIRS (1u << 17)
 
-struct grade {
-    struct detail troubled, calm;
-    bool luxury;
+struct summary_preset {
+    struct detail victim, healthy;
+    bool spare_only;
 };
 
 /* Finest first. A victim's minute stays exact until nothing else is left to give up. */
-static const struct grade grades[] = {
+static const struct summary_preset presets[] = {
     {FULL_DETAIL, FULL_DETAIL, true},
     {FULL_DETAIL, EXACT_TIMES, true},
     {{.most_culprits = 32, .waits = true}, {.most_culprits = 4}, true},
@@ -36,10 +36,8 @@ static void add_sum(struct summary *summary, const struct interval *sum, struct 
 
 void summary_add(struct summary *summary, const struct interval *interval)
 {
-    int64_t middle = middle_ms(interval->end_wall_ns, interval->duration_ns);
-
-    add_sum(summary, interval, (struct window){middle, middle + 1});
-    stretches_add(&summary->recorded, period_window(interval));
+    add_sum(summary, interval, (struct window){middle_ms(interval), middle_ms(interval) + 1});
+    ranges_add(&summary->recorded, interval_window(interval));
 }
 
 void summary_clear(struct summary *summary)
@@ -49,76 +47,78 @@ void summary_clear(struct summary *summary)
     *summary = (struct summary){0};
 }
 
-static void encode_summary(struct sheet_writer *writer, const struct summary *summary,
-                           const struct sheet *sheet, const struct grade *grade)
+static void encode_summary(struct entry_writer *writer, const struct summary *summary,
+                           const struct stored_interval *stored,
+                           const struct summary_preset *preset)
 {
     struct encoder *out = writer->out;
     int64_t previous_ms = summary->middles.since_ms;
 
     out->size = 0;
-    encode_number(out, detail_abridges(&grade->calm) ? FLAG_ABRIDGED : 0);
-    period_encode(out, &sheet->period, ns_of(summary->middles.since_ms));
+    encode_number(out, detail_abridges(&preset->healthy) ? FLAG_ABRIDGED : 0);
+    interval_header_encode(out, &stored->header, ns_of(summary->middles.since_ms));
     encode_number(out, summary->recorded.count);
     for (size_t i = 0; i < summary->recorded.count; i++) {
-        struct window stretch = summary->recorded.items[i];
+        struct window range = summary->recorded.items[i];
 
-        encode_signed(out, stretch.since_ms - previous_ms);
-        encode_signed(out, stretch.until_ms - stretch.since_ms);
-        previous_ms = stretch.until_ms;
+        encode_signed(out, range.since_ms - previous_ms);
+        encode_signed(out, range.until_ms - range.since_ms);
+        previous_ms = range.until_ms;
     }
-    for (const struct entry *entry = sheet->entries; entry < sheet->entries + sheet->count; entry++)
-        sheet_put(writer, entry, entry->troubled ? &grade->troubled : &grade->calm);
-    sheet_end(writer);
+    for (const struct party_entry *entry = stored->entries; entry < stored->entries + stored->count;
+         entry++)
+        entry_put(writer, entry, entry->victim ? &preset->victim : &preset->healthy);
+    entries_end(writer);
 }
 
-/* Takes the first grade that the allowance pays for; with none, the finest. */
-static void put_summary(struct summary *summary, const struct interval *sum, struct roster *roster,
-                        struct allowance *allowance, struct encoder *file)
+/* Uses the first preset that the bucket can pay for. A total has no bucket, and is exact. */
+static void put_summary(struct summary *summary, const struct interval *sum,
+                        struct name_table *names, struct token_bucket *tokens, struct encoder *file)
 {
-    struct sheet sheet = roster_sheet(roster, sum, true);
+    struct stored_interval stored = interval_to_stored(names, sum, true);
     struct encoder payload = {0};
-    struct sheet_writer writer = {.out = &payload, .kinds = roster->kinds};
+    struct entry_writer writer = {.out = &payload, .kinds = names->kinds};
 
-    for (size_t i = 0; i < sheet.count; i++) {
-        sheet.entries[i].troubled = roster->members[sheet.entries[i].number].troubled;
-        sheet.entries[i].accused = roster->members[sheet.entries[i].number].accused;
+    for (size_t i = 0; i < stored.count; i++) {
+        stored.entries[i].victim = names->parties[stored.entries[i].number].victim;
+        stored.entries[i].blamed = names->parties[stored.entries[i].number].blamed;
     }
-    for (size_t i = 0; i < COUNT_OF(grades); i++) {
-        encode_summary(&writer, summary, &sheet, &grades[i]);
-        if (!allowance || payload.size <= allowance_available(allowance, grades[i].luxury))
+    for (size_t i = 0; i < COUNT_OF(presets); i++) {
+        encode_summary(&writer, summary, &stored, &presets[i]);
+        if (!tokens || payload.size <= tokens_available(tokens, presets[i].spare_only))
             break;
     }
-    if (allowance)
-        allowance_spend(allowance, payload.size + RECORD_HEADER_SIZE);
-    put_record(file, allowance ? RECORD_MINUTE : RECORD_TOTAL, summary->middles, &payload);
+    if (tokens)
+        tokens_spend(tokens, payload.size + RECORD_HEADER_SIZE);
+    put_record(file, tokens ? RECORD_MINUTE : RECORD_TOTAL, summary->middles, &payload);
     encoder_free(&payload);
-    sheet_free(&sheet);
+    stored_interval_free(&stored);
     summary_clear(summary);
 }
 
-void summary_put_minute(struct summary *minute, struct summary *total, struct roster *roster,
-                        struct allowance *allowance, struct encoder *file)
+void summary_put_minute(struct summary *minute, struct summary *total, struct name_table *names,
+                        struct token_bucket *tokens, struct encoder *file)
 {
     struct interval *sum = rollup_take(minute->rollup);
 
     add_sum(total, sum, minute->middles);
     for (size_t i = 0; i < minute->recorded.count; i++)
-        stretches_add(&total->recorded, minute->recorded.items[i]);
-    put_summary(minute, sum, roster, allowance, file);
+        ranges_add(&total->recorded, minute->recorded.items[i]);
+    put_summary(minute, sum, names, tokens, file);
     interval_free(sum);
-    for (size_t i = 0; i < roster->count; i++)
-        roster->members[i].troubled = roster->members[i].accused = false;
+    for (size_t i = 0; i < names->count; i++)
+        names->parties[i].victim = names->parties[i].blamed = false;
 }
 
-void summary_put_total(struct summary *total, struct roster *roster, struct encoder *file)
+void summary_put_total(struct summary *total, struct name_table *names, struct encoder *file)
 {
     struct interval *sum = rollup_take(total->rollup);
 
-    put_summary(total, sum, roster, NULL, file);
+    put_summary(total, sum, names, NULL, file);
     interval_free(sum);
 }
 
-/* Adds a stored difference to a time, and fails if that leaves the calendar. */
+/* Adds a stored difference to a time, and fails the decoder if the result is out of range. */
 static int64_t decode_later_ms(struct decoder *in, int64_t from_ms)
 {
     uint64_t ms = (uint64_t)from_ms + (uint64_t)decode_signed(in);
@@ -129,21 +129,22 @@ static int64_t decode_later_ms(struct decoder *in, int64_t from_ms)
 bool summary_read(const struct record *record, struct visitor *visitor)
 {
     struct decoder in = decoder_of(record->payload, record->size);
-    struct window stretch = {.until_ms = record->time_ms};
-    struct interval period = {0};
+    struct window range = {.until_ms = record->time_ms};
+    struct interval header = {0};
 
     visitor->abridged |= decode_number(&in) & FLAG_ABRIDGED;
-    period_decode(&in, &period, ns_of(record->time_ms));
+    interval_header_decode(&in, &header, ns_of(record->time_ms));
     if (in.failed)
         return false;
-    visitor->period(visitor, &period);
+    if (visitor->totals)
+        builder_add_totals(visitor->totals, &header);
     for (size_t left = decode_count(&in); left; left--) {
-        stretch.since_ms = decode_later_ms(&in, stretch.until_ms);
-        stretch.until_ms = decode_later_ms(&in, stretch.since_ms);
-        if (!in.failed && stretch.since_ms <= stretch.until_ms)
-            visitor->stretch(visitor, stretch);
+        range.since_ms = decode_later_ms(&in, range.until_ms);
+        range.until_ms = decode_later_ms(&in, range.since_ms);
+        if (!in.failed && range.since_ms <= range.until_ms)
+            visitor->range(visitor, range);
     }
-    while (sheet_next(&visitor->sheet, &in))
-        visitor->entry(visitor, &visitor->sheet.entry);
+    while (entry_next(&visitor->reader, &in))
+        visitor->entry(visitor, &visitor->reader.entry);
     return !in.failed;
 }

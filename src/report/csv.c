@@ -1,8 +1,8 @@
 #include "report/csv.h"
 
 #include "output/escape.h"
+#include "output/format.h"
 #include "report/text.h"
-#include "report/when.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #define PLACE_COLUMNS "host,since,until,interval_ns,name,cgroup,namespace,pod,container,workload,"
 #define TERM_COLUMNS "run_ns,internal_ns,external_ns,throttled_ns,"
 
-/* Each of these writes a field after the first of its row. */
+/* Each of these writes a comma and then a field. */
 static void text_field(FILE *out, const char *text)
 {
     putc(',', out);
@@ -51,27 +51,28 @@ static void begin_row(FILE *out, const char *host, int64_t since_ns, int64_t unt
         text_field(out, victim->labels[labels[i]]);
 }
 
-void csv_print_heading(FILE *out, enum csv_table table)
+void csv_print_heading(FILE *out, enum report_view view)
 {
-    static const char *const headings[] = {
-        [CSV_WORKLOADS] = "verdict,reason," TERM_COLUMNS "idle_wake_ns,ratio,longest_wait_ns,"
-                          "throttled_by,top_culprit,top_culprit_ns",
-        [CSV_PAIRS] = "verdict,culprit,culprit_cgroup,culprit_kind,realtime,ns",
-        [CSV_INCIDENTS] =
-            "ongoing," TERM_COLUMNS "ratio,peak_ratio,baseline,top_culprit,top_culprit_ns",
-    };
-
-    fprintf(out, PLACE_COLUMNS "%s\n", headings[table]);
+    fputs(PLACE_COLUMNS, out);
+    if (view == VIEW_INCIDENTS)
+        fputs("ongoing," TERM_COLUMNS "ratio,peak_ratio,baseline,top_culprit,top_culprit_ns\n",
+              out);
+    else if (view == VIEW_PAIRS)
+        fputs("verdict,culprit,culprit_cgroup,culprit_kind,realtime,ns\n", out);
+    else
+        fputs("verdict,reason," TERM_COLUMNS "idle_wake_ns,ratio,longest_wait_ns,"
+              "throttled_by,top_culprit,top_culprit_ns\n",
+              out);
 }
 
-static void begin_finding(FILE *out, const struct host_window *account, const struct finding *finding)
+static void begin_finding(FILE *out, const struct host_window *host, const struct finding *finding)
 {
-    begin_row(out, account->host, ns_of(account->window.since_ms), ns_of(account->window.until_ms),
-              account->interval->duration_ns, finding->identity);
+    begin_row(out, host->name, ns_of(host->window.since_ms), ns_of(host->window.until_ms),
+              host->interval->duration_ns, finding->identity);
     text_field(out, verdict_name(finding->verdict.kind));
 }
 
-static void print_workload(FILE *out, const struct host_window *account,
+static void print_workload(FILE *out, const struct host_window *host,
                            const struct interval *interval, const struct finding *finding)
 {
     const struct row *row = finding->row;
@@ -79,7 +80,7 @@ static void print_workload(FILE *out, const struct host_window *account,
     bool traced = interval->knowledge & KNOWS_CULPRITS;
     bool followed = !(row->blind_spots & BLIND_CAPACITY) || row_lost_ns(row);
 
-    begin_finding(out, account, finding);
+    begin_finding(out, host, finding);
     text_field(out, reason_name(finding->verdict.reason));
     number_field(out, row->run_ns);
     known_field(out, row->internal_ns, traced && followed);
@@ -97,14 +98,14 @@ static void print_workload(FILE *out, const struct host_window *account,
     putc('\n', out);
 }
 
-static void print_pairs(FILE *out, const struct host_window *account, const struct interval *interval,
+static void print_pairs(FILE *out, const struct host_window *host, const struct interval *interval,
                         const struct finding *finding)
 {
     for (size_t i = 0; i < finding->row->culprit_count; i++) {
         const struct culprit *culprit = &finding->row->culprits[i];
         const struct identity *identity = interval->parties[culprit->party].identity;
 
-        begin_finding(out, account, finding);
+        begin_finding(out, host, finding);
         text_field(out, identity->labels[LABEL_NAME]);
         text_field(out, identity->labels[LABEL_CGROUP]);
         text_field(out, party_kind_name(identity->kind));
@@ -132,53 +133,52 @@ static void print_incident(FILE *out, const struct incident *incident)
     putc('\n', out);
 }
 
-void csv_print_rows(FILE *out, enum csv_table table, const struct host_window *account,
+void csv_print_rows(FILE *out, enum report_view view, const struct host_window *host,
                     const struct findings *findings)
 {
-    for (size_t i = 0; table == CSV_INCIDENTS && i < account->incidents.count; i++)
-        print_incident(out, account->incidents.items[i]);
-    for (size_t i = 0; table != CSV_INCIDENTS && i < findings->chosen_count; i++)
-        (table == CSV_PAIRS ? print_pairs : print_workload)(out, account, findings->interval,
+    for (size_t i = 0; view == VIEW_INCIDENTS && i < host->incidents.count; i++)
+        print_incident(out, host->incidents.items[i]);
+    for (size_t i = 0; view != VIEW_INCIDENTS && i < findings->chosen_count; i++)
+        (view == VIEW_PAIRS ? print_pairs : print_workload)(out, host, findings->interval,
                                                             &findings->chosen[i]);
 }
 
-static void print_standing(FILE *out, const struct standings *standings,
-                           const struct standing *standing)
+static void print_sum(FILE *out, const struct ranking *ranking, const struct party_sum *sum)
 {
-    escape_csv(out, standing->name);
-    text_field(out, party_kind_name(standing->kind));
-    number_field(out, standing->nobody ? 0 : standing->taken_ns);
-    number_field(out, standing->nobody ? 0 : standing->offender_hosts);
-    number_field(out, standing->blamed_ns);
-    number_field(out, standing->suffered_ns);
-    number_field(out, standing->victim_hosts);
-    number_field(out, standing->hosts);
-    number_field(out, standing->incident_count);
-    text_field(out, standing->hosts ? verdict_name(standing_verdict(standing)) : NULL);
-    text_field(out, standing->victim_hosts ? standing_cause(standings, standing) : NULL);
-    text_field(out, standing->worst_host);
-    known_field(out, standing->run_ns, standing->hosts);
-    known_field(out, standing->internal_ns, standing->hosts);
-    known_field(out, standing->external_ns, standing->hosts);
-    known_field(out, standing->throttled_ns, standing->hosts);
+    escape_csv(out, sum->name);
+    text_field(out, party_kind_name(sum->kind));
+    number_field(out, sum->anonymous ? 0 : sum->taken_ns);
+    number_field(out, sum->anonymous ? 0 : sum->offender_hosts);
+    number_field(out, sum->blamed_ns);
+    number_field(out, sum->suffered_ns);
+    number_field(out, sum->victim_hosts);
+    number_field(out, sum->hosts);
+    number_field(out, sum->incident_count);
+    text_field(out, sum->hosts ? verdict_name(sum_verdict(sum)) : NULL);
+    text_field(out, sum->victim_hosts ? ranking_cause(ranking, sum) : NULL);
+    text_field(out, sum->worst_host);
+    known_field(out, sum->run_ns, sum->hosts);
+    known_field(out, sum->internal_ns, sum->hosts);
+    known_field(out, sum->external_ns, sum->hosts);
+    known_field(out, sum->throttled_ns, sum->hosts);
     putc('\n', out);
 }
 
-void csv_print_fleet(FILE *out, const struct survey *survey)
+void csv_print_fleet(FILE *out, const struct fleet *fleet)
 {
-    const struct standings *standings = &survey->standings;
-    struct standing_list listed = {0};
+    const struct ranking *ranking = &fleet->ranking;
+    struct sum_list listed = {0};
 
-    for (size_t i = 0; i < standings->all.count; i++)
-        if (standings->all.items[i]->hosts || standings->all.items[i]->blamed_ns)
-            LIST_ADD(&listed, standings->all.items[i]);
-    standing_list_sort(&listed, offsetof(struct standing, taken_ns));
+    for (size_t i = 0; i < ranking->all.count; i++)
+        if (ranking->all.items[i]->hosts || ranking->all.items[i]->blamed_ns)
+            LIST_ADD(&listed, ranking->all.items[i]);
+    sum_list_sort(&listed, offsetof(struct party_sum, taken_ns));
     fputs(
         "name,kind,taken_ns,offender_hosts,blamed_ns,lost_ns,victim_hosts,hosts,incidents,verdict,"
         "cause,worst_host,run_ns,internal_ns,external_ns,throttled_ns\n",
         out);
     for (size_t i = 0; i < listed.count; i++)
-        print_standing(out, standings, listed.items[i]);
+        print_sum(out, ranking, listed.items[i]);
     free(listed.items);
 }
 
@@ -188,12 +188,12 @@ void csv_print_changes(FILE *out, const struct changes *changes)
           out);
     for (const struct change *change = changes->items; change < changes->items + changes->count;
          change++) {
-        const struct standing *before = change->before;
+        const struct party_sum *before = change->before;
 
         escape_csv(out, change->now->name);
-        known_field(out, before ? standing_demand_ns(before) : 0, before != NULL);
+        known_field(out, before ? sum_demand_ns(before) : 0, before != NULL);
         known_field(out, before ? before->harm_ns : 0, before != NULL);
-        number_field(out, standing_demand_ns(change->now));
+        number_field(out, sum_demand_ns(change->now));
         number_field(out, change->now->harm_ns);
         fprintf(out, ",%" PRId64, change->excess_ns);
         number_field(out, change->notable);

@@ -16,36 +16,35 @@ static void write_window(struct json *json, const char *key, struct window windo
     json_end_object(json);
 }
 
-static void write_mishaps(struct json *json, const struct mishaps *mishaps)
+static void write_faults(struct json *json, const struct recording_faults *faults)
 {
     json_begin_object(json, "recording");
-    json_uint(json, "damaged_files", mishaps->damaged_files);
-    json_uint(json, "damaged_bytes", mishaps->damaged_bytes);
-    json_uint(json, "unfinished_files", mishaps->unfinished_files);
-    json_uint(json, "unwritten_intervals", mishaps->unwritten_intervals);
-    json_uint(json, "clock_steps", mishaps->clock_steps);
-    json_uint(json, "repeated_ns", mishaps->repeated_ms * NS_PER_MS);
+    json_uint(json, "damaged_files", faults->damaged_files);
+    json_uint(json, "damaged_bytes", faults->damaged_bytes);
+    json_uint(json, "unfinished_files", faults->unfinished_files);
+    json_uint(json, "unwritten_intervals", faults->unwritten_intervals);
+    json_uint(json, "clock_steps", faults->clock_steps);
+    json_uint(json, "repeated_ns", faults->repeated_ms * NS_PER_MS);
     json_end_object(json);
 }
 
-void objects_print_account(FILE *out, const struct host_window *account,
-                           const struct findings *findings)
+void objects_print_host(FILE *out, const struct host_window *host, const struct findings *findings)
 {
     struct json json = {.out = out};
 
     json_begin_line(&json, "interval");
     interval_json_members(&json, findings);
-    write_window(&json, "window", account->window);
-    json_bool(&json, "exact", account->exact);
+    write_window(&json, "window", host->window);
+    json_bool(&json, "exact", host->exact);
     json_begin_array(&json, "gaps");
-    for (size_t i = 0; i < account->gaps.count; i++)
-        write_window(&json, NULL, account->gaps.items[i]);
+    for (size_t i = 0; i < host->gaps.count; i++)
+        write_window(&json, NULL, host->gaps.items[i]);
     json_end_array(&json);
-    write_mishaps(&json, &account->mishaps);
+    write_faults(&json, &host->faults);
     json_begin_array(&json, "incidents");
-    for (size_t i = 0; i < account->incidents.count; i++) {
+    for (size_t i = 0; i < host->incidents.count; i++) {
         json_begin_object(&json, NULL);
-        incident_write_members(&json, account->incidents.items[i]);
+        incident_write_members(&json, host->incidents.items[i]);
         json_end_object(&json);
     }
     json_end_array(&json);
@@ -62,16 +61,16 @@ void objects_print_gap(FILE *out, const char *host, struct window gap)
     json_end_line(&json);
 }
 
-static void begin_standing(struct json *json, const struct standing *standing)
+static void begin_sum(struct json *json, const struct party_sum *sum)
 {
     json_begin_object(json, NULL);
-    json_string(json, "name", standing->name);
-    json_string(json, "kind", party_kind_name(standing->kind));
+    json_string(json, "name", sum->name);
+    json_string(json, "kind", party_kind_name(sum->kind));
 }
 
-static void write_offender(struct json *json, const struct standing *offender)
+static void write_offender(struct json *json, const struct party_sum *offender)
 {
-    begin_standing(json, offender);
+    begin_sum(json, offender);
     json_uint(json, "taken_ns", offender->taken_ns);
     json_uint(json, "blamed_ns", offender->blamed_ns);
     json_uint(json, "hosts", offender->offender_hosts);
@@ -82,13 +81,13 @@ static void write_offender(struct json *json, const struct standing *offender)
     json_end_object(json);
 }
 
-static void write_victim(struct json *json, const struct standings *standings,
-                         const struct standing *victim)
+static void write_victim(struct json *json, const struct ranking *ranking,
+                         const struct party_sum *victim)
 {
-    begin_standing(json, victim);
+    begin_sum(json, victim);
     json_uint(json, "lost_ns", victim->suffered_ns);
-    json_string(json, "verdict", verdict_name(standing_verdict(victim)));
-    json_string(json, "cause", standing_cause(standings, victim));
+    json_string(json, "verdict", verdict_name(sum_verdict(victim)));
+    json_string(json, "cause", ranking_cause(ranking, victim));
     json_uint(json, "hosts", victim->hosts);
     json_uint(json, "victim_hosts", victim->victim_hosts);
     json_string(json, "worst_host", victim->worst_host);
@@ -100,57 +99,57 @@ static void write_victim(struct json *json, const struct standings *standings,
     json_end_object(json);
 }
 
-void objects_write_rankings(struct json *json, const struct standings *standings, size_t most)
+void objects_write_rankings(struct json *json, const struct ranking *ranking, size_t most)
 {
     json_begin_array(json, "offenders");
-    for (size_t i = 0; i < min_u64(standings->offenders.count, most); i++)
-        write_offender(json, standings->offenders.items[i]);
+    for (size_t i = 0; i < min_u64(ranking->offenders.count, most); i++)
+        write_offender(json, ranking->offenders.items[i]);
     json_end_array(json);
     json_begin_array(json, "victims");
-    for (size_t i = 0; i < min_u64(standings->victims.count, most); i++)
-        write_victim(json, standings, standings->victims.items[i]);
+    for (size_t i = 0; i < min_u64(ranking->victims.count, most); i++)
+        write_victim(json, ranking, ranking->victims.items[i]);
     json_end_array(json);
 }
 
-static void write_coverage(struct json *json, const char *key, const struct survey *survey)
+static void write_coverage(struct json *json, const char *key, const struct fleet *fleet)
 {
     json_begin_object(json, key);
-    write_times(json, survey->window);
-    json_uint(json, "hosts", survey->host_count);
-    json_uint(json, "silent_hosts", survey->silent_hosts);
-    json_uint(json, "hosts_with_gaps", survey->gapped_hosts);
-    json_uint(json, "blinded_hosts", survey->blinded_hosts);
-    json_uint(json, "recorded_ns", survey->standings.recorded_ns);
+    write_times(json, fleet->window);
+    json_uint(json, "hosts", fleet->host_count);
+    json_uint(json, "silent_hosts", fleet->silent_hosts);
+    json_uint(json, "hosts_with_gaps", fleet->gapped_hosts);
+    json_uint(json, "blinded_hosts", fleet->blinded_hosts);
+    json_uint(json, "recorded_ns", fleet->ranking.recorded_ns);
     json_end_object(json);
 }
 
-void objects_print_fleet(FILE *out, const struct survey *survey, size_t unreadable_files)
+void objects_print_fleet(FILE *out, const struct fleet *fleet, size_t unreadable_files)
 {
     struct json json = {.out = out};
 
     json_begin_line(&json, "fleet");
-    write_coverage(&json, "window", survey);
-    json_bool(&json, "exact", !survey->abridged);
-    json_uint(&json, "incident_count", survey->incident_count);
+    write_coverage(&json, "window", fleet);
+    json_bool(&json, "exact", !fleet->abridged);
+    json_uint(&json, "incident_count", fleet->incident_count);
     json_uint(&json, "unreadable_files", unreadable_files);
-    write_mishaps(&json, &survey->mishaps);
-    objects_write_rankings(&json, &survey->standings, SIZE_MAX);
+    write_faults(&json, &fleet->faults);
+    objects_write_rankings(&json, &fleet->ranking, SIZE_MAX);
     json_end_line(&json);
 }
 
-static void write_side(struct json *json, const char *key, const struct standing *standing,
+static void write_side(struct json *json, const char *key, const struct party_sum *sum,
                        const struct change *change, uint64_t culprit_ns)
 {
-    if (!standing) {
+    if (!sum) {
         json_null(json, key);
         return;
     }
     json_begin_object(json, key);
-    json_uint(json, "demand_ns", standing_demand_ns(standing));
-    json_uint(json, "lost_ns", standing->harm_ns);
-    json_uint(json, "internal_ns", standing->internal_ns);
-    json_uint(json, "external_ns", standing->external_ns);
-    json_uint(json, "throttled_ns", standing->throttled_ns);
+    json_uint(json, "demand_ns", sum_demand_ns(sum));
+    json_uint(json, "lost_ns", sum->harm_ns);
+    json_uint(json, "internal_ns", sum->internal_ns);
+    json_uint(json, "external_ns", sum->external_ns);
+    json_uint(json, "throttled_ns", sum->throttled_ns);
     json_uint_or_null(json, "culprit_ns", culprit_ns, change->culprit != NULL);
     json_end_object(json);
 }
@@ -161,7 +160,7 @@ void objects_write_changes(struct json *json, const struct changes *changes, siz
     for (size_t i = 0; i < min_u64(changes->count, most); i++) {
         const struct change *change = &changes->items[i];
 
-        begin_standing(json, change->now);
+        begin_sum(json, change->now);
         json_int(json, "excess_ns", change->excess_ns);
         json_bool(json, "notable", change->notable);
         json_string(json, "cause", change->notable ? change_cause(change) : NULL);

@@ -5,12 +5,11 @@
 #include "report/changes.h"
 
 /* The live command's "interval", with the window, its gaps and its incidents. */
-void objects_print_account(FILE *out, const struct host_window *account,
-                           const struct findings *findings);
+void objects_print_host(FILE *out, const struct host_window *host, const struct findings *findings);
 void objects_print_gap(FILE *out, const char *host, struct window gap);
-void objects_print_fleet(FILE *out, const struct survey *survey, size_t unreadable_files);
+void objects_print_fleet(FILE *out, const struct fleet *fleet, size_t unreadable_files);
 void objects_print_changes(FILE *out, const struct changes *changes);
 
-/* The arrays of those two, into an open object, each cut to its first `most`. */
-void objects_write_rankings(struct json *json, const struct standings *standings, size_t most);
+/* The arrays of "fleet" and "comparison", into an open object, each cut to its first `most`. */
+void objects_write_rankings(struct json *json, const struct ranking *ranking, size_t most);
 void objects_write_changes(struct json *json, const struct changes *changes, size_t most);

@@ -13,7 +13,7 @@
 #define MOST_RANKED 25
 #define MOST_INCIDENTS 500
 #define CULPRITS_OF_AN_INCIDENT 5
-/* Every bar is one more reading of every host, so a large fleet gets fewer. */
+/* Each bar reads every host once more, so a large fleet gets fewer. */
 #define MOST_BARS 240
 #define MOST_BARS_OF_A_FLEET 60
 #define LARGE_FLEET 50
@@ -21,24 +21,24 @@
 extern const struct embedded embedded_report_page_css, embedded_report_page_js;
 
 /* One workload in one bar. */
-struct spot {
+struct lane_cell {
     uint64_t demand_ns, harm_ns;
-    const struct standing *culprit; /* the largest on any one host */
+    const struct party_sum *culprit; /* the largest on any one host */
     uint64_t culprit_ns;
 };
 
 struct bar {
     uint64_t recorded_ns; /* summed over hosts, as are the rest */
     uint64_t run_ns, internal_ns, external_ns, throttled_ns;
-    struct spot lanes[MOST_LANES];
+    struct lane_cell lanes[MOST_LANES];
 };
 
-struct contents {
-    const struct survey *survey;
+struct page_data {
+    const struct fleet *fleet;
     const char *answer;
     const struct changes *changes;
     size_t unreadable_files;
-    struct standing_list waiters; /* victims first, then by time behind others */
+    struct sum_list waiters; /* victims first, then by time behind others */
 
     int64_t step_ms;
     struct bar *bars;
@@ -58,79 +58,78 @@ static int64_t choose_step_ms(struct window window, size_t most_bars)
     return (least_ms / (24 * HOUR_MS) + 1) * 24 * HOUR_MS;
 }
 
-static const struct standing *standing_for(const struct contents *contents,
-                                           const struct identity *identity)
+static const struct party_sum *sum_for(const struct page_data *data,
+                                       const struct identity *identity)
 {
-    return standings_find(&contents->survey->standings, identity->kind,
-                          identity->labels[LABEL_NAME]);
+    return ranking_find(&data->fleet->ranking, identity->kind, identity->labels[LABEL_NAME]);
 }
 
-static void add_to_lane(const struct contents *contents, struct spot *spot,
+static void add_to_lane(const struct page_data *data, struct lane_cell *cell,
                         const struct interval *interval, const struct row *row)
 {
-    spot->demand_ns += row_demand_ns(row);
-    spot->harm_ns += row_harm_ns(row);
-    if (row->culprit_count && row->culprits->ns > spot->culprit_ns) {
-        spot->culprit = standing_for(contents, interval->parties[row->culprits->party].identity);
-        spot->culprit_ns = row->culprits->ns;
+    cell->demand_ns += row_demand_ns(row);
+    cell->harm_ns += row_harm_ns(row);
+    if (row->culprit_count && row->culprits->ns > cell->culprit_ns) {
+        cell->culprit = sum_for(data, interval->parties[row->culprits->party].identity);
+        cell->culprit_ns = row->culprits->ns;
     }
 }
 
-static size_t lane_count(const struct contents *contents)
+static size_t lane_count(const struct page_data *data)
 {
-    return min_u64(contents->waiters.count, MOST_LANES);
+    return min_u64(data->waiters.count, MOST_LANES);
 }
 
-static bool add_to_bar(void *context, struct host_window *account, const struct findings *findings)
+static bool add_to_bar(void *context, struct host_window *host, const struct findings *findings)
 {
-    const struct contents *contents = context;
-    struct bar *bar = &contents->bars[account->window.since_ms / contents->step_ms -
-                                      contents->survey->window.since_ms / contents->step_ms];
+    const struct page_data *data = context;
+    struct bar *bar = &data->bars[host->window.since_ms / data->step_ms -
+                                  data->fleet->window.since_ms / data->step_ms];
 
     if (!findings)
         return true;
     bar->recorded_ns += findings->interval->duration_ns;
     for (size_t i = 0; i < findings->chosen_count; i++) {
         const struct row *row = findings->chosen[i].row;
-        const struct standing *standing = standing_for(contents, findings->chosen[i].identity);
+        const struct party_sum *sum = sum_for(data, findings->chosen[i].identity);
 
         bar->run_ns += row->run_ns;
         bar->internal_ns += row->internal_ns;
         bar->external_ns += row->external_ns;
         bar->throttled_ns += row->throttled_ns;
-        for (size_t lane = 0; lane < lane_count(contents); lane++)
-            if (contents->waiters.items[lane] == standing)
-                add_to_lane(contents, &bar->lanes[lane], findings->interval, row);
+        for (size_t lane = 0; lane < lane_count(data); lane++)
+            if (data->waiters.items[lane] == sum)
+                add_to_lane(data, &bar->lanes[lane], findings->interval, row);
     }
     return true;
 }
 
-static struct standing_list list_waiters(const struct standings *standings)
+static struct sum_list list_waiters(const struct ranking *ranking)
 {
-    struct standing_list waiters = {0}, healthy = {0};
+    struct sum_list waiters = {0}, healthy = {0};
 
-    for (size_t i = 0; i < standings->victims.count; i++)
-        LIST_ADD(&waiters, standings->victims.items[i]);
-    for (size_t i = 0; i < standings->all.count; i++)
-        if (!standings->all.items[i]->victim_hosts && standings->all.items[i]->external_ns)
-            LIST_ADD(&healthy, standings->all.items[i]);
-    standing_list_sort(&healthy, offsetof(struct standing, external_ns));
+    for (size_t i = 0; i < ranking->victims.count; i++)
+        LIST_ADD(&waiters, ranking->victims.items[i]);
+    for (size_t i = 0; i < ranking->all.count; i++)
+        if (!ranking->all.items[i]->victim_hosts && ranking->all.items[i]->external_ns)
+            LIST_ADD(&healthy, ranking->all.items[i]);
+    sum_list_sort(&healthy, offsetof(struct party_sum, external_ns));
     for (size_t i = 0; i < healthy.count; i++)
         LIST_ADD(&waiters, healthy.items[i]);
     free(healthy.items);
     return waiters;
 }
 
-static void write_bar(struct json *json, const struct contents *contents, size_t position)
+static void write_bar(struct json *json, const struct page_data *data, size_t position)
 {
-    const struct bar *bar = &contents->bars[position];
-    struct window whole = contents->survey->window;
-    int64_t start_ms = (whole.since_ms / contents->step_ms + (int64_t)position) * contents->step_ms;
+    const struct bar *bar = &data->bars[position];
+    struct window whole = data->fleet->window;
+    int64_t start_ms = (whole.since_ms / data->step_ms + (int64_t)position) * data->step_ms;
     struct window window = {(int64_t)max_u64(start_ms, whole.since_ms),
-                            (int64_t)min_u64(start_ms + contents->step_ms, whole.until_ms)};
-    const char *tick = contents->step_ms >= 1800 * MS_PER_S ? "%m-%d %H:%M"
-                       : contents->step_ms >= 10 * MS_PER_S ? "%H:%M"
-                                                            : "%T";
+                            (int64_t)min_u64(start_ms + data->step_ms, whole.until_ms)};
+    const char *tick = data->step_ms >= 1800 * MS_PER_S ? "%m-%d %H:%M"
+                       : data->step_ms >= 10 * MS_PER_S ? "%H:%M"
+                                                        : "%T";
 
     json_begin_object(json, NULL);
     json_int(json, "since_ms", window.since_ms);
@@ -143,13 +142,13 @@ static void write_bar(struct json *json, const struct contents *contents, size_t
     json_uint(json, "external_ns", bar->external_ns);
     json_uint(json, "throttled_ns", bar->throttled_ns);
     json_begin_array(json, "lanes");
-    for (const struct spot *spot = bar->lanes; spot < bar->lanes + lane_count(contents); spot++) {
+    for (const struct lane_cell *cell = bar->lanes; cell < bar->lanes + lane_count(data); cell++) {
         json_begin_array(json, NULL);
-        json_uint(json, NULL, spot->harm_ns);
-        json_uint(json, NULL, spot->demand_ns);
-        /* Only one that took most of what was lost is named. */
+        json_uint(json, NULL, cell->harm_ns);
+        json_uint(json, NULL, cell->demand_ns);
+        /* A culprit is named only if it caused most of the loss. */
         json_string(json, NULL,
-                    spot->culprit && spot->culprit_ns > spot->harm_ns / 2 ? spot->culprit->name
+                    cell->culprit && cell->culprit_ns > cell->harm_ns / 2 ? cell->culprit->name
                                                                           : NULL);
         json_end_array(json);
     }
@@ -157,46 +156,43 @@ static void write_bar(struct json *json, const struct contents *contents, size_t
     json_end_object(json);
 }
 
-/* Those who ran longest while the listed workloads waited. */
-static size_t choose_columns(const struct contents *contents, size_t rows,
-                             const struct standing **columns)
+/* The heat map's columns: the parties that ran longest while the listed workloads waited. */
+static size_t choose_columns(const struct page_data *data, size_t rows,
+                             const struct party_sum **columns)
 {
-    const struct standings *standings = &contents->survey->standings;
+    const struct ranking *ranking = &data->fleet->ranking;
     struct index sums = {0};
     size_t count = 0;
 
-    for (size_t row = 0; row < rows; row++) {
-        const struct index *blame = &contents->waiters.items[row]->blame;
-
-        for (size_t i = 0; i < blame->capacity; i++)
-            if (blame->cells[i].key && !standings->all.items[blame->cells[i].key - 1]->nobody)
-                index_put(&sums, blame->cells[i].key)->number += blame->cells[i].number;
-    }
-    while (count < MOST_HEAT_COLUMNS && (columns[count] = chief_culprit(standings, &sums)))
+    for (size_t row = 0; row < rows; row++)
+        INDEX_FOR_EACH (cell, &data->waiters.items[row]->blame)
+            if (!ranking->all.items[cell->key - 1]->anonymous)
+                index_put(&sums, cell->key)->number += cell->number;
+    while (count < MOST_HEAT_COLUMNS && (columns[count] = chief_culprit(ranking, &sums)))
         index_remove(&sums, columns[count++]->position + 1);
     index_free(&sums);
     return count;
 }
 
-static void write_heat(struct json *json, const struct contents *contents)
+static void write_heat(struct json *json, const struct page_data *data)
 {
-    const struct standing *columns[MOST_HEAT_COLUMNS];
-    size_t rows = min_u64(contents->waiters.count, MOST_HEAT_ROWS);
-    size_t column_count = choose_columns(contents, rows, columns);
+    const struct party_sum *columns[MOST_HEAT_COLUMNS];
+    size_t rows = min_u64(data->waiters.count, MOST_HEAT_ROWS);
+    size_t column_count = choose_columns(data, rows, columns);
 
     json_begin_array(json, "culprits");
     for (size_t i = 0; i < column_count; i++)
         json_string(json, NULL, columns[i]->name);
     json_end_array(json);
-    json_uint(json, "waiter_count", contents->waiters.count);
+    json_uint(json, "waiter_count", data->waiters.count);
     json_begin_array(json, "waiters");
     for (size_t row = 0; row < rows; row++) {
-        const struct standing *waiter = contents->waiters.items[row];
+        const struct party_sum *waiter = data->waiters.items[row];
 
         json_begin_object(json, NULL);
         json_string(json, "name", waiter->name);
         json_bool(json, "victim", waiter->victim_hosts);
-        json_uint(json, "demand_ns", standing_demand_ns(waiter));
+        json_uint(json, "demand_ns", sum_demand_ns(waiter));
         json_uint(json, "external_ns", waiter->external_ns);
         json_begin_array(json, "behind_ns");
         for (size_t i = 0; i < column_count; i++)
@@ -207,12 +203,12 @@ static void write_heat(struct json *json, const struct contents *contents)
     json_end_array(json);
 }
 
-static void write_incidents(struct json *json, const struct survey *survey)
+static void write_incidents(struct json *json, const struct fleet *fleet)
 {
-    json_uint(json, "incident_count", survey->incident_count);
+    json_uint(json, "incident_count", fleet->incident_count);
     json_begin_array(json, "incidents");
-    for (size_t i = 0; i < min_u64(survey->incidents.count, MOST_INCIDENTS); i++) {
-        struct incident shortened = *survey->incidents.items[i];
+    for (size_t i = 0; i < min_u64(fleet->incidents.count, MOST_INCIDENTS); i++) {
+        struct incident shortened = *fleet->incidents.items[i];
 
         shortened.culprit_count = min_u64(shortened.culprit_count, CULPRITS_OF_AN_INCIDENT);
         json_begin_object(json, NULL);
@@ -223,19 +219,19 @@ static void write_incidents(struct json *json, const struct survey *survey)
     json_end_array(json);
 }
 
-static void write_words(struct json *json, const struct contents *contents)
+static void write_texts(struct json *json, const struct page_data *data)
 {
-    const struct survey *survey = contents->survey;
-    struct string_list caveats = survey_caveats(survey, contents->unreadable_files);
-    char *sentence = survey_sentence(survey);
+    const struct fleet *fleet = data->fleet;
+    struct string_list caveats = fleet_caveats(fleet, data->unreadable_files);
+    char *sentence = fleet_sentence(fleet);
 
-    json_string(json, "window", format_window(survey->window).text);
-    json_string(json, "zone", format_local_as(survey->window.until_ms, "%Z (%z)").text);
-    json_string(json, "host", survey->first_host);
-    json_uint(json, "host_count", survey->host_count);
+    json_string(json, "window", format_window(fleet->window).text);
+    json_string(json, "zone", format_local_as(fleet->window.until_ms, "%Z (%z)").text);
+    json_string(json, "host", fleet->first_host);
+    json_uint(json, "host_count", fleet->host_count);
     json_string(json, "summary", sentence);
-    json_string(json, "answer", contents->answer);
-    json_bool(json, "exact", !survey->abridged);
+    json_string(json, "answer", data->answer);
+    json_bool(json, "exact", !fleet->abridged);
     json_begin_array(json, "caveats");
     for (size_t i = 0; i < caveats.count; i++) {
         json_string(json, NULL, caveats.items[i]);
@@ -248,20 +244,20 @@ static void write_words(struct json *json, const struct contents *contents)
 
 static void write_data(FILE *out, const void *context)
 {
-    const struct contents *contents = context;
-    const struct changes *changes = contents->changes;
+    const struct page_data *data = context;
+    const struct changes *changes = data->changes;
     struct json json = {.out = out};
 
     json_begin_object(&json, NULL);
-    write_words(&json, contents);
-    json_int(&json, "step_ms", contents->step_ms);
+    write_texts(&json, data);
+    json_int(&json, "step_ms", data->step_ms);
     json_begin_array(&json, "bars");
-    for (size_t i = 0; i < contents->bar_count; i++)
-        write_bar(&json, contents, i);
+    for (size_t i = 0; i < data->bar_count; i++)
+        write_bar(&json, data, i);
     json_end_array(&json);
-    write_heat(&json, contents);
-    write_incidents(&json, contents->survey);
-    objects_write_rankings(&json, &contents->survey->standings, MOST_RANKED);
+    write_heat(&json, data);
+    write_incidents(&json, data->fleet);
+    objects_write_rankings(&json, &data->fleet->ranking, MOST_RANKED);
     if (changes) {
         json_string(&json, "baseline", format_window(changes->before->window).text);
         objects_write_changes(&json, changes, min_u64(changes->notable_count, MOST_RANKED));
@@ -269,36 +265,36 @@ static void write_data(FILE *out, const void *context)
     json_end_object(&json);
 }
 
-int report_page_save(const char *path, struct inquiry *inquiry, const struct survey *survey,
+int report_page_save(const char *path, struct host_scan *scan, const struct fleet *fleet,
                      const char *answer, const struct changes *changes, struct error *error)
 {
-    struct window window = survey->window;
+    struct window window = fleet->window;
     int64_t step_ms =
-        choose_step_ms(window, survey->host_count > LARGE_FLEET ? MOST_BARS_OF_A_FLEET : MOST_BARS);
-    struct contents contents = {
-        .survey = survey,
+        choose_step_ms(window, fleet->host_count > LARGE_FLEET ? MOST_BARS_OF_A_FLEET : MOST_BARS);
+    struct page_data data = {
+        .fleet = fleet,
         .answer = answer,
         .changes = changes,
-        .unreadable_files = inquiry->catalog->unreadable_count,
-        .waiters = list_waiters(&survey->standings),
+        .unreadable_files = scan->set->unreadable_count,
+        .waiters = list_waiters(&fleet->ranking),
         .step_ms = step_ms,
         .bar_count = (size_t)((window.until_ms - 1) / step_ms - window.since_ms / step_ms + 1),
     };
     char *title =
-        survey->host_count > 1
-            ? format_string("CPU waits on %zu hosts, %s", survey->host_count,
+        fleet->host_count > 1
+            ? format_string("CPU waits on %zu hosts, %s", fleet->host_count,
                             format_window(window).text)
-            : format_string("CPU waits on %s, %s", survey->first_host, format_window(window).text);
+            : format_string("CPU waits on %s, %s", fleet->first_host, format_window(window).text);
 
-    contents.bars = allocate(contents.bar_count, sizeof(*contents.bars));
-    inquiry_run(inquiry,
-                &(struct pass){window, step_ms, .visit = add_to_bar, .context = &contents});
+    data.bars = allocate(data.bar_count, sizeof(*data.bars));
+    host_scan_run(scan,
+                  &(struct scan_pass){window, step_ms, .visit = add_to_bar, .context = &data});
     int result = html_save(path,
                            &(struct html_page){title, &embedded_report_page_css,
-                                               &embedded_report_page_js, write_data, &contents},
+                                               &embedded_report_page_js, write_data, &data},
                            error);
     free(title);
-    free(contents.bars);
-    free(contents.waiters.items);
+    free(data.bars);
+    free(data.waiters.items);
     return result;
 }

@@ -4,5 +4,5 @@
 #include "report/changes.h"
 
 /* Reads the recordings once more for the timeline. `answer` and `changes` may be NULL. */
-int report_page_save(const char *path, struct inquiry *inquiry, const struct survey *survey,
+int report_page_save(const char *path, struct host_scan *scan, const struct fleet *fleet,
                      const char *answer, const struct changes *changes, struct error *error);

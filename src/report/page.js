@@ -32,7 +32,7 @@
   const across = (bar) => ({ x: x(bar.since_ms), width: x(bar.until_ms) - x(bar.since_ms) });
   const spanNs = (bar) => (bar.until_ms - bar.since_ms) * 1e6;
   const coverage = (bar) => Math.min(1, bar.recorded_ns / data.host_count / spanNs(bar));
-  // A rate over what was recorded, so that a gap does not read as calm.
+  // A rate over what was recorded, so that a gap does not read as healthy.
   const cpus = (bar, ns) => bar.recorded_ns ? ns * data.host_count / bar.recorded_ns : 0;
   const lostNs = (bar) => TERMS.reduce((sum, [key]) => sum + bar[key], 0);
   const isSliver = (bar) => spanNs(bar) < 1e9 && data.bars.length > 1;

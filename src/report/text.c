@@ -24,28 +24,27 @@ static void finish_table(struct table *table, const struct page *page, size_t sh
         page_paragraph(page, 2, STYLE_DIM, "%zu more (see -a)", count - shown);
 }
 
-void text_print_window(const struct page *page, const struct survey *survey)
+void text_print_window(const struct page *page, const struct fleet *fleet)
 {
     char hosts[32] = "";
 
-    if (survey->host_count > 1)
-        snprintf(hosts, sizeof(hosts), ", %zu hosts", survey->host_count);
-    page_paragraph(page, 0, STYLE_PLAIN, "%s (%s)%s", format_window(survey->window).text,
-                   format_duration(window_ns(survey->window)).text, hosts);
+    if (fleet->host_count > 1)
+        snprintf(hosts, sizeof(hosts), ", %zu hosts", fleet->host_count);
+    page_paragraph(page, 0, STYLE_PLAIN, "%s (%s)%s", format_window(fleet->window).text,
+                   format_duration(window_ns(fleet->window)).text, hosts);
 }
 
-char *survey_sentence(const struct survey *survey)
+char *fleet_sentence(const struct fleet *fleet)
 {
-    const struct standings *standings = &survey->standings;
-    size_t victims = standings->victims.count, seen = survey->host_count - survey->silent_hosts;
-    const struct standing *worst =
-        standings->offenders.count ? standings->offenders.items[0] : NULL;
+    const struct ranking *ranking = &fleet->ranking;
+    size_t victims = ranking->victims.count, seen = fleet->host_count - fleet->silent_hosts;
+    const struct party_sum *worst = ranking->offenders.count ? ranking->offenders.items[0] : NULL;
     char where[64] = "";
     struct memstream text;
     FILE *out = memstream_begin(&text);
 
-    if (survey->host_count > 1 && victims)
-        snprintf(where, sizeof(where), " on %zu of %zu hosts", survey->victim_hosts, seen);
+    if (fleet->host_count > 1 && victims)
+        snprintf(where, sizeof(where), " on %zu of %zu hosts", fleet->victim_hosts, seen);
     if (victims)
         fprintf(out, "%zu workload%s short of CPU%s.", victims, victims == 1 ? " was" : "s were",
                 where);
@@ -59,18 +58,17 @@ char *survey_sentence(const struct survey *survey)
     return memstream_end(&text);
 }
 
-static void print_offenders(const struct page *page, const struct standings *standings,
-                            bool everything)
+static void print_offenders(const struct page *page, const struct ranking *ranking, bool everything)
 {
     static const struct column columns[] = {
         {"OFFENDER", COLUMN_NAME, 0},  {"TOOK", COLUMN_FIGURE, 0},    {"HOSTS", COLUMN_FIGURE, 0},
         {"VICTIMS", COLUMN_FIGURE, 1}, {"MOST FROM", COLUMN_NAME, 0},
     };
-    size_t shown = shown_of(standings->offenders.count, everything);
+    size_t shown = shown_of(ranking->offenders.count, everything);
     struct table *table = table_new(columns, COUNT_OF(columns));
 
     for (size_t i = 0; i < shown; i++) {
-        const struct standing *offender = standings->offenders.items[i];
+        const struct party_sum *offender = ranking->offenders.items[i];
 
         table_cell(table, "%s%s", offender->name, offender->realtime ? " (real-time)" : "");
         table_text(table, format_duration(offender->taken_ns).text);
@@ -78,17 +76,17 @@ static void print_offenders(const struct page *page, const struct standings *sta
         table_cell(table, "%zu", offender->victim_count);
         table_text(table, offender->chief_victim ? offender->chief_victim->name : "");
     }
-    finish_table(table, page, shown, standings->offenders.count);
+    finish_table(table, page, shown, ranking->offenders.count);
 }
 
-const char *standing_cause(const struct standings *standings, const struct standing *victim)
+const char *ranking_cause(const struct ranking *ranking, const struct party_sum *victim)
 {
-    const struct standing *culprit = chief_culprit(standings, &victim->harm_by);
+    const struct party_sum *culprit = chief_culprit(ranking, &victim->harm_by);
 
-    /* It may have led on one host of many. */
+    /* A culprit that led on only one host of many explains too little to be named. */
     if (pair_ns(&victim->harm_by, culprit) < victim->suffered_ns / 10)
         culprit = NULL;
-    switch (standing_verdict(victim)) {
+    switch (sum_verdict(victim)) {
     case VERDICT_THROTTLED:
         return "its limit";
     case VERDICT_SELF:
@@ -104,45 +102,44 @@ const char *standing_cause(const struct standings *standings, const struct stand
     }
 }
 
-static void print_victims(const struct page *page, const struct standings *standings,
-                          bool everything)
+static void print_victims(const struct page *page, const struct ranking *ranking, bool everything)
 {
     static const struct column columns[] = {
         {"VICTIM", COLUMN_NAME, 0},        {"LOST", COLUMN_FIGURE, 0},
         {"HOSTS", COLUMN_FIGURE, 0},       {"INCIDENTS", COLUMN_FIGURE, 2},
         {"LARGEST CAUSE", COLUMN_NAME, 0}, {"WORST ON", COLUMN_NAME, 1},
     };
-    size_t shown = shown_of(standings->victims.count, everything);
+    size_t shown = shown_of(ranking->victims.count, everything);
     struct table *table = table_new(columns, COUNT_OF(columns));
 
     for (size_t i = 0; i < shown; i++) {
-        const struct standing *victim = standings->victims.items[i];
+        const struct party_sum *victim = ranking->victims.items[i];
 
         table_text(table, victim->name);
         table_text(table, format_duration(victim->suffered_ns).text);
         table_cell(table, "%zu/%zu", victim->victim_hosts, victim->hosts);
         table_text(table, victim->incident_count ? format_count(victim->incident_count).text : "");
-        table_text(table, standing_cause(standings, victim));
+        table_text(table, ranking_cause(ranking, victim));
         table_text(table, victim->worst_host ? victim->worst_host : "");
     }
-    finish_table(table, page, shown, standings->victims.count);
+    finish_table(table, page, shown, ranking->victims.count);
 }
 
-void text_print_rankings(const struct page *page, const struct survey *survey, bool everything)
+void text_print_rankings(const struct page *page, const struct fleet *fleet, bool everything)
 {
-    const struct standings *standings = &survey->standings;
-    char *sentence = survey_sentence(survey);
+    const struct ranking *ranking = &fleet->ranking;
+    char *sentence = fleet_sentence(fleet);
     size_t unjudged = 0;
 
     putc('\n', page->out);
     page_paragraph(page, 0, STYLE_BOLD, "%s", sentence);
     free(sentence);
-    if (standings->offenders.count)
-        print_offenders(page, standings, everything);
-    if (standings->victims.count)
-        print_victims(page, standings, everything);
-    for (size_t i = 0; i < standings->all.count; i++)
-        unjudged += standings->all.items[i]->blind_hosts != 0;
+    if (ranking->offenders.count)
+        print_offenders(page, ranking, everything);
+    if (ranking->victims.count)
+        print_victims(page, ranking, everything);
+    for (size_t i = 0; i < ranking->all.count; i++)
+        unjudged += ranking->all.items[i]->blind_hosts != 0;
     if (unjudged) {
         putc('\n', page->out);
         page_paragraph(page, 0, STYLE_PLAIN,
@@ -151,26 +148,22 @@ void text_print_rankings(const struct page *page, const struct survey *survey, b
     }
 }
 
-static void add_incident_row(struct table *table, const struct survey *survey,
+static void add_incident_row(struct table *table, const struct fleet *fleet,
                              const struct incident *incident)
 {
     const struct incident_culprit *culprit = incident->culprit_count ? incident->culprits : NULL;
-    struct window window = survey->window;
+    struct window window = fleet->window;
     int64_t start_ms = ms_of(incident->start_wall_ns);
-    /* The first line has the date and the zone, which need no repeating while they hold. */
-    const char *format = strcmp(format_local_as(start_ms, "%z").text,
-                                format_local_as(window.until_ms, "%z").text) != 0
-                             ? "%m-%d %T %Z"
-                         : strcmp(format_local_as(start_ms, "%F").text,
-                                  format_local_as(window.until_ms - 1, "%F").text) != 0 ||
-                                 window_ns(window) > 24 * 3600 * NS_PER_S
-                             ? "%m-%d %T"
-                             : "%T";
+    /* Leave out the date and the zone when they are those of the report's first line. */
+    bool one_zone = local_times_match(start_ms, window.until_ms, "%z");
+    bool one_day = local_times_match(start_ms, window.until_ms - 1, "%F") &&
+                   window_ns(window) <= 24 * 3600 * NS_PER_S;
+    const char *format = !one_zone ? "%m-%d %T %Z" : one_day ? "%T" : "%m-%d %T";
 
     table_text(table, format_local_as(start_ms, format).text);
     table_cell(table, "%s%s", format_duration(incident_duration_ns(incident)).text,
                incident->ongoing ? "+" : "");
-    table_text(table, survey->host_count > 1 ? incident->host : "");
+    table_text(table, fleet->host_count > 1 ? incident->host : "");
     table_text(table, incident->victim->labels[LABEL_NAME]);
     table_cell(table, "%.0f%%", 100 * incident_ratio(incident));
     table_text(table, culprit ? culprit->identity->labels[LABEL_NAME] : "not known");
@@ -178,59 +171,58 @@ static void add_incident_row(struct table *table, const struct survey *survey,
 }
 
 /* The flags that show the worst incident alone. Never wrapped, so that they can be copied. */
-static void print_closer_look(const struct page *page, const struct survey *survey)
+static void print_closer_look(const struct page *page, const struct fleet *fleet)
 {
-    const struct incident *worst = survey->incidents.items[0];
+    const struct incident *worst = fleet->incidents.items[0];
     uint64_t seconds = max_u64((incident_duration_ns(worst) + NS_PER_S / 2) / NS_PER_S, 1);
     bool plain_host = !worst->host[strspn(worst->host, PLAIN_IN_A_SHELL)];
 
-    if (2 * seconds * NS_PER_S > window_ns(survey->window))
+    if (2 * seconds * NS_PER_S > window_ns(fleet->window))
         return;
     fprintf(page->out, "\nTo see %s alone: --at %s -d %" PRIu64 "s",
-            survey->incident_count > 1 ? "the worst" : "it",
+            fleet->incident_count > 1 ? "the worst" : "it",
             format_local_as(ms_of(worst->start_wall_ns) + MS_PER_S / 2, "%FT%T%z").text, seconds);
-    if (survey->host_count > 1 && plain_host)
+    if (fleet->host_count > 1 && plain_host)
         fprintf(page->out, " --host %s", worst->host);
     putc('\n', page->out);
 }
 
-void text_print_incidents(const struct page *page, const struct survey *survey, bool everything)
+void text_print_incidents(const struct page *page, const struct fleet *fleet, bool everything)
 {
-    struct figure start = format_local_as(survey->window.until_ms, "START %Z");
+    struct figure start = format_local_as(fleet->window.until_ms, "START %Z");
     const struct column columns[] = {
         {start.text, COLUMN_FIGURE, 0}, {"LASTED", COLUMN_FIGURE, 0}, {"HOST", COLUMN_NAME, 0},
         {"VICTIM", COLUMN_NAME, 0},     {"LOST", COLUMN_FIGURE, 0},   {"MOST TO", COLUMN_NAME, 0},
         {"SHARE", COLUMN_FIGURE, 1},
     };
-    size_t shown = shown_of(survey->incidents.count, everything);
+    size_t shown = shown_of(fleet->incidents.count, everything);
 
     if (!shown)
         return;
 
     struct incident **listed = allocate(shown, sizeof(*listed));
     struct table *table = table_new(columns, COUNT_OF(columns));
-    memcpy(listed, survey->incidents.items, shown * sizeof(*listed));
+    memcpy(listed, fleet->incidents.items, shown * sizeof(*listed));
     qsort(listed, shown, sizeof(*listed), incident_order);
     for (size_t i = 0; i < shown; i++)
-        add_incident_row(table, survey, listed[i]);
+        add_incident_row(table, fleet, listed[i]);
     putc('\n', page->out);
     page_paragraph(
         page, 0, STYLE_BOLD,
-        "%zu incident%s, in which a workload waited far more than usual%s:", survey->incident_count,
-        plural(survey->incident_count), shown < survey->incident_count ? "; the worst" : "");
-    finish_table(table, page, shown, survey->incident_count);
-    print_closer_look(page, survey);
+        "%zu incident%s, in which a workload waited far more than usual%s:", fleet->incident_count,
+        plural(fleet->incident_count), shown < fleet->incident_count ? "; the worst" : "");
+    finish_table(table, page, shown, fleet->incident_count);
+    print_closer_look(page, fleet);
     free(listed);
 }
 
 static void add_change_row(struct table *table, const struct change *change)
 {
-    const struct standing *now = change->now, *before = change->before;
+    const struct party_sum *now = change->now, *before = change->before;
 
     table_text(table, now->name);
-    table_text(table,
-               before ? format_share(before->harm_ns, standing_demand_ns(before)).text : "-");
-    table_text(table, format_share(now->harm_ns, standing_demand_ns(now)).text);
+    table_text(table, before ? format_share(before->harm_ns, sum_demand_ns(before)).text : "-");
+    table_text(table, format_share(now->harm_ns, sum_demand_ns(now)).text);
     table_cell(table, "%s%s",
                change->excess_ns < 0 ? "-"
                : change->excess_ns   ? "+"
@@ -248,7 +240,7 @@ void text_print_changes(const struct page *page, const struct changes *changes, 
         {"WORKLOAD", COLUMN_NAME, 0}, {"LOST THEN", COLUMN_FIGURE, 0}, {"NOW", COLUMN_FIGURE, 0},
         {"CHANGE", COLUMN_FIGURE, 0}, {"BECAUSE OF", COLUMN_NAME, 0},
     };
-    const struct survey *before = changes->before;
+    const struct fleet *before = changes->before;
     size_t count = everything ? changes->count : changes->notable_count, worse = 0;
     size_t shown = shown_of(count, everything);
 
@@ -261,7 +253,7 @@ void text_print_changes(const struct page *page, const struct changes *changes, 
                    changes->count - changes->notable_count);
     if (before->gap_count || before->silent_hosts)
         page_paragraph(page, 0, STYLE_PLAIN, "The baseline has gaps: %s of it was recorded.",
-                       format_share(before->standings.recorded_ns / before->host_count,
+                       format_share(before->ranking.recorded_ns / before->host_count,
                                     window_ns(before->window))
                            .text);
     if (!shown)
@@ -273,18 +265,17 @@ void text_print_changes(const struct page *page, const struct changes *changes, 
     finish_table(table, page, shown, count);
 }
 
-void text_print_caveats(const struct page *page, const struct survey *survey,
-                        size_t unreadable_files)
+void text_print_caveats(const struct page *page, const struct fleet *fleet, size_t unreadable_files)
 {
-    struct string_list caveats = survey_caveats(survey, unreadable_files);
+    struct string_list caveats = fleet_caveats(fleet, unreadable_files);
 
-    if (caveats.count || survey->abridged)
+    if (caveats.count || fleet->abridged)
         putc('\n', page->out);
     for (size_t i = 0; i < caveats.count; i++) {
         page_paragraph(page, 0, STYLE_YELLOW, "%s", caveats.items[i]);
         free((char *)caveats.items[i]);
     }
-    if (survey->abridged)
+    if (fleet->abridged)
         page_paragraph(page, 0, STYLE_DIM,
                        "Stored in short: figures are rounded, and small culprits added together.");
     free(caveats.items);

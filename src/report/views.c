@@ -13,14 +13,14 @@
 
 #define PAGE_COLUMNS 110
 
-struct showing {
+struct report_output {
     const struct presentation *wanted;
-    struct inquiry *inquiry;
+    struct host_scan *scan;
     struct page page;
-    struct survey survey;
-    char *answer; /* of a lone host */
+    struct fleet fleet;
+    char *answer; /* only if there is a single host */
     size_t printed;
-    struct host_gap gap; /* the empty steps that are yet to be shown, as one */
+    struct host_gap gap; /* consecutive empty steps, merged and not yet shown */
 };
 
 static bool has_baseline(const struct presentation *wanted)
@@ -36,14 +36,14 @@ bool presentation_merges_hosts(const struct presentation *wanted, size_t host_co
            !wanted->step_ms;
 }
 
-static int nothing_recorded(const struct showing *showing, const char *what, struct window window,
-                            struct error *error)
+static int nothing_recorded(const struct report_output *output, const char *what,
+                            struct window window, struct error *error)
 {
-    struct window extent = catalog_extent(showing->inquiry->catalog);
+    struct window extent = file_set_extent(output->scan->set);
 
     if (window.until_ms - window.since_ms < MS_PER_S && windows_overlap(window, extent))
         return fail(error, ERROR_FAILED, "recordings hold whole seconds; give a longer %s", what);
-    /* --since or --until alone, beyond the recordings, leaves the other end nowhere. */
+    /* A lone --since or --until outside the recordings gives an almost empty window. */
     if (window.until_ms - window.since_ms < MS_PER_S)
         return fail(error, ERROR_FAILED, "nothing was recorded %s %s; the recordings span %s",
                     window.since_ms < extent.since_ms ? "before" : "after",
@@ -54,61 +54,62 @@ static int nothing_recorded(const struct showing *showing, const char *what, str
                 format_window(extent).text);
 }
 
-static char *answer_text(const struct showing *showing, const struct findings *findings)
+static char *answer_text(const struct report_output *output, const struct findings *findings)
 {
     struct memstream text;
-    struct page page = showing->page;
+    struct page page = output->page;
 
-    if (showing->wanted->html_path)
+    if (output->wanted->html_path)
         page = (struct page){.width = PAGE_COLUMNS};
     page.out = memstream_begin(&text);
     answer_print(
         &page, findings,
-        &(struct answer_options){.everyone = showing->wanted->everything, .recorded = true});
+        &(struct answer_options){.everyone = output->wanted->everything, .recorded = true});
     return memstream_end(&text);
 }
 
-static void print_one_host(struct showing *showing, const struct survey *survey, const char *answer,
-                           const struct changes *changes, size_t unreadable_files)
+static void print_one_host(struct report_output *output, const struct fleet *fleet,
+                           const char *answer, const struct changes *changes,
+                           size_t unreadable_files)
 {
-    const struct page *page = &showing->page;
+    const struct page *page = &output->page;
 
-    text_print_window(page, survey);
-    if (survey->hidden_incidents) {
+    text_print_window(page, fleet);
+    if (fleet->hidden_incidents) {
         page_paragraph(page, 0, STYLE_YELLOW,
                        "This is the window's average, which hides the incident%s below.",
-                       plural(survey->hidden_incidents));
+                       plural(fleet->hidden_incidents));
         putc('\n', page->out);
     }
     fputs(answer, page->out);
     if (changes)
-        text_print_changes(page, changes, showing->wanted->everything);
-    text_print_incidents(page, survey, showing->wanted->everything);
-    text_print_caveats(page, survey, unreadable_files);
+        text_print_changes(page, changes, output->wanted->everything);
+    text_print_incidents(page, fleet, output->wanted->everything);
+    text_print_caveats(page, fleet, unreadable_files);
 }
 
-static void stream_text(struct showing *showing, struct host_window *account,
+static void stream_text(struct report_output *output, struct host_window *host,
                         const struct findings *findings)
 {
-    struct survey own = {.window = account->window, .every_incident = showing->wanted->everything};
-    char *answer = answer_text(showing, findings);
+    struct fleet own = {.window = host->window, .every_incident = output->wanted->everything};
+    char *answer = answer_text(output, findings);
 
-    survey_add(&own, account, findings);
-    survey_finish(&own);
-    if (showing->printed)
-        putc('\n', showing->page.out);
-    print_one_host(showing, &own, answer, NULL, 0);
+    fleet_add(&own, host, findings);
+    fleet_finish(&own);
+    if (output->printed)
+        putc('\n', output->page.out);
+    print_one_host(output, &own, answer, NULL, 0);
     free(answer);
-    survey_free(&own);
+    fleet_free(&own);
 }
 
-/* Only a series has a place for it among the results; otherwise it is a message. */
-static void show_gap(struct showing *showing)
+/* JSON has an object for a gap only with --every. Other JSON and CSV get a line on stderr. */
+static void show_gap(struct report_output *output)
 {
-    const struct presentation *wanted = showing->wanted;
-    struct host_gap gap = showing->gap;
+    const struct presentation *wanted = output->wanted;
+    struct host_gap gap = output->gap;
 
-    showing->gap.host = NULL;
+    output->gap.host = NULL;
     if (!gap.host || (wanted->step_ms && window_ns(gap.window) < NS_PER_S))
         return;
     if (wanted->json && wanted->step_ms) {
@@ -116,171 +117,161 @@ static void show_gap(struct showing *showing)
     } else if (wanted->json || wanted->csv) {
         print_message("%s recorded nothing from %s", gap.host, format_window(gap.window).text);
     } else {
-        if (showing->printed++)
+        if (output->printed++)
             putc('\n', stdout);
-        page_paragraph(&showing->page, 0, STYLE_YELLOW, "Gap: %s recorded nothing from %s.",
+        page_paragraph(&output->page, 0, STYLE_YELLOW, "Gap: %s recorded nothing from %s.",
                        gap.host, format_window(gap.window).text);
     }
 }
 
-static void stream_csv(const struct showing *showing, const struct host_window *account,
-                       const struct findings *findings)
+static bool stream_host(void *context, struct host_window *host, const struct findings *findings)
 {
-    enum view view = showing->wanted->view;
-    enum csv_table table = view == VIEW_INCIDENTS ? CSV_INCIDENTS
-                           : view == VIEW_PAIRS   ? CSV_PAIRS
-                                                  : CSV_WORKLOADS;
+    struct report_output *output = context;
+    const struct presentation *wanted = output->wanted;
 
-    if (!showing->printed)
-        csv_print_heading(stdout, table);
-    csv_print_rows(stdout, table, account, findings);
-}
-
-static bool stream_account(void *context, struct host_window *account, const struct findings *findings)
-{
-    struct showing *showing = context;
-    const struct presentation *wanted = showing->wanted;
-
-    if (findings || showing->gap.host != account->host)
-        show_gap(showing);
+    if (findings || output->gap.host != host->name)
+        show_gap(output);
     if (!findings) {
-        if (!showing->gap.host)
-            showing->gap = (struct host_gap){account->host, account->window};
-        showing->gap.window.until_ms = account->window.until_ms;
+        if (!output->gap.host)
+            output->gap = (struct host_gap){host->name, host->window};
+        output->gap.window.until_ms = host->window.until_ms;
         return true;
     }
     if (!findings_say_anything(findings))
         return true;
-    /* These outputs have no place for a gap, and silence would read as calm. */
-    for (size_t i = 0; (wanted->csv || wanted->view == VIEW_INCIDENTS) && i < account->gaps.count;
+    /* These outputs have no field for gaps, and a missing row would read as healthy. */
+    for (size_t i = 0; (wanted->csv || wanted->view == VIEW_INCIDENTS) && i < host->gaps.count;
          i++) {
-        showing->gap = (struct host_gap){account->host, account->gaps.items[i]};
-        show_gap(showing);
+        output->gap = (struct host_gap){host->name, host->gaps.items[i]};
+        show_gap(output);
     }
+    if (wanted->csv && !output->printed)
+        csv_print_heading(stdout, wanted->view);
     if (wanted->csv)
-        stream_csv(showing, account, findings);
+        csv_print_rows(stdout, wanted->view, host, findings);
     else if (wanted->view == VIEW_INCIDENTS)
-        for (size_t i = 0; i < account->incidents.count; i++)
-            incident_print_json(stdout, account->incidents.items[i]);
+        for (size_t i = 0; i < host->incidents.count; i++)
+            incident_print_json(stdout, host->incidents.items[i]);
     else if (wanted->json)
-        objects_print_account(stdout, account, findings);
+        objects_print_host(stdout, host, findings);
     else
-        stream_text(showing, account, findings);
-    showing->printed++;
+        stream_text(output, host, findings);
+    output->printed++;
     return !ferror(stdout);
 }
 
 /* Prints each host as it is read, so that nothing piles up. */
-static int stream(struct showing *showing, struct error *error)
+static int stream(struct report_output *output, struct error *error)
 {
-    const struct presentation *wanted = showing->wanted;
-    struct pass pass = {wanted->window, wanted->step_ms, true, stream_account, showing};
+    const struct presentation *wanted = output->wanted;
+    struct scan_pass pass = {wanted->window, wanted->step_ms, true, stream_host, output};
 
-    if (!inquiry_run(showing->inquiry, &pass))
-        return nothing_recorded(showing, "window", wanted->window, error);
-    show_gap(showing);
-    return ferror(stdout) ? 0 : inquiry_check(showing->inquiry, error);
+    if (!host_scan_run(output->scan, &pass))
+        return nothing_recorded(output, "window", wanted->window, error);
+    show_gap(output);
+    return ferror(stdout) ? 0 : host_scan_check(output->scan, error);
 }
 
-static bool gather_account(void *context, struct host_window *account, const struct findings *findings)
+static bool gather_host(void *context, struct host_window *host, const struct findings *findings)
 {
-    struct showing *showing = context;
+    struct report_output *output = context;
 
-    if (findings && showing->inquiry->catalog->host_count == 1)
-        showing->answer = answer_text(showing, findings);
-    return survey_add(&showing->survey, account, findings);
+    if (findings && output->scan->set->host_count == 1)
+        output->answer = answer_text(output, findings);
+    return fleet_add(&output->fleet, host, findings);
 }
 
-static void print_text(struct showing *showing, const struct changes *changes)
+static void print_text(struct report_output *output, const struct changes *changes)
 {
-    const struct presentation *wanted = showing->wanted;
-    const struct survey *survey = &showing->survey;
-    const struct page *page = &showing->page;
-    size_t unreadable_files = showing->inquiry->catalog->unreadable_count;
+    const struct presentation *wanted = output->wanted;
+    const struct fleet *fleet = &output->fleet;
+    const struct page *page = &output->page;
+    size_t unreadable_files = output->scan->set->unreadable_count;
 
-    if (showing->answer && wanted->view == VIEW_DEFAULT) {
-        print_one_host(showing, survey, showing->answer, changes, unreadable_files);
+    if (output->answer && wanted->view == VIEW_DEFAULT) {
+        print_one_host(output, fleet, output->answer, changes, unreadable_files);
         return;
     }
-    text_print_window(page, survey);
+    text_print_window(page, fleet);
     if (wanted->view != VIEW_INCIDENTS)
-        text_print_rankings(page, survey, wanted->everything);
-    else if (!survey->incident_count)
+        text_print_rankings(page, fleet, wanted->everything);
+    else if (!fleet->incident_count)
         fputs("\nNo incident was recorded.\n", page->out);
     if (changes)
         text_print_changes(page, changes, wanted->everything);
-    text_print_incidents(page, survey, survey->every_incident);
-    text_print_caveats(page, survey, unreadable_files);
+    text_print_incidents(page, fleet, fleet->every_incident);
+    text_print_caveats(page, fleet, unreadable_files);
 }
 
-static int show_survey(struct showing *showing, const struct changes *changes, struct error *error)
+static int show_fleet(struct report_output *output, const struct changes *changes,
+                      struct error *error)
 {
-    const struct presentation *wanted = showing->wanted;
-    const struct survey *survey = &showing->survey;
+    const struct presentation *wanted = output->wanted;
+    const struct fleet *fleet = &output->fleet;
 
     if (wanted->html_path)
-        return report_page_save(wanted->html_path, showing->inquiry, survey, showing->answer,
-                                changes, error);
+        return report_page_save(wanted->html_path, output->scan, fleet, output->answer, changes,
+                                error);
     if (wanted->json && changes)
         objects_print_changes(stdout, changes);
     else if (wanted->json)
-        objects_print_fleet(stdout, survey, showing->inquiry->catalog->unreadable_count);
+        objects_print_fleet(stdout, fleet, output->scan->set->unreadable_count);
     else if (wanted->csv && changes)
         csv_print_changes(stdout, changes);
     else if (wanted->csv)
-        csv_print_fleet(stdout, survey);
+        csv_print_fleet(stdout, fleet);
     else
-        print_text(showing, changes);
+        print_text(output, changes);
     if (wanted->csv) {
         struct page messages = terminal_page(stderr);
 
-        text_print_caveats(&messages, survey, 0);
+        text_print_caveats(&messages, fleet, 0);
     }
     return 0;
 }
 
-static int compare(struct showing *showing, struct error *error)
+static int compare(struct report_output *output, struct error *error)
 {
-    struct survey before = {.window = showing->wanted->baseline};
-    struct pass pass = {before.window, .visit = survey_add, .context = &before};
+    struct fleet before = {.window = output->wanted->baseline};
+    struct scan_pass pass = {before.window, .visit = fleet_add, .context = &before};
     int result;
 
-    if (inquiry_run(showing->inquiry, &pass)) {
-        struct changes changes = changes_between(&before, &showing->survey);
+    if (host_scan_run(output->scan, &pass)) {
+        struct changes changes = changes_between(&before, &output->fleet);
 
-        result = show_survey(showing, &changes, error);
+        result = show_fleet(output, &changes, error);
         free(changes.items);
     } else {
-        result = nothing_recorded(showing, "baseline", before.window, error);
+        result = nothing_recorded(output, "baseline", before.window, error);
     }
-    survey_free(&before);
+    fleet_free(&before);
     return result;
 }
 
 /* Reads every host first, and shows their sum. */
-static int gather(struct showing *showing, struct error *error)
+static int gather(struct report_output *output, struct error *error)
 {
-    const struct presentation *wanted = showing->wanted;
+    const struct presentation *wanted = output->wanted;
 
-    showing->survey.window = wanted->window;
-    showing->survey.every_incident = wanted->everything || wanted->view == VIEW_INCIDENTS;
-    if (!inquiry_run(showing->inquiry,
-                     &(struct pass){wanted->window, 0, true, gather_account, showing}))
-        return nothing_recorded(showing, "window", wanted->window, error);
-    if (inquiry_check(showing->inquiry, error) < 0)
+    output->fleet.window = wanted->window;
+    output->fleet.every_incident = wanted->everything || wanted->view == VIEW_INCIDENTS;
+    if (!host_scan_run(output->scan,
+                       &(struct scan_pass){wanted->window, 0, true, gather_host, output}))
+        return nothing_recorded(output, "window", wanted->window, error);
+    if (host_scan_check(output->scan, error) < 0)
         return -1;
-    survey_finish(&showing->survey);
-    return has_baseline(wanted) ? compare(showing, error) : show_survey(showing, NULL, error);
+    fleet_finish(&output->fleet);
+    return has_baseline(wanted) ? compare(output, error) : show_fleet(output, NULL, error);
 }
 
-int present(struct inquiry *inquiry, const struct presentation *wanted, struct error *error)
+int present(struct host_scan *scan, const struct presentation *wanted, struct error *error)
 {
-    struct showing showing = {.wanted = wanted, .inquiry = inquiry, .page = terminal_page(stdout)};
+    struct report_output output = {.wanted = wanted, .scan = scan, .page = terminal_page(stdout)};
     bool summed = wanted->html_path || has_baseline(wanted) || wanted->view == VIEW_FLEET ||
                   !(wanted->json || wanted->csv || wanted->step_ms || wanted->view == VIEW_HOSTS);
-    int result = summed ? gather(&showing, error) : stream(&showing, error);
+    int result = summed ? gather(&output, error) : stream(&output, error);
 
-    survey_free(&showing.survey);
-    free(showing.answer);
+    fleet_free(&output.fleet);
+    free(output.answer);
     return result;
 }

@@ -1,9 +1,9 @@
 /* The ways of showing a window, and which of them a command line asks for. */
 #pragma once
 
-#include "report/inquiry.h"
+#include "report/host_scan.h"
 
-enum view {
+enum report_view {
     VIEW_DEFAULT, /* text ranks a fleet; JSON and CSV go host by host */
     VIEW_HOSTS,
     VIEW_FLEET,
@@ -12,7 +12,7 @@ enum view {
 };
 
 struct presentation {
-    enum view view;
+    enum report_view view;
     bool json, csv, everything;
     const char *html_path;
     struct window window;
@@ -20,8 +20,8 @@ struct presentation {
     int64_t step_ms;        /* 0 for the window as a whole */
 };
 
-/* Whether hosts are added together, so that workloads must go by what their replicas share. */
+/* Whether hosts are added together, in which case --by defaults to workload. */
 bool presentation_merges_hosts(const struct presentation *presentation, size_t host_count);
 
 /* Prints to stdout. Fails if nothing was recorded in the window, or the selector matched nobody. */
-int present(struct inquiry *inquiry, const struct presentation *presentation, struct error *error);
+int present(struct host_scan *scan, const struct presentation *presentation, struct error *error);

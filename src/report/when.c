@@ -63,26 +63,25 @@ struct figure format_local(int64_t time_ms)
     return format_local_as(time_ms, "%Y-%m-%d %H:%M:%S %Z");
 }
 
-static bool reads_the_same(struct window window, const char *format)
+bool local_times_match(int64_t a_ms, int64_t b_ms, const char *format)
 {
-    return strcmp(format_local_as(window.since_ms, format).text,
-                  format_local_as(window.until_ms, format).text) == 0;
+    return strcmp(format_local_as(a_ms, format).text, format_local_as(b_ms, format).text) == 0;
 }
 
 struct window_text format_window(struct window window)
 {
-    const char *since = reads_the_same(window, "%z %Z") ? "%F %T" : "%F %T %Z";
-    const char *until = reads_the_same(window, "%F") ? "%T %Z" : "%F %T %Z";
+    bool one_zone = local_times_match(window.since_ms, window.until_ms, "%z %Z");
+    bool one_day = local_times_match(window.since_ms, window.until_ms, "%F");
     struct window_text result;
 
     snprintf(result.text, sizeof(result.text), "%s to %s",
-             format_local_as(window.since_ms, since).text,
-             format_local_as(window.until_ms, until).text);
+             format_local_as(window.since_ms, one_zone ? "%F %T" : "%F %T %Z").text,
+             format_local_as(window.until_ms, one_day ? "%T %Z" : "%F %T %Z").text);
     return result;
 }
 
-/* What a clock on the wall would show, before it is known which instant that is. */
-struct reading {
+/* A date and time as typed, before the zone's rules turn it into an instant. */
+struct civil_time {
     bool has_day, has_clock, has_offset;
     int64_t day;      /* since 1970-01-01 */
     int64_t clock_ms; /* since midnight */
@@ -109,7 +108,7 @@ static int take_digits(const char **at, int least, int most)
     return count >= least ? value : -1;
 }
 
-static bool take_date(const char **at, struct reading *reading)
+static bool take_date(const char **at, struct civil_time *civil)
 {
     const char *rest = *at;
     int year = take_digits(&rest, 4, 4);
@@ -122,8 +121,8 @@ static bool take_date(const char **at, struct reading *reading)
     int month = take_digits(&rest, 1, 2);
     int day = take_word(&rest, (char[]){separator, '\0'}) ? take_digits(&rest, 1, 2) : -1;
     struct tm parts = {.tm_year = year - 1900, .tm_mon = month - 1, .tm_mday = day};
-    reading->day = timegm(&parts) / DAY_S;
-    /* It turns the 30th of February into a day in March. */
+    civil->day = timegm(&parts) / DAY_S;
+    /* timegm() turns the 30th of February into a day in March. */
     if (parts.tm_mon != month - 1 || parts.tm_mday != day)
         return false;
     *at = rest;
@@ -140,7 +139,7 @@ static int take_milliseconds(const char **at)
     return ms;
 }
 
-static bool take_clock(const char **at, struct reading *reading)
+static bool take_clock(const char **at, struct civil_time *civil)
 {
     const char *rest = *at;
     int hour = take_digits(&rest, 1, 2), second = 0, ms = 0;
@@ -159,105 +158,104 @@ static bool take_clock(const char **at, struct reading *reading)
         hour = hour < 1 || hour > 12 ? -1 : hour % 12 + 12 * afternoon;
     else if (!has_minutes)
         return false;
-    reading->clock_ms = hour * HOUR_MS + minute * MINUTE_MS + second * MS_PER_S + ms;
+    civil->clock_ms = hour * HOUR_MS + minute * MINUTE_MS + second * MS_PER_S + ms;
     if (hour < 0 || minute < 0 || minute > 59 || second < 0 || second > 60 ||
-        reading->clock_ms > DAY_MS)
+        civil->clock_ms > DAY_MS)
         return false;
-    reading->grain_ms = has_seconds ? MS_PER_S : has_minutes ? MINUTE_MS : HOUR_MS;
+    civil->grain_ms = has_seconds ? MS_PER_S : has_minutes ? MINUTE_MS : HOUR_MS;
     *at = rest;
     return true;
 }
 
-static bool take_zone(const char *at, struct reading *reading)
+static bool take_zone(const char *at, struct civil_time *civil)
 {
-    reading->zone = "";
+    civil->zone = "";
     at += strspn(at, " ");
-    reading->has_offset = take_word(&at, "UTC") || take_word(&at, "GMT") || take_word(&at, "Z");
-    if (reading->has_clock && (*at == '+' || *at == '-')) {
+    civil->has_offset = take_word(&at, "UTC") || take_word(&at, "GMT") || take_word(&at, "Z");
+    if (civil->has_clock && (*at == '+' || *at == '-')) {
         int sign = *at++ == '-' ? -1 : 1, hours = take_digits(&at, 1, 2);
         int minutes = take_word(&at, ":") || *at ? take_digits(&at, 2, 2) : 0;
 
-        reading->has_offset = true;
-        reading->offset_s = sign * (hours * 3600L + minutes * 60L);
+        civil->has_offset = true;
+        civil->offset_s = sign * (hours * 3600L + minutes * 60L);
         return !*at && hours >= 0 && hours < 24 && minutes >= 0 && minutes < 60;
     }
-    if (reading->has_offset)
+    if (civil->has_offset)
         return !*at;
-    reading->zone = at;
+    civil->zone = at;
     while (isalpha((unsigned char)*at))
         at++;
     return !*at;
 }
 
-static long offset_at(const struct reading *reading, int64_t time_ms)
+static long offset_at(const struct civil_time *civil, int64_t time_ms)
 {
-    return reading->has_offset ? reading->offset_s : local_parts(time_ms / MS_PER_S).tm_gmtoff;
+    return civil->has_offset ? civil->offset_s : local_parts(time_ms / MS_PER_S).tm_gmtoff;
 }
 
-static int64_t day_of(const struct reading *reading, int64_t time_ms)
+static int64_t day_of(const struct civil_time *civil, int64_t time_ms)
 {
-    return (time_ms + offset_at(reading, time_ms) * MS_PER_S) / DAY_MS;
+    return (time_ms + offset_at(civil, time_ms) * MS_PER_S) / DAY_MS;
 }
 
-static bool read_calendar(const char *at, int64_t now_ms, struct reading *reading)
+static bool read_calendar(const char *at, int64_t now_ms, struct civil_time *civil)
 {
     bool today = take_word(&at, "today"), yesterday = !today && take_word(&at, "yesterday");
 
-    *reading = (struct reading){.grain_ms = DAY_MS};
-    reading->has_day = today || yesterday || take_date(&at, reading);
-    if (reading->has_day && (*at == 'T' || *at == 't') && isdigit((unsigned char)at[1]))
+    *civil = (struct civil_time){.grain_ms = DAY_MS};
+    civil->has_day = today || yesterday || take_date(&at, civil);
+    if (civil->has_day && (*at == 'T' || *at == 't') && isdigit((unsigned char)at[1]))
         at++;
     at += strspn(at, " ");
-    reading->has_clock = take_clock(&at, reading);
-    if (!reading->has_clock)
-        reading->clock_ms = 0;
-    if (!take_zone(at, reading))
+    civil->has_clock = take_clock(&at, civil);
+    if (!civil->has_clock)
+        civil->clock_ms = 0;
+    if (!take_zone(at, civil))
         return false;
     if (today || yesterday)
-        reading->day = day_of(reading, now_ms) - yesterday;
-    return reading->has_day || reading->has_clock;
+        civil->day = day_of(civil, now_ms) - yesterday;
+    return civil->has_day || civil->has_clock;
 }
 
-/* For a time of day alone. Returns how many days would have done. */
-static unsigned choose_day(struct reading *reading, const struct occasion *occasion)
+/* Picks the day for a bare time of day. Returns how many days fit. */
+static unsigned choose_day(struct civil_time *civil, const struct occasion *occasion)
 {
     struct window likely = occasion->likely;
     int64_t least_distance_ms = INT64_MAX;
     unsigned fitting = 0;
 
-    for (int64_t day = day_of(reading, likely.since_ms) - 1;
-         day <= day_of(reading, likely.until_ms) + 1; day++) {
-        int64_t wall_ms = day * DAY_MS + reading->clock_ms;
-        int64_t near_ms = wall_ms - offset_at(reading, wall_ms) * MS_PER_S;
-        int64_t time_ms = wall_ms - offset_at(reading, near_ms) * MS_PER_S;
-        int64_t early_ms = likely.since_ms - (time_ms + reading->grain_ms - 1);
+    for (int64_t day = day_of(civil, likely.since_ms) - 1;
+         day <= day_of(civil, likely.until_ms) + 1; day++) {
+        int64_t wall_ms = day * DAY_MS + civil->clock_ms;
+        int64_t near_ms = wall_ms - offset_at(civil, wall_ms) * MS_PER_S;
+        int64_t time_ms = wall_ms - offset_at(civil, near_ms) * MS_PER_S;
+        int64_t early_ms = likely.since_ms - (time_ms + civil->grain_ms - 1);
         int64_t late_ms = time_ms - (likely.until_ms - 1);
         int64_t distance_ms = early_ms > 0 ? early_ms : late_ms > 0 ? late_ms : 0;
 
         if (distance_ms < least_distance_ms || (!distance_ms && !occasion->earliest)) {
             least_distance_ms = distance_ms;
-            reading->day = day;
+            civil->day = day;
         }
         fitting += !distance_ms;
     }
     return fitting;
 }
 
-/* Where the clocks change, a reading has no instant or two: one for the offset on either side. */
-static int find_instant(const char *text, const struct reading *reading, int64_t *time_ms,
+/* Around a DST change a local time has no instant or two, so try the offset on either side. */
+static int find_instant(const char *text, const struct civil_time *civil, int64_t *time_ms,
                         struct error *error)
 {
-    int64_t wall_ms = reading->day * DAY_MS + reading->clock_ms, found_ms[2];
+    int64_t wall_ms = civil->day * DAY_MS + civil->clock_ms, found_ms[2];
     size_t count = 0, misnamed = 0;
 
     for (int side = -1; side <= 1; side += 2) {
-        long offset_s = offset_at(reading, wall_ms + side * DAY_MS);
+        long offset_s = offset_at(civil, wall_ms + side * DAY_MS);
         int64_t instant_ms = wall_ms - offset_s * MS_PER_S;
 
-        if (offset_at(reading, instant_ms) != offset_s || (count && found_ms[0] == instant_ms))
+        if (offset_at(civil, instant_ms) != offset_s || (count && found_ms[0] == instant_ms))
             continue;
-        if (*reading->zone &&
-            strcasecmp(reading->zone, format_local_as(instant_ms, "%Z").text) != 0)
+        if (*civil->zone && strcasecmp(civil->zone, format_local_as(instant_ms, "%Z").text) != 0)
             misnamed++;
         else
             found_ms[count++] = instant_ms;
@@ -282,7 +280,7 @@ static int find_instant(const char *text, const struct reading *reading, int64_t
     return 0;
 }
 
-/* Of "hours" and its like, the first letter is the unit. */
+/* How much of the word is the unit: the first letter of "hours" and its like, else all. */
 static int unit_length(const char *word, int length)
 {
     static const char *const units[] = {"seconds", "secs", "minutes", "mins", "hours", "days"};
@@ -340,7 +338,7 @@ static int refuse_form(const char *text, struct error *error)
 static int parse_trimmed(const char *text, const struct occasion *occasion, struct moment *moment,
                          struct error *error)
 {
-    struct reading reading;
+    struct civil_time civil;
     int64_t age_ms = 0;
     uint64_t ns;
 
@@ -355,17 +353,17 @@ static int parse_trimmed(const char *text, const struct occasion *occasion, stru
         *moment = (struct moment){.time_ms = (int64_t)(ns / NS_PER_MS), .grain_ms = MS_PER_S};
         return 0;
     }
-    if (!read_calendar(text, occasion->now_ms, &reading))
+    if (!read_calendar(text, occasion->now_ms, &civil))
         return refuse_form(text, error);
-    if (!reading.has_day)
-        moment->days_that_fit = choose_day(&reading, occasion);
-    moment->grain_ms = reading.grain_ms;
-    if (find_instant(text, &reading, &moment->time_ms, error) < 0)
+    if (!civil.has_day)
+        moment->days_that_fit = choose_day(&civil, occasion);
+    moment->grain_ms = civil.grain_ms;
+    if (find_instant(text, &civil, &moment->time_ms, error) < 0)
         return -1;
     /* A day on which the clocks change is an hour longer or shorter. */
-    if (!reading.has_clock)
-        moment->grain_ms += MS_PER_S * (offset_at(&reading, moment->time_ms) -
-                                        offset_at(&reading, moment->time_ms + DAY_MS));
+    if (!civil.has_clock)
+        moment->grain_ms += MS_PER_S * (offset_at(&civil, moment->time_ms) -
+                                        offset_at(&civil, moment->time_ms + DAY_MS));
     return 0;
 }
 
@@ -394,7 +392,7 @@ static int parse_start(const char *text, const struct occasion *occasion, struct
     return 0;
 }
 
-/* A time of day is then the first such after the start, so that 23:50 to 00:10 crosses midnight. */
+/* A bare time of day is its first match after the start, so 23:50 to 00:10 crosses midnight. */
 static int parse_end(const char *text, int64_t since_ms, int64_t now_ms, int64_t *until_ms,
                      struct error *error)
 {

@@ -9,13 +9,13 @@ int zone_choose(const char *name, struct error *error);
 
 struct occasion {
     int64_t now_ms;       /* what "-2h" and "yesterday" count from */
-    struct window likely; /* a time of day is the last such in here, or else the nearest */
-    bool earliest;        /* take the first such, and not the last */
+    struct window likely; /* a bare time of day is its last match in here, or the nearest */
+    bool earliest;        /* take the first match instead */
 };
 
 struct moment {
     int64_t time_ms;
-    int64_t grain_ms; /* how long what was typed lasts: a second, a minute or a day */
+    int64_t grain_ms; /* the precision typed: a second, a minute, an hour or a day */
     bool relative;
     unsigned days_that_fit; /* for a time of day */
 };
@@ -30,7 +30,7 @@ struct window_request {
     uint64_t duration_ns;
 };
 
-/* `extent` is what was recorded, and stands in for an end that was left out. */
+/* `extent` is the recorded time, and supplies any end that was left out. */
 int window_resolve(const struct window_request *request, struct window extent, int64_t now_ms,
                    struct window *window, struct error *error);
 /* "FROM..TO", a start, or how long before `window` to start: "-1d". */
@@ -41,6 +41,7 @@ int baseline_resolve(const char *text, struct window window, struct window exten
 struct figure format_local(int64_t time_ms);
 /* In strftime's terms. */
 struct figure format_local_as(int64_t time_ms, const char *format);
+bool local_times_match(int64_t a_ms, int64_t b_ms, const char *format);
 
 struct window_text {
     char text[96];

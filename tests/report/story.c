@@ -10,7 +10,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
-struct story {
+struct story_settings {
     struct made_host host;
     const char *directory;
     unsigned start_s, seconds, gap_at, gap_seconds, step_at, step_back_s, live_at, live_seconds;
@@ -18,7 +18,7 @@ struct story {
     bool killed;
 };
 
-#define FIELD(name) offsetof(struct story, name)
+#define FIELD(name) offsetof(struct story_settings, name)
 
 static const struct flag flags[] = {
     {"dir", 0, "DIR", "where to record", parse_text, FIELD(directory)},
@@ -43,21 +43,21 @@ static const struct flag flags[] = {
     {0},
 };
 
-static bool is_dropped(const struct story *story, unsigned second)
+static bool is_dropped(const struct story_settings *settings, unsigned second)
 {
-    return second - story->gap_at < story->gap_seconds;
+    return second - settings->gap_at < settings->gap_seconds;
 }
 
-static void print_live_answer(struct story *story)
+static void print_live_answer(struct story_settings *settings)
 {
     struct rollup *rollup = rollup_new(0);
     struct query query = {.thresholds = DEFAULT_THRESHOLDS};
 
-    for (unsigned second = story->live_at; second < story->live_at + story->live_seconds;
+    for (unsigned second = settings->live_at; second < settings->live_at + settings->live_seconds;
          second++) {
-        struct interval *interval = made_host_second(&story->host, second);
+        struct interval *interval = made_host_second(&settings->host, second);
 
-        if (!is_dropped(story, second))
+        if (!is_dropped(settings, second))
             rollup_add(rollup, interval);
         interval_free(interval);
     }
@@ -70,21 +70,21 @@ static void print_live_answer(struct story *story)
     rollup_free(rollup);
 }
 
-static int record(struct story *story)
+static int record(struct story_settings *settings)
 {
     struct error error;
-    struct recorder *recorder = recorder_open(story->directory, &story->budget, &error);
+    struct recorder *recorder = recorder_open(settings->directory, &settings->budget, &error);
 
     if (!recorder)
         return print_error(&error);
-    for (unsigned second = 0; second < story->seconds; second++) {
-        if (second == story->step_at)
-            story->host.start_s -= story->step_back_s;
-        if (!is_dropped(story, second) &&
-            made_host_record(&story->host, second, recorder, &error) < 0)
+    for (unsigned second = 0; second < settings->seconds; second++) {
+        if (second == settings->step_at)
+            settings->host.start_s -= settings->step_back_s;
+        if (!is_dropped(settings, second) &&
+            made_host_record(&settings->host, second, recorder, &error) < 0)
             return print_error(&error);
     }
-    if (story->killed)
+    if (settings->killed)
         raise(SIGKILL);
     return recorder_close(recorder, &error) < 0 ? print_error(&error) : EXIT_DONE;
 }
@@ -93,19 +93,20 @@ int main(int argc, char **argv)
 {
     static const struct command command = {"story", "", "record an invented host", NULL, NULL};
     /* 2026-03-10 03:00:00 UTC */
-    struct story story = {
+    struct story_settings settings = {
         .host = {.name = "node-17", .workloads = 5}, .start_s = 1773111600, .seconds = 60};
     int status =
-        options_parse(&command, (struct flag_group[]){{flags, &story}, {0}}, argc, argv, NULL);
+        options_parse(&command, (struct flag_group[]){{flags, &settings}, {0}}, argc, argv, NULL);
 
     if (status != OPTIONS_PARSED)
         return status;
-    if (story.host.workloads < MADE_FIRST_PLAIN || story.host.victims > story.host.workloads)
+    if (settings.host.workloads < MADE_FIRST_PLAIN ||
+        settings.host.victims > settings.host.workloads)
         return usage_error(&command, "too few workloads");
-    story.host.start_s = story.start_s;
-    if (story.live_seconds)
-        print_live_answer(&story);
-    status = story.directory ? record(&story) : EXIT_DONE;
-    made_host_free(&story.host);
+    settings.host.start_s = settings.start_s;
+    if (settings.live_seconds)
+        print_live_answer(&settings);
+    status = settings.directory ? record(&settings) : EXIT_DONE;
+    made_host_free(&settings.host);
     return status;
 }

@@ -17,7 +17,7 @@
 static const struct {
     enum party_kind kind;
     const char *name;
-} bystanders[] = {
+} host_parties[] = {
     {KIND_HOST, "kubelet.service"}, {KIND_HOST, "containerd.service"}, {KIND_HOST, "sshd.service"},
     {KIND_KERNEL, "kworker"},       {KIND_KERNEL, "ksoftirqd"},        {KIND_KERNEL, "rcu_sched"},
     {KIND_KERNEL, "migration"},     {KIND_IRQ, "interrupts"},
@@ -85,10 +85,10 @@ static const struct identity *workload_identity(const struct made_host *host, un
                                            .level_count = COUNT_OF(levels)});
 }
 
-/* The workloads, the bystanders, then the pod with a limit. */
+/* The workloads, the host's own parties, then the pod with a limit. */
 static unsigned party_count(const struct made_host *host)
 {
-    return host->workloads + COUNT_OF(bystanders) + 1;
+    return host->workloads + COUNT_OF(host_parties) + 1;
 }
 
 static void make_identities(struct made_host *host)
@@ -96,11 +96,11 @@ static void make_identities(struct made_host *host)
     host->identities = allocate(party_count(host), sizeof(*host->identities));
     for (unsigned i = 0; i < host->workloads; i++)
         host->identities[i] = workload_identity(host, i, false);
-    for (unsigned i = 0; i < COUNT_OF(bystanders); i++)
+    for (unsigned i = 0; i < COUNT_OF(host_parties); i++)
         host->identities[host->workloads + i] = identity_new(
-            &(struct identity){.key = bystanders[i].kind == KIND_IRQ ? KEY_INTERRUPTS : 50 + i,
-                               .kind = bystanders[i].kind,
-                               .labels[LABEL_NAME] = bystanders[i].name});
+            &(struct identity){.key = host_parties[i].kind == KIND_IRQ ? KEY_INTERRUPTS : 50 + i,
+                               .kind = host_parties[i].kind,
+                               .labels[LABEL_NAME] = host_parties[i].name});
     host->identities[party_count(host) - 1] = workload_identity(host, MADE_LIMITED, true);
 }
 
@@ -153,7 +153,7 @@ static void make_row(const struct made_host *host, struct row *row, bool burstin
         row->waits.counts[bucket] = (uint32_t)(next(seed) % (1 + 400 / bucket));
 }
 
-/* Cuts come a little late, and not on the second. */
+/* As on a real host, intervals start a little after the second, with jitter. */
 static int64_t start_ns_of(const struct made_host *host, unsigned second)
 {
     uint64_t seed = second;
@@ -202,21 +202,28 @@ struct interval *made_host_second(struct made_host *host, unsigned second)
     return interval;
 }
 
-/* Of the burst from its start to the end of that second. */
-static int record_incident(struct made_host *host, unsigned second, bool ongoing,
-                           struct recorder *recorder, struct error *error)
+struct interval *made_host_sum(struct made_host *host, unsigned from, unsigned to)
 {
     struct rollup *rollup = rollup_new(0);
-    struct incident_culprit culprits[CULPRITS_OF_AN_INCIDENT];
 
-    for (unsigned at = host->burst_at; at <= second; at++) {
-        struct interval *interval = made_host_second(host, at);
+    for (unsigned second = from; second < to; second++) {
+        struct interval *interval = made_host_second(host, second);
 
         rollup_add(rollup, interval);
         interval_free(interval);
     }
 
     struct interval *sum = rollup_take(rollup);
+    rollup_free(rollup);
+    return sum;
+}
+
+/* Records the burst's incident, from its start to the end of that second. */
+static int record_incident(struct made_host *host, unsigned second, bool ongoing,
+                           struct recorder *recorder, struct error *error)
+{
+    struct incident_culprit culprits[CULPRITS_OF_AN_INCIDENT];
+    struct interval *sum = made_host_sum(host, host->burst_at, second + 1);
     const struct row *row = &sum->rows[MADE_CHECKOUT];
     struct incident incident = {.victim = host->identities[MADE_CHECKOUT],
                                 .start_wall_ns = start_ns_of(host, host->burst_at),
@@ -237,7 +244,6 @@ static int record_incident(struct made_host *host, unsigned second, bool ongoing
 
     int result = recorder_add_incident(recorder, &incident, error);
     interval_free(sum);
-    rollup_free(rollup);
     return result;
 }
 

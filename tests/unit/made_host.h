@@ -1,10 +1,9 @@
-/* An invented Kubernetes node, second by second, as noisy as a real one. For tests of recordings.
- */
+/* An invented Kubernetes node, second by second, as noisy as a real one. */
 #pragma once
 
 #include "recording/recorder.h"
 
-/* The first workloads have parts to play. */
+/* The first workloads have fixed roles. */
 enum {
     MADE_CHECKOUT, /* the victim of a burst */
     MADE_REINDEX,  /* its culprit */
@@ -25,6 +24,8 @@ struct made_host {
 
 /* The same for the same host and second. The caller frees it. */
 struct interval *made_host_second(struct made_host *host, unsigned second);
+/* The seconds in [from, to), added up. The caller frees the result. */
+struct interval *made_host_sum(struct made_host *host, unsigned from, unsigned to);
 /* Adds that second, and the burst's incident if it opens or ends then. -1 if a write failed. */
 int made_host_record(struct made_host *host, unsigned second, struct recorder *recorder,
                      struct error *error);

@@ -6,7 +6,7 @@
 #include "base/crc.h"
 #include "model/findings.h"
 #include "output/page.h"
-#include "report/history.h"
+#include "report/host_window.h"
 
 #include <ftw.h>
 #include <signal.h>
@@ -19,7 +19,7 @@
 
 static char directory[64];
 static struct error error;
-static struct catalog catalog;
+static struct file_set set;
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
 {
@@ -29,8 +29,8 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 
 static void clean_up(void)
 {
-    catalog_free(&catalog);
-    catalog = (struct catalog){0};
+    file_set_free(&set);
+    set = (struct file_set){0};
     if (directory[0])
         nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     directory[0] = '\0';
@@ -57,8 +57,8 @@ static void list_files(void)
 {
     struct string_list paths = {.items = (const char *[]){directory}, .count = 1};
 
-    catalog_free(&catalog);
-    CHECK_EQUAL(catalog_build(&catalog, &paths, &(struct string_list){0}, &error), 0);
+    file_set_free(&set);
+    CHECK_EQUAL(file_set_load(&set, &paths, &(struct string_list){0}, &error), 0);
 }
 
 static void record_all(struct made_host *host, unsigned seconds)
@@ -72,32 +72,16 @@ static void record_all(struct made_host *host, unsigned seconds)
 
 static struct host_window read_back(const struct made_host *host, unsigned from, unsigned to)
 {
-    struct history history = {.host = catalog.hosts,
-                              .tally = tally_new(),
-                              .selector = &(struct selector){0},
-                              .thorough = true};
+    struct host_cursor cursor = {.host = set.hosts,
+                                 .sum = record_sum_new(),
+                                 .selector = &(struct selector){0},
+                                 .thorough = true};
     struct window window = {(host->start_s + from) * MS_PER_S, (host->start_s + to) * MS_PER_S};
-    struct host_window account = history_window(&history, window, true);
+    struct host_window result = host_window_read(&cursor, window, true);
 
-    history_close(&history);
-    tally_free(history.tally);
-    return account;
-}
-
-static struct interval *live_sum(struct made_host *host, unsigned from, unsigned to)
-{
-    struct rollup *rollup = rollup_new(0);
-
-    for (unsigned second = from; second < to; second++) {
-        struct interval *interval = made_host_second(host, second);
-
-        rollup_add(rollup, interval);
-        interval_free(interval);
-    }
-
-    struct interval *sum = rollup_take(rollup);
-    rollup_free(rollup);
-    return sum;
+    host_cursor_close(&cursor);
+    record_sum_free(cursor.sum);
+    return result;
 }
 
 static const char *culprit_name(const struct interval *interval, const struct culprit *culprit)
@@ -138,17 +122,17 @@ static char *json_of(const struct interval *interval)
 
 static void check_same_as_live(struct made_host *host, unsigned from, unsigned to)
 {
-    struct host_window account = read_back(host, from, to);
-    struct interval *live = live_sum(host, from, to);
+    struct host_window result = read_back(host, from, to);
+    struct interval *live = made_host_sum(host, from, to);
 
-    CHECK(account.interval && account.exact);
-    char *recorded_json = json_of(account.interval), *live_json = json_of(live);
+    CHECK(result.interval && result.exact);
+    char *recorded_json = json_of(result.interval), *live_json = json_of(live);
     CHECK_TEXT(recorded_json, live_json);
-    CHECK_EQUAL(account.gaps.count, 0);
+    CHECK_EQUAL(result.gaps.count, 0);
     free(recorded_json);
     free(live_json);
     interval_free(live);
-    host_window_free(&account);
+    host_window_free(&result);
 }
 
 TEST(every_window_of_a_small_recording_is_the_live_answer_to_the_nanosecond)
@@ -157,7 +141,7 @@ TEST(every_window_of_a_small_recording_is_the_live_answer_to_the_nanosecond)
     uint64_t seed = 1;
 
     record_all(&host, 200);
-    CHECK_EQUAL(catalog.file_count, 2);
+    CHECK_EQUAL(set.file_count, 2);
     check_same_as_live(&host, 0, 200);
     for (int i = 0; i < 30; i++) {
         unsigned from = test_random(&seed) % 200;
@@ -201,7 +185,7 @@ static void check_abridged_row(const struct interval *live, const struct row *tr
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct identity *culprit = stored->parties[row->culprits[i].party].identity;
 
-        CHECK(is_stand_in(culprit) ||
+        CHECK(is_placeholder(culprit) ||
               row->culprits[i].ns <=
                   blame_ns(live, true_row, culprit->labels[LABEL_NAME]) + margin_ns);
     }
@@ -213,29 +197,29 @@ static void check_abridged_row(const struct interval *live, const struct row *tr
 
 static void check_abridged(struct made_host *host, unsigned from, unsigned to)
 {
-    struct host_window account = read_back(host, from, to);
-    struct interval *live = live_sum(host, from, to);
+    struct host_window result = read_back(host, from, to);
+    struct interval *live = made_host_sum(host, from, to);
 
-    CHECK(!account.exact);
-    CHECK_EQUAL(account.interval->duration_ns, live->duration_ns);
-    CHECK_EQUAL(account.interval->row_count, live->row_count);
+    CHECK(!result.exact);
+    CHECK_EQUAL(result.interval->duration_ns, live->duration_ns);
+    CHECK_EQUAL(result.interval->row_count, live->row_count);
     for (size_t i = 0; i < live->row_count; i++)
-        check_abridged_row(live, &live->rows[i], account.interval, from % 10 == 0 && to % 10 == 0);
+        check_abridged_row(live, &live->rows[i], result.interval, from % 10 == 0 && to % 10 == 0);
     interval_free(live);
-    host_window_free(&account);
+    host_window_free(&result);
 }
 
-/* It is healthy itself, so its seconds are summed; and these two are in one sum. */
+/* The culprit is healthy, so its seconds are summed. Its burst must survive that. */
 static void check_culprit_usage(struct made_host *host, unsigned second, uint64_t usual_ns)
 {
-    struct host_window account = read_back(host, second, second + 1);
+    struct host_window result = read_back(host, second, second + 1);
     struct interval *live = made_host_second(host, second);
 
     CHECK_NEAR(live->rows[MADE_REINDEX].run_ns, usual_ns, usual_ns / 2);
-    CHECK_NEAR(row_named(account.interval, host->identities[MADE_REINDEX])->run_ns,
+    CHECK_NEAR(row_named(result.interval, host->identities[MADE_REINDEX])->run_ns,
                live->rows[MADE_REINDEX].run_ns, 14 * NS_PER_S / 15);
     interval_free(live);
-    host_window_free(&account);
+    host_window_free(&result);
 }
 
 TEST(a_large_host_is_stored_in_short_with_every_verdict_and_nobody_blamed_for_more)
@@ -298,13 +282,13 @@ TEST(failed_writes_lose_their_own_detail_and_no_total_name_or_incident)
     check_same_as_live(&host, 0, 45);
     check_same_as_live(&host, 20, 30);
 
-    struct host_window account = read_back(&host, 0, 30);
-    CHECK_EQUAL(account.mishaps.unwritten_intervals, 20);
-    CHECK_EQUAL(account.mishaps.damaged_files, 0);
-    CHECK_EQUAL(account.gaps.count, 1);
-    CHECK_EQUAL(account.incidents.count, 1);
-    CHECK(!account.incidents.items[0]->ongoing);
-    host_window_free(&account);
+    struct host_window result = read_back(&host, 0, 30);
+    CHECK_EQUAL(result.faults.unwritten_intervals, 20);
+    CHECK_EQUAL(result.faults.damaged_files, 0);
+    CHECK_EQUAL(result.gaps.count, 1);
+    CHECK_EQUAL(result.incidents.count, 1);
+    CHECK(!result.incidents.items[0]->ongoing);
+    host_window_free(&result);
     made_host_free(&host);
 }
 
@@ -317,11 +301,11 @@ TEST(a_file_carried_off_while_open_and_its_successor_hold_each_second_once)
 
     record(&host, recorder, 0, 20);
     list_files();
-    CHECK_EQUAL(file_map(&carried, catalog.files[0].path, 1, &error), 0);
+    CHECK_EQUAL(file_map(&carried, set.files[0].path, 1, &error), 0);
     snprintf(path, sizeof(path), "%s/carried.sbr", directory);
     CHECK_EQUAL(output_file_replace(path, carried.bytes, carried.size, 0600, &error), 0);
     file_unmap(&carried);
-    CHECK_EQUAL(unlink(catalog.files[0].path), 0);
+    CHECK_EQUAL(unlink(set.files[0].path), 0);
     record(&host, recorder, 20, 70);
     CHECK_EQUAL(recorder_close(recorder, &error), 0);
     list_files();
@@ -336,12 +320,12 @@ TEST(an_incident_is_whole_from_any_hour_that_it_touches)
 
     record_all(&host, 50);
     for (unsigned second = 0; second < 50; second += 4) {
-        struct host_window account = read_back(&host, second, second + 1);
+        struct host_window result = read_back(&host, second, second + 1);
 
-        CHECK_EQUAL(account.incidents.count, second >= 10 && second <= 35);
-        for (size_t i = 0; i < account.incidents.count; i++)
-            CHECK_NEAR(incident_duration_ns(account.incidents.items[i]), 25 * NS_PER_S, NS_PER_MS);
-        host_window_free(&account);
+        CHECK_EQUAL(result.incidents.count, second >= 10 && second <= 35);
+        for (size_t i = 0; i < result.incidents.count; i++)
+            CHECK_NEAR(incident_duration_ns(result.incidents.items[i]), 25 * NS_PER_S, NS_PER_MS);
+        host_window_free(&result);
     }
     made_host_free(&host);
 }
@@ -381,8 +365,8 @@ TEST(the_size_budget_holds_after_every_write)
     CHECK(recorder_health(recorder)->written_bytes > 400000);
     CHECK_EQUAL(recorder_close(recorder, &error), 0);
     list_files();
-    CHECK_NEAR(catalog_bytes(&catalog, (struct window){.until_ms = LAST_TIME_MS}), 160000, 40000);
-    CHECK_NEAR(catalog_extent(&catalog).until_ms, (host.start_s + 400) * MS_PER_S, 300);
+    CHECK_NEAR(file_set_bytes(&set, (struct window){.until_ms = LAST_TIME_MS}), 160000, 40000);
+    CHECK_NEAR(file_set_extent(&set).until_ms, (host.start_s + 400) * MS_PER_S, 300);
     made_host_free(&host);
 }
 
@@ -408,14 +392,14 @@ TEST(churn_starts_new_files_and_a_long_report_folds_it_without_losing_time)
     }
     CHECK_EQUAL(recorder_close(recorder, &error), 0);
     list_files();
-    CHECK(catalog.file_count >= 10);
+    CHECK(set.file_count >= 10);
 
-    struct host_window account = read_back(&host, 0, 60);
-    CHECK(!account.exact && !account.gaps.count && account.interval->row_count < 10000);
-    for (size_t i = 0; i < account.interval->row_count; i++)
-        external_ns -= account.interval->rows[i].external_ns;
+    struct host_window result = read_back(&host, 0, 60);
+    CHECK(!result.exact && !result.gaps.count && result.interval->row_count < 10000);
+    for (size_t i = 0; i < result.interval->row_count; i++)
+        external_ns -= result.interval->rows[i].external_ns;
     CHECK_EQUAL(external_ns, 0);
-    host_window_free(&account);
+    host_window_free(&result);
     made_host_free(&host);
 }
 
@@ -480,19 +464,19 @@ TEST(malformed_records_are_survived)
     uint64_t seed = 7, noticed = 0;
 
     record_all(&host, 25);
-    CHECK_EQUAL(file_map(&mapped, catalog.files[0].path, 1, &error), 0);
+    CHECK_EQUAL(file_map(&mapped, set.files[0].path, 1, &error), 0);
     encode_bytes(&original, mapped.bytes, mapped.size);
     file_unmap(&mapped);
-    catalog.files[0].complained = true;
+    set.files[0].warned = true;
     for (long left = rounds ? strtol(rounds, NULL, 10) : 150; left > 0; left--) {
-        write_mutant(catalog.files[0].path, &original, &seed);
+        write_mutant(set.files[0].path, &original, &seed);
         for (unsigned from = 0; from < 6; from += 3) {
-            struct host_window account = read_back(&host, from, 25);
+            struct host_window result = read_back(&host, from, 25);
 
-            noticed += account.mishaps.damaged_files;
-            if (account.interval)
-                free(json_of(account.interval));
-            host_window_free(&account);
+            noticed += result.faults.damaged_files;
+            if (result.interval)
+                free(json_of(result.interval));
+            host_window_free(&result);
         }
     }
     CHECK(noticed > 50);
@@ -519,15 +503,15 @@ TEST(a_doubt_stays_with_its_own_second_and_workload)
     CHECK_EQUAL(recorder_close(recorder, &error), 0);
     list_files();
     for (unsigned second = 594; second <= 595; second++) {
-        struct host_window account = read_back(&host, second, second + 1);
+        struct host_window result = read_back(&host, second, second + 1);
         unsigned reasons[REASON_COUNT] = {0};
 
-        for (size_t i = 0; i < account.interval->row_count; i++)
-            reasons[verdict_of(account.interval, &account.interval->rows[i], &DEFAULT_THRESHOLDS)
+        for (size_t i = 0; i < result.interval->row_count; i++)
+            reasons[verdict_of(result.interval, &result.interval->rows[i], &DEFAULT_THRESHOLDS)
                         .reason]++;
         CHECK_EQUAL(reasons[REASON_LOSS], second == 595);
         CHECK_EQUAL(reasons[REASON_UNACCOUNTED], second == 595);
-        host_window_free(&account);
+        host_window_free(&result);
     }
     made_host_free(&host);
 }

@@ -1,4 +1,4 @@
-#include "recording/sheet.h"
+#include "recording/stored_interval.h"
 
 #include "base/memory.h"
 
@@ -20,7 +20,7 @@ enum field {
     FIELD_NO_ROW,
     FIELD_BLIND_SPOTS,
     FIELD_LIMITER,
-    FIELD_LONGEST_STALL,
+    FIELD_LONGEST_THROTTLE,
     FIELD_USED,
     FIELD_BUSIEST,
     FIELD_WAITS,
@@ -29,23 +29,23 @@ enum field {
     FIELD_COUNT,
 };
 
-enum period_field {
-    PERIOD_BUSY,
-    PERIOD_INTERRUPTED,
-    PERIOD_STOLEN,
-    PERIOD_SKIPPED_PPB, /* 1 - sample, in billionths */
-    PERIOD_FIRST_LOSS = 8,
-    PERIOD_FIELD_COUNT = PERIOD_FIRST_LOSS + LOSS_COUNT,
+enum host_field {
+    HOST_BUSY,
+    HOST_INTERRUPTED,
+    HOST_STOLEN,
+    HOST_SKIPPED_PPB, /* 1 - sample, in billionths */
+    HOST_FIRST_LOSS = 8,
+    HOST_FIELD_COUNT = HOST_FIRST_LOSS + LOSS_COUNT,
 };
 
 #define BIT(field) (UINT64_C(1) << (field))
 #define BILLION 1e9
 #define SHIFT_BITS 5
 #define COARSEST_SHIFT 31
-/* Thresholds are in milliseconds, however large the demand: a victim's unit stays near one. */
-#define COARSEST_TROUBLED_SHIFT 20
+/* Verdict thresholds are milliseconds whatever the demand, so a victim's unit is at most 1 ms. */
+#define COARSEST_VICTIM_SHIFT 20
 #define COARSEST_PEAK_SHIFT 16
-#define LONGEST_PERIOD_NS (UINT64_C(1) << 56)
+#define LONGEST_INTERVAL_NS (UINT64_C(1) << 56)
 
 /* A mask of the values that are not zero, then those values. */
 static void encode_sparse(struct encoder *out, const uint64_t *values, unsigned count,
@@ -75,51 +75,52 @@ static inline uint64_t decode_sparse(struct decoder *in, uint64_t *values, unsig
     return mask;
 }
 
-void period_encode(struct encoder *out, const struct interval *period, int64_t start_guess_ns)
+void interval_header_encode(struct encoder *out, const struct interval *header,
+                            int64_t start_guess_ns)
 {
-    bool sampled = period->sample > 0 && period->sample < 1;
-    uint64_t values[PERIOD_FIELD_COUNT] = {
-        [PERIOD_BUSY] = period->busy_ns,
-        [PERIOD_INTERRUPTED] = period->interrupted_ns,
-        [PERIOD_STOLEN] = period->stolen_ns,
-        [PERIOD_SKIPPED_PPB] = sampled ? (uint64_t)((1 - period->sample) * BILLION + 0.25) : 0,
+    bool sampled = header->sample > 0 && header->sample < 1;
+    uint64_t values[HOST_FIELD_COUNT] = {
+        [HOST_BUSY] = header->busy_ns,
+        [HOST_INTERRUPTED] = header->interrupted_ns,
+        [HOST_STOLEN] = header->stolen_ns,
+        [HOST_SKIPPED_PPB] = sampled ? (uint64_t)((1 - header->sample) * BILLION + 0.25) : 0,
     };
 
-    memcpy(values + PERIOD_FIRST_LOSS, period->losses, sizeof(period->losses));
-    encode_signed(out, (int64_t)period->duration_ns - (int64_t)NS_PER_S);
-    encode_signed(out, period->end_wall_ns - (int64_t)period->duration_ns - start_guess_ns);
-    encode_number(out, period->cpu_count);
-    encode_number(out, period->knowledge);
-    encode_sparse(out, values, PERIOD_FIELD_COUNT, 0);
+    memcpy(values + HOST_FIRST_LOSS, header->losses, sizeof(header->losses));
+    encode_signed(out, (int64_t)header->duration_ns - (int64_t)NS_PER_S);
+    encode_signed(out, header->end_wall_ns - (int64_t)header->duration_ns - start_guess_ns);
+    encode_number(out, header->cpu_count);
+    encode_number(out, header->knowledge);
+    encode_sparse(out, values, HOST_FIELD_COUNT, 0);
 }
 
-void period_decode(struct decoder *in, struct interval *period, int64_t start_guess_ns)
+void interval_header_decode(struct decoder *in, struct interval *header, int64_t start_guess_ns)
 {
-    uint64_t values[PERIOD_FIELD_COUNT] = {0};
+    uint64_t values[HOST_FIELD_COUNT] = {0};
     uint64_t duration_ns = (uint64_t)decode_signed(in) + NS_PER_S;
     uint64_t end_ns = (uint64_t)decode_signed(in) + (uint64_t)start_guess_ns + duration_ns;
 
-    if (duration_ns > LONGEST_PERIOD_NS || end_ns > (uint64_t)ns_of(LAST_TIME_MS))
+    if (duration_ns > LONGEST_INTERVAL_NS || end_ns > (uint64_t)ns_of(LAST_TIME_MS))
         duration_ns = end_ns = decoder_fail(in);
-    period->duration_ns = duration_ns;
-    period->end_wall_ns = (int64_t)end_ns;
-    period->cpu_count = (uint32_t)decode_at_most(in, UINT32_MAX);
-    period->knowledge = (unsigned)decode_number(in);
-    decode_sparse(in, values, PERIOD_FIELD_COUNT);
-    period->busy_ns = values[PERIOD_BUSY];
-    period->interrupted_ns = values[PERIOD_INTERRUPTED];
-    period->stolen_ns = values[PERIOD_STOLEN];
-    period->sample = (BILLION - (double)min_u64(values[PERIOD_SKIPPED_PPB], 999999999)) / BILLION;
-    memcpy(period->losses, values + PERIOD_FIRST_LOSS, sizeof(period->losses));
+    header->duration_ns = duration_ns;
+    header->end_wall_ns = (int64_t)end_ns;
+    header->cpu_count = (uint32_t)decode_at_most(in, UINT32_MAX);
+    header->knowledge = (unsigned)decode_number(in);
+    decode_sparse(in, values, HOST_FIELD_COUNT);
+    header->busy_ns = values[HOST_BUSY];
+    header->interrupted_ns = values[HOST_INTERRUPTED];
+    header->stolen_ns = values[HOST_STOLEN];
+    header->sample = (BILLION - (double)min_u64(values[HOST_SKIPPED_PPB], 999999999)) / BILLION;
+    memcpy(header->losses, values + HOST_FIRST_LOSS, sizeof(header->losses));
 }
 
-struct window period_window(const struct interval *period)
+struct window interval_window(const struct interval *header)
 {
-    return (struct window){ms_of(period->end_wall_ns - (int64_t)period->duration_ns),
-                           ms_of(period->end_wall_ns)};
+    return (struct window){ms_of(header->end_wall_ns - (int64_t)header->duration_ns),
+                           ms_of(header->end_wall_ns)};
 }
 
-uint64_t entry_external_ns(const struct entry *entry)
+uint64_t entry_external_ns(const struct party_entry *entry)
 {
     uint64_t ns = 0;
 
@@ -128,7 +129,7 @@ uint64_t entry_external_ns(const struct entry *entry)
     return ns;
 }
 
-uint64_t entry_harm_ns(const struct entry *entry)
+uint64_t entry_harm_ns(const struct party_entry *entry)
 {
     const uint64_t *ns = entry->amounts_ns;
 
@@ -136,15 +137,15 @@ uint64_t entry_harm_ns(const struct entry *entry)
            ns[AMOUNT_INTERRUPTED] + ns[AMOUNT_STOLEN];
 }
 
-void sheet_free(struct sheet *sheet)
+void stored_interval_free(struct stored_interval *stored)
 {
-    free(sheet->entries);
-    free(sheet->culprits);
-    free(sheet->waits);
-    *sheet = (struct sheet){0};
+    free(stored->entries);
+    free(stored->culprits);
+    free(stored->waits);
+    *stored = (struct stored_interval){0};
 }
 
-static uint32_t stand_in_for(enum party_kind kind)
+static uint32_t placeholder_for(enum party_kind kind)
 {
     if (kind == KIND_WORKLOAD || kind == KIND_HOST)
         return NUMBER_SMALL_NEIGHBORS;
@@ -156,7 +157,7 @@ static uint64_t in_units(uint64_t ns, unsigned shift)
     return shift ? ((ns >> (shift - 1)) + 1) >> 1 : ns;
 }
 
-/* Away from zero, so that a wait that passed a threshold still does. */
+/* Rounds up, so that a wait that passed a threshold still does. */
 static uint64_t in_units_up(uint64_t ns, unsigned shift)
 {
     return ns ? ((ns - 1) >> shift) + 1 : 0;
@@ -167,67 +168,67 @@ static unsigned peak_shift(unsigned shift)
     return min_u64(shift, COARSEST_PEAK_SHIFT);
 }
 
-static unsigned shift_for(uint64_t demand_ns, unsigned significant, bool troubled)
+static unsigned shift_for(uint64_t demand_ns, unsigned significant, bool victim)
 {
     unsigned bits = 64 - (unsigned)__builtin_clzll(demand_ns | 1);
 
     if (!significant || bits <= significant)
         return 0;
-    return min_u64(bits - significant, troubled ? COARSEST_TROUBLED_SHIFT : COARSEST_SHIFT);
+    return min_u64(bits - significant, victim ? COARSEST_VICTIM_SHIFT : COARSEST_SHIFT);
 }
 
-/* An entry's culprits as they will be stored: the first few, then stand-ins for the rest. */
-struct listing {
+/* An entry's culprits as they will be stored: the first few, then placeholders for the rest. */
+struct stored_culprits {
     size_t named_count;
-    struct culprit stand_ins[4];
-    size_t stand_in_count;
+    struct culprit placeholders[4];
+    size_t placeholder_count;
     uint64_t external_ns;
     uint64_t listed_ns;
     uint64_t demand_ns;
 };
 
-static void list_culprits(struct listing *listing, const struct entry *entry,
+static void list_culprits(struct stored_culprits *list, const struct party_entry *entry,
                           const struct detail *detail, const uint8_t *kinds)
 {
     uint64_t rest_ns[FIRST_NAMED_NUMBER][2] = {0};
 
-    *listing = (struct listing){.external_ns = entry_external_ns(entry)};
-    listing->demand_ns = listing->external_ns + entry->amounts_ns[AMOUNT_RUN] +
-                         entry->amounts_ns[AMOUNT_INTERNAL] + entry->amounts_ns[AMOUNT_THROTTLED];
+    *list = (struct stored_culprits){.external_ns = entry_external_ns(entry)};
+    list->demand_ns = list->external_ns + entry->amounts_ns[AMOUNT_RUN] +
+                      entry->amounts_ns[AMOUNT_INTERNAL] + entry->amounts_ns[AMOUNT_THROTTLED];
 
-    uint64_t least_ns = listing->demand_ns / 1000 * detail->least_permille;
-    if (listing->external_ns < least_ns)
+    uint64_t least_ns = list->demand_ns / 1000 * detail->least_permille;
+    if (list->external_ns < least_ns)
         return;
     for (size_t i = 0; i < entry->culprit_count; i++) {
         const struct culprit *culprit = &entry->culprits[i];
-        if (i == listing->named_count && i < detail->most_culprits && culprit->ns >= least_ns) {
-            listing->named_count++;
-            listing->listed_ns += culprit->ns;
+        if (i == list->named_count && i < detail->most_culprits && culprit->ns >= least_ns) {
+            list->named_count++;
+            list->listed_ns += culprit->ns;
         } else {
-            rest_ns[stand_in_for(kinds[culprit->party])][culprit->realtime] += culprit->ns;
+            rest_ns[placeholder_for(kinds[culprit->party])][culprit->realtime] += culprit->ns;
         }
     }
     for (uint32_t number = NUMBER_SMALL_NEIGHBORS; number < NUMBER_UNLISTED; number++) {
         for (int realtime = 0; realtime < 2; realtime++) {
             uint64_t ns = rest_ns[number][realtime];
             if (ns)
-                listing->stand_ins[listing->stand_in_count++] =
+                list->placeholders[list->placeholder_count++] =
                     (struct culprit){number, realtime, ns};
-            listing->listed_ns += ns;
+            list->listed_ns += ns;
         }
     }
 }
 
-/* The running sum is what is rounded, so that the errors do not add up. */
-static void encode_culprits(struct encoder *out, const struct entry *entry,
-                            const struct listing *listing, unsigned shift)
+/* Rounds the running sum rather than each value, so that the errors do not add up. */
+static void encode_culprits(struct encoder *out, const struct party_entry *entry,
+                            const struct stored_culprits *list, unsigned shift)
 {
     uint64_t sum_ns = 0;
 
-    for (size_t i = 0; i < listing->named_count + listing->stand_in_count; i++) {
-        const struct culprit *culprit = i < listing->named_count
+    for (size_t i = 0; i < list->named_count + list->placeholder_count; i++) {
+        const struct culprit *culprit = i < list->named_count
                                             ? &entry->culprits[i]
-                                            : &listing->stand_ins[i - listing->named_count];
+                                            : &list->placeholders[i - list->named_count];
         encode_number(out, (uint64_t)culprit->party << 1 | culprit->realtime);
         encode_number(out, in_units(sum_ns + culprit->ns, shift) - in_units(sum_ns, shift));
         sum_ns += culprit->ns;
@@ -248,32 +249,32 @@ static void encode_waits(struct encoder *out, const struct histogram *waits)
         encode_number(out, waits->counts[i]);
 }
 
-void sheet_put(struct sheet_writer *sheet, const struct entry *entry, const struct detail *detail)
+void entry_put(struct entry_writer *writer, const struct party_entry *entry,
+               const struct detail *detail)
 {
     const uint64_t *ns = entry->amounts_ns;
-    struct listing listing;
+    struct stored_culprits list;
 
-    list_culprits(&listing, entry, detail, sheet->kinds);
+    list_culprits(&list, entry, detail, writer->kinds);
     unsigned shift =
-        shift_for(max_u64(listing.demand_ns, ns[AMOUNT_USED]), detail->bits, entry->troubled);
-    bool busiest = entry->busiest[0] && (entry->accused || detail->every_busiest);
+        shift_for(max_u64(list.demand_ns, ns[AMOUNT_USED]), detail->bits, entry->victim);
+    bool busiest = entry->busiest[0] && (entry->blamed || detail->every_busiest);
     bool used_differs = entry->has_row && ns[AMOUNT_USED] != ns[AMOUNT_RUN];
     const uint64_t values[FIELD_COUNT] = {
         [FIELD_RUN] = in_units(ns[entry->has_row ? AMOUNT_RUN : AMOUNT_USED], shift),
         [FIELD_INTERNAL] = in_units(ns[AMOUNT_INTERNAL], shift),
-        [FIELD_UNLISTED] =
-            in_units(listing.external_ns, shift) - in_units(listing.listed_ns, shift),
+        [FIELD_UNLISTED] = in_units(list.external_ns, shift) - in_units(list.listed_ns, shift),
         [FIELD_IDLE_WAKE] = in_units(ns[AMOUNT_IDLE_WAKE], shift),
         [FIELD_INTERRUPTED] = in_units(ns[AMOUNT_INTERRUPTED], shift),
         [FIELD_LONGEST_WAIT] = in_units_up(entry->longest_wait_ns, peak_shift(shift)),
-        [FIELD_CULPRITS] = listing.named_count + listing.stand_in_count,
+        [FIELD_CULPRITS] = list.named_count + list.placeholder_count,
         [FIELD_THROTTLED] = in_units(ns[AMOUNT_THROTTLED], shift),
         [FIELD_STOLEN] = in_units(ns[AMOUNT_STOLEN], shift),
         [FIELD_PINNED] = in_units(ns[AMOUNT_PINNED], shift),
         [FIELD_NO_ROW] = !entry->has_row,
         [FIELD_BLIND_SPOTS] = entry->blind_spots,
         [FIELD_LIMITER] = entry->limiter,
-        [FIELD_LONGEST_STALL] = in_units_up(entry->longest_throttle_ns, peak_shift(shift)),
+        [FIELD_LONGEST_THROTTLE] = in_units_up(entry->longest_throttle_ns, peak_shift(shift)),
         [FIELD_USED] = used_differs ? in_units(ns[AMOUNT_USED], shift) : 0,
         [FIELD_BUSIEST] = busiest ? in_units(entry->busiest_ns, shift) + 1 : 0,
         [FIELD_WAITS] = detail->waits && entry->waits,
@@ -281,42 +282,42 @@ void sheet_put(struct sheet_writer *sheet, const struct entry *entry, const stru
         [FIELD_UNACCOUNTED] = in_units(ns[AMOUNT_UNACCOUNTED], shift),
     };
 
-    encode_number(sheet->out,
-                  (uint64_t)(entry->number - sheet->last_number + 1) << SHIFT_BITS | shift);
-    encode_sparse(sheet->out, values, FIELD_COUNT, used_differs ? BIT(FIELD_USED) : 0);
-    encode_culprits(sheet->out, entry, &listing, shift);
+    encode_number(writer->out,
+                  (uint64_t)(entry->number - writer->last_number + 1) << SHIFT_BITS | shift);
+    encode_sparse(writer->out, values, FIELD_COUNT, used_differs ? BIT(FIELD_USED) : 0);
+    encode_culprits(writer->out, entry, &list, shift);
     if (values[FIELD_BUSIEST])
-        encode_text(sheet->out, entry->busiest);
+        encode_text(writer->out, entry->busiest);
     if (values[FIELD_WAITS])
-        encode_waits(sheet->out, entry->waits);
-    sheet->last_number = entry->number;
+        encode_waits(writer->out, entry->waits);
+    writer->last_number = entry->number;
 }
 
-void sheet_end(struct sheet_writer *sheet)
+void entries_end(struct entry_writer *writer)
 {
-    encode_number(sheet->out, 0);
-    sheet->last_number = 0;
+    encode_number(writer->out, 0);
+    writer->last_number = 0;
 }
 
-static void decode_culprits(struct sheet_reader *sheet, struct decoder *in, const uint64_t *values,
+static void decode_culprits(struct entry_reader *reader, struct decoder *in, const uint64_t *values,
                             unsigned shift)
 {
-    struct entry *entry = &sheet->entry;
+    struct party_entry *entry = &reader->entry;
     size_t count = values[FIELD_CULPRITS];
 
     if (count > decoder_left(in))
         count = decoder_fail(in);
-    if (count >= sheet->culprit_capacity)
+    if (count >= reader->culprit_capacity)
         entry->culprits =
-            reserve(entry->culprits, &sheet->culprit_capacity, count + 1, sizeof(struct culprit));
+            reserve(entry->culprits, &reader->culprit_capacity, count + 1, sizeof(struct culprit));
 
     /* A copy, which the compiler can keep in registers. */
-    struct decoder list = *in;
+    struct decoder copy = *in;
     for (size_t i = 0; i < count; i++) {
-        uint64_t code = decode_at_most(&list, 2 * MOST_PARTIES - 1);
-        entry->culprits[i] = (struct culprit){code >> 1, code & 1, decode_number(&list) << shift};
+        uint64_t code = decode_at_most(&copy, 2 * MOST_PARTIES - 1);
+        entry->culprits[i] = (struct culprit){code >> 1, code & 1, decode_number(&copy) << shift};
     }
-    *in = list;
+    *in = copy;
     if (values[FIELD_UNLISTED])
         entry->culprits[count++] =
             (struct culprit){.party = NUMBER_UNLISTED, .ns = values[FIELD_UNLISTED] << shift};
@@ -334,9 +335,9 @@ static const struct histogram *decode_waits(struct decoder *in, struct histogram
     return waits;
 }
 
-bool sheet_next(struct sheet_reader *sheet, struct decoder *in)
+bool entry_next(struct entry_reader *reader, struct decoder *in)
 {
-    struct entry *entry = &sheet->entry;
+    struct party_entry *entry = &reader->entry;
     uint64_t values[FIELD_COUNT] = {0};
     uint64_t head = decode_number(in), step = (head >> SHIFT_BITS) - 1;
     unsigned shift = head & (BIT(SHIFT_BITS) - 1);
@@ -363,13 +364,13 @@ bool sheet_next(struct sheet_reader *sheet, struct decoder *in)
     ns[AMOUNT_UNACCOUNTED] = values[FIELD_UNACCOUNTED] << shift;
     ns[AMOUNT_USED] = values[mask & BIT(FIELD_USED) ? FIELD_USED : FIELD_RUN] << shift;
     entry->longest_wait_ns = values[FIELD_LONGEST_WAIT] << peak_shift(shift);
-    entry->longest_throttle_ns = values[FIELD_LONGEST_STALL] << peak_shift(shift);
-    decode_culprits(sheet, in, values, shift);
+    entry->longest_throttle_ns = values[FIELD_LONGEST_THROTTLE] << peak_shift(shift);
+    decode_culprits(reader, in, values, shift);
     entry->busiest[0] = '\0';
     entry->busiest_ns = values[FIELD_BUSIEST] ? (values[FIELD_BUSIEST] - 1) << shift : 0;
     if (values[FIELD_BUSIEST])
         decode_text(in, entry->busiest, sizeof(entry->busiest));
-    entry->waits = values[FIELD_WAITS] ? decode_waits(in, &sheet->waits) : NULL;
+    entry->waits = values[FIELD_WAITS] ? decode_waits(in, &reader->waits) : NULL;
     if (in->failed)
         entry->number = 0;
     return !in->failed;

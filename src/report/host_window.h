@@ -1,9 +1,9 @@
-/* What one host's recordings say of any window. */
+/* Reads a time window from one host's recordings. */
 #pragma once
 
 #include "model/select.h"
-#include "report/catalog.h"
-#include "report/tally.h"
+#include "report/file_set.h"
+#include "report/record_sum.h"
 
 struct incident_list {
     struct incident **items;
@@ -22,38 +22,39 @@ struct identity_list {
 void identity_list_free(struct identity_list *list);
 
 /* Why some time may be missing, or counted twice. */
-struct mishaps {
+struct recording_faults {
     size_t damaged_files, damaged_bytes;
     size_t unfinished_files; /* killed, or still being written */
     size_t clock_steps;
-    struct note last_step;
+    struct recorder_note last_step;
     uint64_t unwritten_intervals;
     uint64_t repeated_ms; /* by which the intervals add up to more than the time that they cover */
 };
 
 struct host_window {
-    const char *host;
+    const char *name;
     struct window window;
     struct interval *interval; /* NULL if nothing was recorded in the window */
     bool exact;
-    struct stretches gaps;
-    struct mishaps mishaps;
+    struct time_ranges gaps;
+    struct recording_faults faults;
     struct incident_list incidents; /* by their start; each whole, even if it outlasts the window */
-    struct identity_list existing;  /* those named in the files that the selector chooses */
+    struct identity_list existing;  /* workloads named in the files and matched by the selector */
 };
 
-void host_window_free(struct host_window *account);
+void host_window_free(struct host_window *host);
 
-struct history {
-    struct host *host;
-    struct tally *tally;             /* borrowed, and left empty */
+struct host_cursor {
+    struct host_files *host;
+    struct record_sum *sum;          /* borrowed; empty between calls */
     const struct selector *selector; /* of the incidents' victims */
     bool thorough;                   /* as for reader_open() */
     /* The last file read stays open, for the next window is likely to be in it too. */
     const struct listed_file *open_file;
-    struct reader *reader;
+    struct file_reader *reader;
 };
 
 /* Damage is reported on stderr as well, once for each file. */
-struct host_window history_window(struct history *history, struct window window, bool with_incidents);
-void history_close(struct history *history);
+struct host_window host_window_read(struct host_cursor *cursor, struct window window,
+                                    bool with_incidents);
+void host_cursor_close(struct host_cursor *cursor);

@@ -4,7 +4,7 @@
 
 static struct interval *interval;
 static struct row *checkout, *reindex;
-static struct standings standings;
+static struct ranking ranking;
 
 /* Each is promised two of the four CPUs, and reindex takes more. */
 static void begin(void)
@@ -20,10 +20,10 @@ static void rank(void)
     struct query query = {.thresholds = DEFAULT_THRESHOLDS, .by = BY_WORKLOAD};
     struct findings *findings = findings_new(interval, &query);
 
-    standings_free(&standings);
-    standings = (struct standings){0};
-    standings_add(&standings, findings, &(struct host_window){.host = "node-17"});
-    standings_rank(&standings);
+    ranking_free(&ranking);
+    ranking = (struct ranking){0};
+    ranking_add(&ranking, findings, &(struct host_window){.name = "node-17"});
+    ranking_sort(&ranking);
     findings_free(findings);
 }
 
@@ -33,9 +33,9 @@ TEST(the_victim_of_a_hog_is_no_offender_for_delaying_it)
     sketch_blame(checkout, reindex->party, 3000);
     sketch_blame(reindex, checkout->party, 6000);
     rank();
-    CHECK_EQUAL(standings.offenders.count, 1);
-    CHECK_TEXT(standings.offenders.items[0]->name, "batch/reindex");
-    CHECK_TEXT(standing_cause(&standings, standings.offenders.items[0]), "its weight");
+    CHECK_EQUAL(ranking.offenders.count, 1);
+    CHECK_TEXT(ranking.offenders.items[0]->name, "batch/reindex");
+    CHECK_TEXT(ranking_cause(&ranking, ranking.offenders.items[0]), "its weight");
 }
 
 TEST(a_neighbour_is_no_offender_for_what_the_hypervisor_took)
@@ -44,8 +44,8 @@ TEST(a_neighbour_is_no_offender_for_what_the_hypervisor_took)
     checkout->stolen_ns = MS(3000);
     sketch_blame(checkout, reindex->party, 60);
     rank();
-    CHECK_EQUAL(standings.victims.count, 1);
-    CHECK_EQUAL(standings.offenders.count, 0);
+    CHECK_EQUAL(ranking.victims.count, 1);
+    CHECK_EQUAL(ranking.offenders.count, 0);
 }
 
 TEST(one_long_wait_does_not_make_an_offence_of_the_noise_around_it)
@@ -54,9 +54,9 @@ TEST(one_long_wait_does_not_make_an_offence_of_the_noise_around_it)
     sketch_blame(checkout, reindex->party, 250);
     checkout->longest_wait_ns = MS(60);
     rank();
-    CHECK_EQUAL(standings.offenders.count, 0);
-    CHECK_EQUAL(standings.victims.items[0]->suffered_ns, MS(60));
+    CHECK_EQUAL(ranking.offenders.count, 0);
+    CHECK_EQUAL(ranking.victims.items[0]->suffered_ns, MS(60));
     checkout->longest_wait_ns = MS(200);
     rank();
-    CHECK_EQUAL(standings.offenders.count, 1);
+    CHECK_EQUAL(ranking.offenders.count, 1);
 }
