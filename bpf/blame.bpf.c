@@ -3,11 +3,10 @@
 
 LICENSE;
 
-/* Where each read is a call, a run this short is taken to end in the group and class it began in.
- */
+/* On 4.18 each read is a helper call, so a run this short is taken to keep its group. */
 #define BRIEF_RUN_NS 100000
 
-/* By whichever way lets READ() reach its fields soonest. */
+/* The 5.10 object loads directly through the task. On 4.18 the saved pointer spares two calls. */
 INLINE struct rq *runqueue_of(const struct log *log, struct task_struct *task)
 {
     return OBJECT == 510 ? task->se.cfs_rq->rq : (struct rq *)log->state->rq;
@@ -32,7 +31,7 @@ INLINE uint32_t drop_tag(struct cpu_state *state)
     return random < state->drop_below ? TAG_DROPPED : 0;
 }
 
-/* The kernel's own note of when the task queued, which it clears just after this hook. */
+/* From sched_info.last_queued, which the kernel clears just after this hook. */
 INLINE uint32_t measure_wait(struct log *log, struct task_struct *next, uint64_t now_ns,
                              uint64_t *seen)
 {
@@ -57,7 +56,7 @@ INLINE uint64_t realtime_flag(struct task_struct *task)
     return task_is_realtime(TRUSTED, task) ? FLAG(TASK_REALTIME) : 0;
 }
 
-/* A kernel may skip a hook. The runs that it hid must not be taken for prev's. */
+/* The kernel skips a hook that would recurse. The runs that it hid must not count as prev's. */
 INLINE void log_missed_switch(struct log *log, struct task_struct *prev, uint64_t ran,
                               uint64_t now_ns)
 {
@@ -96,7 +95,7 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         tag |= tgid << TAG_SUBJECT_SHIFT;
         describe_process(arguments, prev, tgid);
         ran = sample_group_of_task(&log, prev_queue, now_ns);
-        ran = watch_group(&log, ran, prev_queue, now_ns, true, prev);
+        ran = follow_group(&log, ran, prev_queue, now_ns, true, prev);
         ran |= is_brief ? state->runner & FLAG(TASK_REALTIME) : realtime_flag(prev);
     }
     if (unlikely(state->running_task != (uint64_t)prev))
@@ -113,7 +112,7 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
             runs = ran & ~FLAG(TASK_IDLE | TASK_REALTIME);
         } else {
             runs = sample_group_of_task(&log, queue, now_ns);
-            runs = watch_group(&log, runs, queue, now_ns, false, NULL);
+            runs = follow_group(&log, runs, queue, now_ns, false, NULL);
         }
         runs |= realtime_flag(next);
         wait = measure_wait(&log, next, now_ns, &runs);
@@ -146,7 +145,7 @@ INLINE void reread_group_of(void *context, struct task_struct *task, bool is_lea
     if (!seen)
         return;
     run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);
-    seen = watch_group(&log, seen, queue, now_ns, true, task);
+    seen = follow_group(&log, seen, queue, now_ns, true, task);
     log_change(&log, ENTRY_SEEN, 0, now_ns, seen, 0);
 }
 
@@ -169,7 +168,7 @@ TRACEPOINT(sched_wakeup_new) int on_new_task(uint64_t *arguments)
     return 0;
 }
 
-/* Only a queued task matters: then its old CPU is locked and has let it go. The new one is not. */
+/* Only a queued task matters. It has left its old runqueue, which is the only one locked. */
 TRACEPOINT(sched_migrate_task) int on_migrate(uint64_t *arguments)
 {
     struct task_struct *task = (struct task_struct *)arguments[0];

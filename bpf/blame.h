@@ -17,7 +17,7 @@ enum {
     BATCH_HEADER_ENTRIES = 2,
     HOOK_ENTRIES = 16, /* more than any hook writes */
     SAMPLES_PER_ENTRY = 4,
-    /* Groups are numbered by the kernel's own dense id for them. */
+    /* A group's slot is its css.id, which the kernel keeps dense. */
     MAX_SLOTS = 8192,
     /* How many may want one CPU at once: a batch must have room for them and for more entries. */
     MAX_GROUPS = 1280,
@@ -28,10 +28,10 @@ enum {
 };
 
 enum cfs_rq_flag {
-    SEEN_THROTTLED = 1 << 0,
-    SEEN_LIMBO = 1 << 1,    /* it has throttled tasks that are in no counter */
-    SEEN_UNLISTED = 1 << 2, /* there is no room to keep watch on it */
-    SEEN_ARRIVED = 1 << 3,  /* one of its tasks has been queued here since the entry's time */
+    SEEN_THROTTLED = 1 << 0, /* throttle_count > 0 */
+    SEEN_LIMBO = 1 << 1,     /* it has tasks on throttled_limbo_list, which no counter holds */
+    SEEN_UNLISTED = 1 << 2,  /* the CPU's list of groups is full, so it is not followed */
+    SEEN_ARRIVED = 1 << 3,   /* one of its tasks has been queued here since the entry's time */
     /* Of the task through which the group was seen. */
     TASK_IDLE = 1 << 4,
     TASK_REALTIME = 1 << 5,
@@ -41,18 +41,18 @@ enum cfs_rq_flag {
 
 #define PINNED_WAIT_NS 100000
 
-/* One reading of a CPU group's counters on one CPU. */
+/* One reading of a CPU group's cfs_rq on one CPU. */
 struct cfs_rq_sample {
     uint32_t group; /* its cgroup's inode number; 0 for the root group and for autogroups */
     uint16_t slot;
-    uint8_t tasks; /* runnable, with those of its descendants and the running one; saturates */
+    uint8_t tasks; /* h_nr_running, so descendants' and the running one too; saturates */
     uint8_t flags;
 };
 
 enum log_entry_kind {
     ENTRY_SWITCH = 1,  /* seen[0] ran until now, and seen[1] runs next */
     ENTRY_SEEN,        /* a task of seen[0] came or went */
-    ENTRY_REREAD,      /* seen[0] was read again, with no task of its own in hand */
+    ENTRY_REREAD,      /* seen[0] was read again, through the list and not through a task */
     ENTRY_REGROUP,     /* the running task was moved into seen[0] */
     ENTRY_MISSED,      /* no hook ran when seen[0], which ran until now, got the CPU */
     ENTRY_THROTTLE,    /* the throttle clock of a group whose sample follows */
@@ -61,9 +61,9 @@ enum log_entry_kind {
 };
 
 enum reread_cause {
-    REREAD_AT_HAND,  /* a sweep met the hook's own group, whose change the hook will explain */
-    REREAD_SWEEP,    /* a cgroup move or throttling has all the listed groups read */
-    REREAD_BACKSTOP, /* nothing said that it had changed */
+    REREAD_AT_HAND,  /* a sweep met the hook's own group, which the hook logs next */
+    REREAD_SWEEP,    /* after a cgroup move or a throttle, every listed group is read */
+    REREAD_BACKSTOP, /* one listed group is read each millisecond, for no other reason */
 };
 
 /* An entry's tag holds its kind, this flag, and the runner's process id or a throttled slot. */
@@ -75,27 +75,27 @@ enum reread_cause {
 #define THROTTLE_UNIT_SHIFT 10
 
 struct throttle_reading {
-    uint64_t total_ns; /* of finished episodes */
+    uint64_t total_ns; /* of finished throttles */
     uint32_t clock;    /* the clock that total_ns is kept on, in units; wraps */
-    uint32_t elapsed;  /* of the current episode, in units */
+    uint32_t elapsed;  /* of the current throttle, in units */
 };
 
 struct log_entry {
     uint32_t tag;
     union {
-        uint32_t wait;        /* of the next task, in units, plus 1; 0 if the kernel kept no note */
+        uint32_t wait;        /* of the next task, in units, plus 1; 0 without last_queued */
         uint32_t limiter;     /* the cgroup whose quota ran out; 0 if it was not looked for */
         uint32_t cause;       /* of a rereading */
         uint32_t own_softirq; /* as in `struct interrupt_counts`, in units of waits; wraps */
     };
-    uint64_t time_ns; /* on the runqueue's clock, which the kernel's own wait times use */
+    uint64_t time_ns; /* on rq->clock, as run_delay is */
     union {
         struct cfs_rq_sample seen[2];
         uint64_t packed[2];
         struct throttle_reading throttle;
         struct {
             struct cfs_rq_sample arrived;
-            uint64_t arrived_ns; /* 0 if the kernel kept no note */
+            uint64_t arrived_ns; /* sched_info.last_arrival, or 0 */
         };
         struct {
             struct cfs_rq_sample reread;
@@ -121,7 +121,7 @@ struct batch_header {
         struct cfs_rq_sample runner;
         uint64_t packed_runner;
     };
-    uint32_t drop_below; /* a run is left out of the sample with probability this / 2^32 */
+    uint32_t drop_below; /* --sample drops a run with probability this / 2^32 */
     uint32_t listed;     /* samples that follow the header */
     uint32_t end;        /* past the last entry; 0 while the batch is open */
     uint32_t unused[5];
@@ -137,8 +137,7 @@ static inline __attribute__((unused)) uint32_t batch_first_entry(uint32_t listed
     return BATCH_HEADER_ENTRIES + (listed + SAMPLES_PER_ENTRY - 1) / SAMPLES_PER_ENTRY;
 }
 
-/* Where a CPU's ring of batches lies in their map. The first `online_cpus` have the larger rings.
- */
+/* Where a CPU's ring lies in the map of batches. The first `online_cpus` have larger rings. */
 struct log_place {
     uint32_t first, count;
 };
@@ -156,7 +155,7 @@ log_place_of(uint32_t cpu, uint32_t online_cpus, uint32_t online_batches)
 struct interrupt_counts {
     uint64_t paused_ns;
     uint64_t own_softirq_ns;  /* in which tasks delivered packets that they had just sent */
-    uint32_t timers, devices; /* that hit a task */
+    uint32_t timers, devices; /* interrupts that came while a task ran */
 };
 
 /* A task that arrived on a CPU whose lock the hook did not hold. */
@@ -170,7 +169,7 @@ struct cpu_state {
     uint64_t cursor;
     uint64_t logged_ns;
     uint64_t switched_ns;
-    uint64_t deferred_due_ns; /* other CPUs zero it when they leave a note */
+    uint64_t deferred_due_ns; /* other CPUs zero it when they post an arrival */
     uint64_t rq;
     uint64_t idle_task;
     uint64_t running_task;
@@ -189,10 +188,10 @@ struct cpu_state {
 
     /* Written by the CPU itself, but for the last two, which are under its lock again. */
     struct interrupt_counts counts;
-    uint64_t executed_ns; /* when it was last known to */
+    uint64_t executed_ns; /* when the CPU was last seen to execute anything */
     uint64_t sender, sent_ns;
     uint32_t softirq;
-    uint32_t forced_idles; /* its core's, when it last went idle with nobody waiting */
+    uint32_t forced_idles; /* core_forceidle_seq, when the CPU last went idle */
     uint64_t logged_pauses_ns;
 
     /* Written by any CPU, and rarely. */
@@ -248,7 +247,7 @@ struct cgroup_record {
     char name[CGROUP_NAME_SIZE]; /* cut after its NUL */
 };
 
-/* The threads of a process that changed cgroup, as far as they are still to be looked at. */
+/* The threads of a process that changed cgroup, as far as the tracer has not visited them yet. */
 struct thread_walk {
     uint64_t node, end;
     uint64_t moved_ns;
@@ -269,10 +268,10 @@ enum rq_scan_step {
     SCAN_FINISHED,
     SCAN_MOVED,      /* look at the next few threads of `move` */
     SCAN_FIND_CPUS,  /* look at the next process, for the runqueue that it is on */
-    SCAN_FIND_LIMBO, /* look at the next thread, in case it is throttled and in no queue */
+    SCAN_FIND_LIMBO, /* look at the next thread, in case it is on a throttled_limbo_list */
     SCAN_RUNNER,     /* read `cpu` and its running task */
-    SCAN_QUEUED,     /* read the next task of its queue */
-    SCAN_DISTURBED,  /* the queue changed underfoot */
+    SCAN_QUEUED,     /* read the next task of its rq->cfs_tasks */
+    SCAN_DISTURBED,  /* rq->cfs_tasks changed during the walk */
 };
 
 struct scanned_task {

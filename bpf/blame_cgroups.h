@@ -10,8 +10,8 @@
 
 MAP(spilled, MAP_HASH, uint64_t, union spilled_record, 512, 0);
 
-/* The lock on the tracepoints' path argument is what turns interrupts off. RHEL 8.0 has neither. */
-INLINE void send_cgroup_news(void *context, union spilled_record *record, uint64_t size)
+/* Perf output needs interrupts off. trace_cgroup_path_lock does that, and RHEL 8.0 lacks it. */
+INLINE void send_cgroup_record(void *context, union spilled_record *record, uint64_t size)
 {
     if (CONSTANT(cgroup_hooks_have_path))
         output_or_spill(context, &records, &spilled, record, size);
@@ -19,7 +19,7 @@ INLINE void send_cgroup_news(void *context, union spilled_record *record, uint64
         spill(&spilled, record);
 }
 
-INLINE void note_moved_thread(struct task_struct *thread, uint64_t moved_ns)
+INLINE void post_moved_thread(struct task_struct *thread, uint64_t moved_ns)
 {
     if (!PEEK(thread->on_rq) || task_is_delayed(UNTRUSTED, thread))
         return;
@@ -28,7 +28,7 @@ INLINE void note_moved_thread(struct task_struct *thread, uint64_t moved_ns)
         return;
     if (!moved_ns)
         moved_ns = PEEK(((struct rq *)state->rq)->clock);
-    /* One note brings in all of the group's counters, so those who wait beside it need none. */
+    /* One arrival has the whole cfs_rq read, so further waiters of the same move need none. */
     if ((uint64_t)thread != state->running_task &&
         (moved_ns == state->moved_ns || task_is_realtime(UNTRUSTED, thread)))
         return;
@@ -37,13 +37,13 @@ INLINE void note_moved_thread(struct task_struct *thread, uint64_t moved_ns)
 }
 
 /* Returns whether threads are left. A `moved_ns` of 0 means now. */
-INLINE bool note_moved_threads(struct thread_walk *walk, uint64_t moved_ns)
+INLINE bool post_moved_threads(struct thread_walk *walk, uint64_t moved_ns)
 {
     struct list_head *node = (struct list_head *)walk->node;
 
 #pragma unroll
     for (int i = 0; i < THREADS_PER_STEP; i++) {
-        note_moved_thread(CONTAINER_OF(node, struct task_struct, thread_node), moved_ns);
+        post_moved_thread(CONTAINER_OF(node, struct task_struct, thread_node), moved_ns);
         node = PEEK(node->next);
         if (!walk->end || (uint64_t)node == walk->end)
             return false;
@@ -77,13 +77,13 @@ RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
     struct thread_walk *walk = &record.move.rest;
     walk->node = (uint64_t)&task->thread_node;
     walk->end = is_process ? (uint64_t)&PEEK(task->signal)->thread_head : 0;
-    if (!note_moved_threads(walk, 0))
+    if (!post_moved_threads(walk, 0))
         return 0;
     /* Userspace has the scan go on from here. */
     struct cfs_rq *queue = PEEK(((struct task_struct *)current_task())->se.cfs_rq);
     struct rq *rq = PEEK(queue->rq);
     walk->moved_ns = PEEK(rq->clock);
-    send_cgroup_news(arguments, &record, sizeof(record.move));
+    send_cgroup_record(arguments, &record, sizeof(record.move));
     return 0;
 }
 
@@ -102,9 +102,9 @@ INLINE int report_cgroup(uint64_t *arguments, enum ring_record_kind kind)
     record->id = cgroup_inode(cgroup);
     record->parent_id = cgroup_inode(PEEK(parent->cgroup));
     long size = read_kernel_string(record->name, sizeof(record->name), PEEK(node->name));
-    send_cgroup_news(arguments, &whole,
-                     offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) +
-                         1);
+    send_cgroup_record(arguments, &whole,
+                       offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) +
+                           1);
     return 0;
 }
 

@@ -1,20 +1,19 @@
 /*
  * What no hook reports under the right lock: a task that arrives by migration or by a cgroup move,
- * and a group that is throttled, released or emptied behind our back. The next hook on that CPU
- * makes up for it, a few at a time.
+ * and a group that is throttled, released or emptied with no tracepoint. Reading those groups is
+ * deferred to the next hooks that hold that CPU's lock, a few to each.
  */
 #pragma once
 
 #include "bpf/blame_groups.h"
 
-/* Without loops each one takes its own instructions, of which 4.18 allows few. */
+/* 4.18 has no loops, so each read is unrolled, and counts toward its 4,096 instructions. */
 #define DEFERRED_PER_HOOK (OBJECT == 510 ? 4 : 2)
 #define ARRIVAL_RETRIES 64
 /* How often one listed group is read again although nothing says that it has changed. */
 #define BACKSTOP_NS 1000000
 
-/* Any CPU may call this. Two that do so at the same instant may lose a note; a scan repairs it.
- */
+/* Any CPU may call this, with no lock. Two at once may lose an arrival; a scan repairs that. */
 INLINE void post_arrival(struct cpu_state *state, struct task_struct *task, uint64_t moved_ns)
 {
     uint32_t left = state->arrivals_posted;
@@ -40,8 +39,7 @@ struct deferred_read {
     enum reread_cause cause;
 };
 
-/* The task may have exited since, so what is read of it counts only if it leads back to this CPU.
- */
+/* The task may have been freed since, so it counts only if its cfs_rq belongs to this CPU. */
 INLINE void take_arrival(struct log *log, struct deferred_read *work, struct task_struct *leaving)
 {
     struct cpu_state *state = log->state;
@@ -49,7 +47,7 @@ INLINE void take_arrival(struct log *log, struct deferred_read *work, struct tas
     struct task_struct *task = (struct task_struct *)arrival->task;
     int on_rq = task == leaving ? TASK_ON_RQ_QUEUED : PEEK(task->on_rq);
 
-    /* It is still on its way. Patience ends, in case this is freed memory that only looks so. */
+    /* The migration is not over. Retries are bounded: this may be a task_struct that was freed. */
     if (on_rq == TASK_ON_RQ_MIGRATING && state->arrival_retries++ < ARRIVAL_RETRIES)
         return;
     state->arrival_retries = 0;
@@ -99,7 +97,7 @@ INLINE void run_deferred_read(struct log *log, const struct deferred_read *work,
         }
         dated_ns = last->seen == work->listed ? last->time_ns : 0;
     }
-    seen = watch_group(log, seen, work->queue, now_ns, false, NULL);
+    seen = follow_group(log, seen, work->queue, now_ns, false, NULL);
     if (work->tag == ENTRY_SEEN) {
         seen |= FLAG(SEEN_ARRIVED);
     } else if (work->tag != ENTRY_REREAD) {
@@ -110,8 +108,7 @@ INLINE void run_deferred_read(struct log *log, const struct deferred_read *work,
     log_change(log, work->tag, work->cause, time_ns, seen, dated_ns);
 }
 
-/* The hook itself reads the group `at_hand`. `leaving` is a task that it takes off the CPU, or
- * NULL. */
+/* The hook itself reads the group `at_hand`. `leaving` is a task that it migrates, or NULL. */
 INLINE void run_deferred(struct log *log, uint64_t now_ns, struct cfs_rq *at_hand,
                          struct task_struct *leaving)
 {
@@ -119,10 +116,10 @@ INLINE void run_deferred(struct log *log, uint64_t now_ns, struct cfs_rq *at_han
 
     if (likely(now_ns < state->deferred_due_ns))
         return;
-    /* Set first, so that a note left from here on is not overlooked. */
+    /* Set first, so that an arrival posted from here on is not overlooked. */
     state->deferred_due_ns = now_ns + BACKSTOP_NS;
     BARRIER();
-    /* A writer that was held up may have set the count back. */
+    /* A CPU that was held up in post_arrival() may have set the count back. */
     if (state->arrivals_posted - state->arrivals_taken > MAX_ARRIVALS)
         state->arrivals_taken = state->arrivals_posted;
 
@@ -134,7 +131,7 @@ INLINE void run_deferred(struct log *log, uint64_t now_ns, struct cfs_rq *at_han
             state->rereads_due = state->listed;
         if (state->arrivals_taken != state->arrivals_posted) {
             if (AT(state->arrivals, state->arrivals_taken)->moved_ns)
-                state->rereads_due = state->listed; /* nothing names the group that it left */
+                state->rereads_due = state->listed; /* the tracepoint does not name the old group */
             take_arrival(log, &work, leaving);
         } else if (state->rereads_due) {
             /* Last to first, since a removal fills its place from the end. */

@@ -10,7 +10,7 @@
 
 /*
  * By slot: the group's serial number above its inode number. The kernel reuses a slot at once and a
- * serial number never, and one word cannot tear, so a newcomer is never taken for the last holder.
+ * serial number never, and one word cannot tear, so a new group is never taken for the old one.
  */
 MAP(slots, MAP_ARRAY, uint32_t, uint64_t, MAX_SLOTS, 0);
 
@@ -49,7 +49,7 @@ INLINE uint64_t read_counters(enum trust how, struct cfs_rq *queue)
     return pack_counters(queue, cfs_rq_runnable(how, queue), cfs_rq_is_throttled(how, queue));
 }
 
-/* Copying all that lies between two fields costs less than a second call. */
+/* One bpf_probe_read() of the cfs_rq up to throttle_count costs less than one for each field. */
 INLINE uint64_t read_counters_at_once(struct log *log, struct cfs_rq *queue)
 {
     if (!FIELD_EXISTS(queue->throttle_count) ||
@@ -69,7 +69,7 @@ INLINE uint64_t sample_group(enum trust how, struct cfs_rq *queue)
     return who ? who | read_counters(how, queue) : 0;
 }
 
-/* Where each read is a call, a group that was identified here a moment ago is taken on trust. */
+/* On 4.18 each read is a helper call, so a cfs_rq's identity is cached for MEMO_NS. */
 INLINE uint64_t sample_group_of_task(struct log *log, struct cfs_rq *queue, uint64_t now_ns)
 {
     if (OBJECT == 510)
@@ -118,8 +118,8 @@ INLINE void read_throttle(struct throttle_reading *reading, struct cfs_rq *queue
  * clock goes first. `task` is one of its tasks, to find the limit by; `has_task` is known when
  * compiling.
  */
-INLINE uint64_t watch_group(struct log *log, uint64_t seen, struct cfs_rq *queue, uint64_t now_ns,
-                            bool has_task, struct task_struct *task)
+INLINE uint64_t follow_group(struct log *log, uint64_t seen, struct cfs_rq *queue, uint64_t now_ns,
+                             bool has_task, struct task_struct *task)
 {
     uint64_t before = 0;
 
@@ -137,7 +137,7 @@ INLINE uint64_t watch_group(struct log *log, uint64_t seen, struct cfs_rq *queue
     read_throttle(&entry->throttle, queue, (struct rq *)log->state->rq);
     if (has_task && seen & FLAG(SEEN_THROTTLED))
         entry->limiter = find_limiter(task);
-    /* The same quota may just have stopped groups that are waiting here, without a word. */
+    /* The same quota may just have stopped groups that are waiting here, with no hook. */
     if (has_task && !(before & FLAG(SEEN_THROTTLED))) {
         log->state->rereads_due = log->state->listed;
         log->state->deferred_due_ns = 0;

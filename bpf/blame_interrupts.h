@@ -16,7 +16,7 @@ enum softirq {
     SOFTIRQ_FOREIGN,
 };
 
-/* Where the kernel accounts for interrupts and stolen time, its task clock leaves them out. */
+/* Where the kernel accounts for interrupts and stolen time, rq->clock_task leaves them out. */
 INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
 {
     struct cpu_state *state = log->state;
@@ -53,7 +53,7 @@ INLINE bool core_has_forced(enum trust how, struct cpu_state *state, struct rq *
     return rq_forced_idles(how, rq, &count) && count != state->forced_idles;
 }
 
-/* As the idle task leaves. A task that got the CPU at once has forced the sibling idle instead. */
+/* At a switch from idle. If the next task hardly waited, the sibling was forced idle instead. */
 INLINE bool was_forced_idle(struct cpu_state *state, struct rq *rq, uint32_t wait)
 {
     return core_has_forced(TRUSTED, state, rq) &&

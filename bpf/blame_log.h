@@ -1,5 +1,4 @@
-/* A CPU's log and its list of groups. Only a hook that holds that CPU's runqueue lock calls this.
- */
+/* A CPU's log and its list of groups. Only for hooks that hold that CPU's runqueue lock. */
 #pragma once
 
 #include "bpf/blame.h"
@@ -13,6 +12,7 @@
 #define MEMO_BITS 4
 #define WINDOW_BYTES 1024
 
+/* For 4.18: which group a cfs_rq was, a moment ago. */
 struct memo {
     struct cfs_rq *queue;
     uint64_t who;
@@ -20,7 +20,7 @@ struct memo {
     uint64_t unused;
 };
 
-/* When a task really woke, if the kernel's note of its queueing is from before it did. */
+/* When a task really woke, if its sched_info.last_queued is from before that. */
 struct late_wakeup {
     struct task_struct *task;
     uint64_t woke_ns;
@@ -192,13 +192,13 @@ INLINE void log_change(struct log *log, uint32_t tag, uint32_t wait, uint64_t ti
     log_commit(log);
 }
 
-/* Tasks go by their pid: the verifier of 6.12 lets no pointer that it trusts be multiplied. */
+/* Tasks are hashed by pid: the 6.12 verifier refuses to multiply a trusted pointer. */
 INLINE uint64_t memo_index(uint64_t key)
 {
     return key * 0x9e3779b97f4a7c15 >> (64 - MEMO_BITS);
 }
 
-/* A sleeper that is left queued, and is then migrated, is noted as queueing from that moment. */
+/* Migrating a sched_delayed task sets its last_queued, although the task is still asleep. */
 INLINE void note_late_wakeup(struct log *log, struct task_struct *task, uint64_t now_ns)
 {
     if (FIELD_EXISTS(task->se.sched_delayed) && task_queued_ns(TRUSTED, task) - 1 < now_ns - 1)

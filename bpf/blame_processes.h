@@ -18,7 +18,7 @@ INLINE uint64_t mark_bit(uint32_t tgid)
     return UINT64_C(1) << (tgid >> MARK_CELL_BITS & 63);
 }
 
-/* Its id is new, or its program or unit has changed. */
+/* Has a process described again: its id is new, or its unit has changed. */
 INLINE void forget_process(uint32_t tgid)
 {
     struct process_marks *marks = marks_of(tgid);

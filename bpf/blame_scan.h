@@ -117,7 +117,7 @@ INLINE void scan_task(void *context, struct rq_scan_state *asked, struct cpu_sta
     asked->has_task = 1;
 }
 
-/* Asks the CPU to keep watch on a waiting group that it has not heard of. */
+/* Has the CPU add a waiting group to its list, if it is not there yet. */
 INLINE void scan_report_unlisted(struct rq_scan_state *asked, struct cpu_state *state,
                                  struct task_struct *task)
 {
@@ -194,7 +194,7 @@ INLINE void rq_scan_step(void *context, struct rq_scan_state *asked)
     if (next == &rq->cfs_tasks && asked->goes_round)
         next = scan_neighbor(asked, next);
     asked->node = (uint64_t)next;
-    /* The load balancer turns the list with no hook, which shows as an end at another task. */
+    /* The load balancer rotates cfs_tasks with no hook, and the walk then ends at another task. */
     if (next == &rq->cfs_tasks)
         asked->step = (uint64_t)node == asked->last ? SCAN_FINISHED : SCAN_DISTURBED;
     else if (next != node)
@@ -223,7 +223,7 @@ POKED int on_moved_threads(uint64_t *arguments)
     struct rq_scan_state *asked = poked_scan(arguments);
 
     if (asked && asked->step == SCAN_MOVED &&
-        !note_moved_threads(&asked->move, asked->move.moved_ns))
+        !post_moved_threads(&asked->move, asked->move.moved_ns))
         asked->move.node = 0;
     return 0;
 }

@@ -232,7 +232,7 @@ static void print_spenders(const struct page *page, const struct findings *findi
                                             {"SHARE", COLUMN_FIGURE, 0},
                                             {"CPUS", COLUMN_FIGURE, 0}};
     size_t count;
-    struct portion *spenders = findings_spenders(findings, row, &count);
+    struct party_time *spenders = findings_quota_users(findings, row, &count);
     size_t listed = listed_count(count, most);
     uint64_t spent_ns = 0;
 
@@ -311,7 +311,7 @@ void detail_print_delayed(const struct page *page, const struct findings *findin
         return;
 
     size_t count;
-    struct portion *delayed = findings_delayed_by(findings, party, &count);
+    struct party_time *delayed = findings_delayed_by(findings, party, &count);
     size_t listed = listed_count(count, most);
     uint64_t negligible_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000;
     uint64_t rest_ns = 0;

@@ -76,7 +76,7 @@ static void write_culprits(struct json *json, const struct findings *findings,
 
 /* Frees the portions. */
 static void write_portions(struct json *json, const char *key, const char *time_key,
-                           struct portion *portions, size_t count)
+                           struct party_time *portions, size_t count)
 {
     json_begin_array(json, key);
     for (size_t i = 0; i < count; i++) {
@@ -98,7 +98,7 @@ static void write_limit(struct json *json, const struct findings *findings, cons
         return;
     }
     const struct identity *limiter = findings->interval->parties[row->throttled_by].identity;
-    struct portion *spenders = findings_spenders(findings, row, &count);
+    struct party_time *spenders = findings_quota_users(findings, row, &count);
     json_string(json, "throttled_by", limiter->labels[LABEL_CGROUP]);
     write_positive(json, "throttled_by_cpus", identity_own_limit_cpus(limiter));
     write_portions(json, "limit_spent_by", "run_ns", spenders, count);
@@ -165,7 +165,7 @@ static void write_workload(struct json *json, const struct findings *findings,
     /* With no selector every workload is listed, so "culprits" already holds this. */
     if (!selector_is_empty(&findings->query->selector)) {
         size_t count;
-        struct portion *delayed = findings_delayed_by(findings, row->party, &count);
+        struct party_time *delayed = findings_delayed_by(findings, row->party, &count);
 
         write_portions(json, "delayed", "ns", delayed, count);
     }
@@ -178,7 +178,7 @@ static void write_runners(struct json *json, const struct findings *findings)
     for (size_t i = 0; i < findings->runner_count; i++) {
         const struct party *party = &findings->interval->parties[findings->runners[i]];
         size_t count;
-        struct portion *delayed = findings_delayed_by(findings, findings->runners[i], &count);
+        struct party_time *delayed = findings_delayed_by(findings, findings->runners[i], &count);
 
         json_begin_object(json, NULL);
         identity_json_members(json, party->identity);

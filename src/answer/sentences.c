@@ -160,7 +160,7 @@ static void say_throttled(FILE *out, const struct findings *findings, const stru
 {
     char *limit = limit_phrase(findings, finding->row);
     size_t count;
-    struct portion *spenders = findings_spenders(findings, finding->row, &count);
+    struct party_time *spenders = findings_quota_users(findings, finding->row, &count);
     uint64_t spent_ns = 0;
 
     say_spent(out, finding, finding->row->throttled_ns, "stopped by a CPU limit");

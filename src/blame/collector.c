@@ -22,12 +22,12 @@ enum {
     PROCESSES_PER_EPOCH = 8192,
 };
 
-/* Every name wakes us, but a storm of them does so no more often than this. */
+/* Every record on a ring wakes us, but no more often than this. */
 #define DRAIN_PAUSE_NS (5 * NS_PER_MS)
 #define EPOCH_NS (30 * NS_PER_S)
 #define HOTPLUG_CHECK_NS (10 * NS_PER_S)
-/* A scan for a cgroup that we were not told of takes at most this share of our time. */
-#define SCAN_DUTY_DIVISOR 1000
+/* Walking cgroupfs for a cgroup that the tracer did not report takes at most 1/1000 of a CPU. */
+#define WALK_DUTY_DIVISOR 1000
 
 struct collector {
     struct cgroup_layout layout;
@@ -43,13 +43,13 @@ struct collector {
     uint64_t *cursors;
     struct rq_scan *scans;
 
-    uint64_t cut_ns, drained_ns, next_scan_ns, next_epoch_ns, next_hotplug_check_ns;
+    uint64_t cut_ns, drained_ns, next_walk_ns, next_epoch_ns, next_hotplug_check_ns;
     size_t lasting_processes;
     int online_cpus;
     bool has_old_epoch, lacks_a_ring;
 };
 
-static int scan_cgroups(struct collector *collector, struct error *error)
+static int walk_cgroups(struct collector *collector, struct error *error)
 {
     struct task_map *tasks = &collector->reducer->tasks;
     const struct cgroup_layout *layout = &collector->layout;
@@ -58,9 +58,9 @@ static int scan_cgroups(struct collector *collector, struct error *error)
 
     if (!status && layout->units.present && tasks->unit_hierarchy != tasks->cpu_hierarchy)
         status = tree_scan(&tasks->unit_tree, &layout->units, error);
-    tasks->needs_rescan = false;
-    collector->next_scan_ns =
-        clock_monotonic_ns() + (clock_thread_ns() - used_ns) * SCAN_DUTY_DIVISOR;
+    tasks->needs_walk = false;
+    collector->next_walk_ns =
+        clock_monotonic_ns() + (clock_thread_ns() - used_ns) * WALK_DUTY_DIVISOR;
     return status;
 }
 
@@ -76,7 +76,7 @@ static void take_record(void *context, int cpu, const void *record, size_t size)
         matrix_count_loss(&collector->reducer->matrix, LOSS_MALFORMED, 1);
 }
 
-/* After a cursor is read and before its entries are: their names were sent ahead of them. */
+/* Call it between reading a cursor and its entries, whose processes and cgroups it names. */
 static void drain_rings(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
@@ -86,9 +86,9 @@ static void drain_rings(struct collector *collector)
     dropped += map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
     matrix_count_loss(&reducer->matrix, LOSS_RECORDS, dropped);
-    reducer->tasks.needs_rescan |= dropped > 0;
-    if (reducer->tasks.needs_rescan && collector->drained_ns >= collector->next_scan_ns)
-        scan_cgroups(collector, &ignored);
+    reducer->tasks.needs_walk |= dropped > 0;
+    if (reducer->tasks.needs_walk && collector->drained_ns >= collector->next_walk_ns)
+        walk_cgroups(collector, &ignored);
 }
 
 static void read_logs(struct collector *collector)
@@ -140,7 +140,7 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
     }
 }
 
-/* Returns when the interval ends, by the calendar. */
+/* Returns the wall-clock time at which the interval ends. */
 static int64_t scan_cpus(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
@@ -170,8 +170,8 @@ static int64_t scan_cpus(struct collector *collector)
 }
 
 /*
- * Exits are not hooked. Instead each epoch has the living described afresh as they run, and one
- * cut later, when no entry from before it is left unread, the others are forgotten.
+ * Process exits are not hooked. Instead, in each epoch the tracer describes every process again
+ * when it runs. One cut later, when all older entries are read, those not described are forgotten.
  */
 static void advance_epoch(struct collector *collector)
 {
@@ -219,7 +219,7 @@ static int follow_cpus(struct collector *collector, bool suspects_a_ring, struct
     return 0;
 }
 
-/* A little at a time, or a busy CPU's log would be overrun meanwhile. */
+/* Waits a little at a time, or a busy CPU's log would be overrun meanwhile. */
 static void await_names(struct collector *collector, uint64_t deadline_ns)
 {
     for (uint64_t began_ns; (began_ns = clock_monotonic_ns()) < deadline_ns;) {
@@ -248,14 +248,14 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
     interval->end_wall_ns = end_wall_ns;
     interval->knowledge |= facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
     facts->knowledge = interval->knowledge;
-    /* To six places, as it was asked for and not as the tracer's threshold rounds it. */
+    /* Rounded to six places, so that --sample 0.1 reads 0.1 and not drop_below / 2^32. */
     interval->sample = (double)max_u64((uint64_t)(interval->sample * 1e6 + 0.5), 1) / 1e6;
 
     name_tracker_follow(&collector->tracker, matrix, collector->cut_ns);
     await_names(collector, collector->cut_ns + name_timeout_ns);
     name_tracker_finish(&collector->tracker, matrix, interval);
     advance_epoch(collector);
-    /* A CPU that left and came back has a dead ring: no names come from it, and no doorbell. */
+    /* Losses may mean that a CPU went offline and came back, which kills its perf ring. */
     if (follow_cpus(collector, interval->losses[LOSS_IDENTITIES] || interval->losses[LOSS_RECORDS],
                     error) == 0)
         return interval;
@@ -305,7 +305,7 @@ static int start(struct collector *collector, const struct trace_options *option
                                   rings_share_bytes(RINGS_BYTES, RINGS_BYTES), 0, error);
 
     if (!collector->rings || follow_cpus(collector, false, error) ||
-        blame_tracer_watch_cgroups(tracer, error) || scan_cgroups(collector, error) ||
+        blame_tracer_watch_cgroups(tracer, error) || walk_cgroups(collector, error) ||
         blame_tracer_watch_cpus(tracer, error) ||
         rq_scanner_open(&collector->scanner, tracer->object, error))
         return -1;

@@ -165,7 +165,7 @@ static bool keep_workload_rq(void *context, struct index_cell *cell)
     return false;
 }
 
-void runqueue_sweep(struct runqueue *rq)
+void runqueue_prune(struct runqueue *rq)
 {
     bool is_crowded = rq->group_count > IDLE_GROUPS;
     size_t kept = 0;
@@ -174,7 +174,7 @@ void runqueue_sweep(struct runqueue *rq)
         if (keep_group_rq(rq, rq->groups[i], is_crowded))
             rq->groups[kept++] = rq->groups[i];
     rq->group_count = kept;
-    rq->sweep_at = 2 * kept + IDLE_GROUPS;
+    rq->prune_at = 2 * kept + IDLE_GROUPS;
     history_settle(rq, 0);
     index_filter(&rq->workloads, keep_workload_rq, rq);
 }

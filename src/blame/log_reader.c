@@ -68,8 +68,8 @@ static bool copy_batch(struct log_reader *reader, uint32_t cpu, uint64_t sequenc
 }
 
 /*
- * The writer takes over a batch's place when it opens the one a whole ring later. It does so only
- * once the batch before that has no room left for a hook.
+ * The writer overwrites a batch when it opens the one that comes a whole ring later. It opens that
+ * only once fewer than HOOK_ENTRIES are left in the batch before.
  */
 static bool is_intact(const struct log_reader *reader, uint32_t cpu, uint64_t sequence)
 {

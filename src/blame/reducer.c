@@ -129,7 +129,7 @@ static void begin_batch(struct runqueue *rq, const union batch *batch)
 }
 
 /* This CPU's state has left the cache since its last batch. Prefetched, the misses overlap. */
-static void warm_up(const struct runqueue *rq)
+static void prefetch_workloads(const struct runqueue *rq)
 {
     for (size_t i = 0; i < rq->group_count; i++)
         __builtin_prefetch(rq->groups[i]->workload, 1);
@@ -166,10 +166,10 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
     if (first < end)
         reducer->matrix.drop_below = max_u64(reducer->matrix.drop_below, rq->drop_below);
     if (end - first > rq->group_count)
-        warm_up(rq);
+        prefetch_workloads(rq);
     runqueue_take_entries(rq, &batch->entries[first], end - first);
-    if (rq->group_count > rq->sweep_at)
-        runqueue_sweep(rq);
+    if (rq->group_count > rq->prune_at)
+        runqueue_prune(rq);
     check_invariants(rq);
 }
 
@@ -233,7 +233,7 @@ struct interval *reducer_cut(struct reducer *reducer)
     task_map_tidy(&reducer->tasks);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
-        runqueue_sweep(rq);
+        runqueue_prune(rq);
         INDEX_FOR_EACH (cell, &rq->workloads) {
             struct workload_rq *workload = cell->pointer;
             workload->has_waited = workload->state == WAITING;

@@ -24,7 +24,7 @@ struct reducer_shape {
 struct reducer *reducer_open(const struct reducer_shape *shape);
 void reducer_close(struct reducer *reducer);
 
-/* Its idle time is no use to other CPUs' waiters. Nobody balances an isolated one's own. */
+/* isolcpus and nohz_full: such a CPU's idle time is no use to other CPUs' waiters. */
 void reducer_set_aside(struct reducer *reducer, uint32_t cpu, bool is_isolated, bool is_tickless);
 
 /* How far a CPU's log has been read, as sequence * BATCH_ENTRIES + entry; 0 at the start. */
@@ -38,12 +38,11 @@ uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu);
 void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch *batch,
                         uint32_t end);
 
-/* Ends a CPU's part of the interval at `now_ns` on the runqueues' clock. Sorts the scan's tasks.
- */
+/* Ends a CPU's part of the interval at `now_ns` on rq->clock. Sorts the scan's tasks. */
 void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *scan,
                        uint64_t now_ns);
 
 /* After each CPU's scan. The caller fills in the date and the host, and adds to the knowledge. */
 struct interval *reducer_cut(struct reducer *reducer);
-/* Just after a cut: no wait or stall reported from now on reaches back before it. */
+/* Just after a cut: no wait or throttle reported from now on reaches back before it. */
 void reducer_start_watching(struct reducer *reducer);

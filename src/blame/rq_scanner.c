@@ -10,7 +10,8 @@
 enum {
     MAX_QUEUED_TASKS = 8192,
     MAX_WALKS = 3,
-    /* More than one, because a pick can send a walk over the same tasks again. */
+    /* More than one, because pick_next_task() moves a task to the head, sending a walk over the
+     * same tasks again. */
     FRUITLESS_LAPS = 2,
     MAX_PROCESSES_SEARCHED = 1 << 20,
     MAX_MOVE_STEPS = 1 << 12,
@@ -67,7 +68,7 @@ int rq_scanner_open(struct rq_scanner *scanner, const struct object *object, str
 {
     *scanner = (struct rq_scanner){.map = object_map(object, "scan")};
     scanner->mapped = map_memory(scanner->map);
-    /* Any step that runs leaves another kind behind. */
+    /* If the program ran at all, it has changed `step`. */
     if (!ask(scanner, (struct rq_scan_state){.step = SCAN_RUNNER}) || !step(scanner) ||
         scanner->state.step == SCAN_RUNNER)
         return fail(error, ERROR_REFUSED,
@@ -81,7 +82,7 @@ void rq_scanner_close(struct rq_scanner *scanner)
     index_free(&scanner->met);
 }
 
-/* Walks after the first go round the list, whose order as a ring the load balancer keeps. */
+/* Later walks treat cfs_tasks as a ring: the load balancer rotates it, but keeps its order. */
 static bool begin_walk(struct rq_scanner *scanner, uint32_t cpu, unsigned earlier_walks)
 {
     struct rq_scan_state request = {
@@ -94,7 +95,7 @@ static bool begin_walk(struct rq_scanner *scanner, uint32_t cpu, unsigned earlie
     return ask(scanner, request) && step(scanner) && scanner->state.has_task;
 }
 
-/* One that queued after the visit began is the log's to report: we would date it too early. */
+/* A task that queued after the scan began is left to the log: the scan would date it too early. */
 static bool was_queued_at_visit(const struct rq_scan *result, const struct rq_scan_state *state)
 {
     uint64_t queued_ns = state->found_task.queued_ns;

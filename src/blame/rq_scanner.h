@@ -26,10 +26,10 @@ void rq_scanner_read_queue(struct rq_scanner *scanner, const struct log_reader *
                            struct rq_scan *result);
 
 /*
- * Adds to each CPU's result the tasks that throttling has taken out of its queue. It looks at every
+ * Adds to each CPU's result the tasks on a throttled_limbo_list. It looks at every
  * thread, so it is for the start alone: later the hooks see them go.
  */
 void rq_scanner_find_limbo(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count);
 
-/* Tells their CPUs of the threads that the hook of a cgroup move had no room to look at. */
+/* Posts the arrivals of the threads that cgroup_attach_task's hook had no room to visit. */
 void rq_scanner_finish_move(struct rq_scanner *scanner, const struct thread_walk *rest);

@@ -1,5 +1,4 @@
-/* One CPU, as its log tells it. Private to the reducer; reducer.c has the map and the invariants.
- */
+/* One CPU, as its log tells it. Private to the reducer, whose invariants are in reducer.c. */
 #pragma once
 
 #include "base/memory.h"
@@ -154,7 +153,7 @@ struct runqueue {
     struct matrix *matrix;
     struct task_map *tasks;
     struct group_rq **groups;
-    size_t group_count, group_capacity, sweep_at;
+    size_t group_count, group_capacity, prune_at;
     struct index workloads; /* by the account's address */
 
     uint64_t watched_ns; /* nothing before this was seen */
@@ -199,7 +198,7 @@ void group_rq_observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq
 void group_rq_clear(struct runqueue *rq, struct group_rq *group, uint64_t time_ns);
 struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *account);
 /* Frees what is not waiting, and moves each group to the account that its cgroup has now. */
-void runqueue_sweep(struct runqueue *rq);
+void runqueue_prune(struct runqueue *rq);
 void runqueue_free(struct runqueue *rq);
 
 /* throttle.c */
@@ -317,8 +316,7 @@ ALWAYS_INLINE enum rq_state workload_rq_state(const struct workload_rq *workload
     return workload->groups[THROTTLED] ? THROTTLED : workload->groups[WAITING] != 0;
 }
 
-/* The group's counters, or the runner, changed at this time: updates its state and its workload's.
- */
+/* The group's counters, or the runner, changed then: updates its state and its workload's. */
 ALWAYS_INLINE void group_rq_settle(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
 {
     struct workload_rq *workload = group->workload;

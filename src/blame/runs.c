@@ -175,7 +175,7 @@ void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner)
 }
 
 /* A CPU that went idle has no waiters. Up to 5.10, going offline moves its tasks with no hook. */
-static void dismiss_waiters(struct runqueue *rq)
+static void clear_waiters(struct runqueue *rq)
 {
     for (size_t i = 0; i < rq->group_count; i++) {
         struct group_rq *group = rq->groups[i];
@@ -208,7 +208,7 @@ void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint
     if (group)
         group_rq_settle(rq, group, rq->now_ns);
     if (runner.flags & TASK_IDLE)
-        dismiss_waiters(rq);
+        clear_waiters(rq);
     rq->now_ns = now_ns;
 }
 

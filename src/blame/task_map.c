@@ -152,7 +152,7 @@ struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode)
     group->account = account_hold(account_of(tasks, identity_new(&draft)));
     live_of(group->account)->can_be_victim = true;
     group->is_nameless = true;
-    tasks->needs_rescan = true;
+    tasks->needs_walk = true;
     matrix_count_loss(tasks->matrix, LOSS_IDENTITIES, 1);
     return group;
 }
@@ -167,7 +167,7 @@ static struct account *process_account(struct task_map *tasks, const struct know
     const struct identity *identity = resolve_task(&(struct task_place){
         .unit = cgroup_role_of(path), process->comm, process->is_kernel_thread});
 
-    tasks->needs_rescan |= unit && !path;
+    tasks->needs_walk |= unit && !path;
     free(path);
     return account_of(tasks, identity);
 }
@@ -236,7 +236,7 @@ static bool take_cgroup(struct task_map *tasks, const struct cgroup_record *reco
     /* Each CPU has its own ring, so news of a making or a renaming can be out of date. */
     if (record->kind != RECORD_CGROUP_MADE || !tree_parent(tree, record->id))
         tree_add(tree, record->id, record->parent_id, record->name);
-    tasks->needs_rescan |= record->kind == RECORD_CGROUP_RENAMED;
+    tasks->needs_walk |= record->kind == RECORD_CGROUP_RENAMED;
     if (record->kind == RECORD_CGROUP_REMOVED) {
         tree_remove(tree, record->id);
     } else if (tree == &tasks->cpu_tree) {
@@ -346,7 +346,7 @@ void task_map_tidy(struct task_map *tasks)
         if (((struct cpu_group *)cell->pointer)->is_nameless)
             *APPEND(nameless, count, capacity) = cell->pointer;
     for (size_t i = 0; i < count; i++)
-        tasks->needs_rescan |= !name_group(tasks, nameless[i]);
+        tasks->needs_walk |= !name_group(tasks, nameless[i]);
     free(nameless);
 }
 

@@ -1,5 +1,4 @@
-/* From the ids in the log to accounts: the resolver's answers, kept for each CPU group and process.
- */
+/* From the log's ids to accounts: the resolver's answers, kept by CPU group and process. */
 #pragma once
 
 #include "blame/matrix.h"
@@ -24,7 +23,7 @@ struct task_map {
     struct index groups;             /* by inode number */
     struct index processes;          /* by process id */
     uint32_t epoch;
-    bool needs_rescan; /* some cgroup was in neither tree; the owner clears this */
+    bool needs_walk; /* some cgroup was in neither tree; the owner clears this */
 };
 
 void task_map_open(struct task_map *tasks, struct matrix *matrix, uint32_t cpu_hierarchy,

@@ -5,18 +5,18 @@
 
 extern const struct embedded embedded_blame_418, embedded_blame_510;
 
-/* The number of no hierarchy. */
+/* A hierarchy id that matches none. */
 #define ABSENT_HIERARCHY UINT32_MAX
 
 enum attach_stage {
     STAGE_CGROUPS,
     STAGE_CPUS,
-    STAGE_SOFTIRQS, /* only where the kernel would take a task's own for interrupts */
+    STAGE_SOFTIRQS, /* only where the kernel counts a task's own softirqs as interrupts */
 };
 
 /* In the order of attaching: whatever ends something comes before whatever starts it. */
 static const struct blame_program {
-    const char *name, *hook; /* no hook: as the one before */
+    const char *name, *hook; /* hook is NULL if it is that of the program before */
     enum attach_stage stage;
 } programs[] = {
     {"on_cgroup_rename", "cgroup_rename", STAGE_CGROUPS},
@@ -67,10 +67,11 @@ static int shape_object(void *context, struct object *object, const struct kerne
 {
     const struct blame_tracer *tracer = context;
     const struct log_shape *log = &tracer->log;
+    unsigned max_groups = tracer->options->max_groups;
     const struct constant_value constants[] = {
         {"online_cpus", log->online_cpus},
         {"online_batches", log->online_batches},
-        {"max_groups", tracer->max_groups ? min_u64(tracer->max_groups, MAX_GROUPS) : MAX_GROUPS},
+        {"max_groups", max_groups ? min_u64(max_groups, MAX_GROUPS) : MAX_GROUPS},
         {"cpu_hierarchy", tracer->shape.cpu_hierarchy},
         {"unit_hierarchy", tracer->shape.unit_hierarchy},
         {"cgroup_hooks_have_path", tracepoint_arity("cgroup_attach_task") > 3},
@@ -96,7 +97,7 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct trace_options *o
         cpus_read("present", &present, error) || kernel_open(&kernel, options, error))
         return -1;
     tracer->log = log_shape_for(options->buffer_kib, &online, &present, (uint32_t)possible);
-    tracer->max_groups = options->max_groups;
+    tracer->options = options;
     tracer->shape = (struct reducer_shape){.cpu_count = tracer->log.cpu_count,
                                            .max_pairs = options->max_pairs,
                                            .cpu_hierarchy = hierarchy_number(&layout->cpu),
@@ -133,7 +134,7 @@ int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error)
         return -1;
     if (!tracer->may_account_softirqs)
         print_debug("hook: those of softirqs, left out: no CONFIG_IRQ_TIME_ACCOUNTING to correct");
-    /* A kernel without networking lacks the last. */
+    /* A kernel without networking has no netif_rx. */
     return tracer->may_account_softirqs && attach(tracer, STAGE_SOFTIRQS, error) &&
                    error->kind != ERROR_UNSUPPORTED
                ? -1

@@ -12,7 +12,7 @@ struct blame_tracer {
     struct collector_facts facts;
     struct reducer_shape shape;
     struct log_shape log;
-    unsigned max_groups;
+    const struct trace_options *options; /* while it loads */
     bool may_account_softirqs;
     const char *hooks[MAX_HOOKS];
     uint64_t skipped_runs;

@@ -231,16 +231,16 @@ void findings_free(struct findings *findings)
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct portion *a = left, *b = right;
+    const struct party_time *a = left, *b = right;
 
     return a->ns != b->ns ? (a->ns < b->ns) - (a->ns > b->ns) : by_name(a->identity, b->identity);
 }
 
-struct portion *findings_spenders(const struct findings *findings, const struct row *row,
-                                  size_t *count)
+struct party_time *findings_quota_users(const struct findings *findings, const struct row *row,
+                                        size_t *count)
 {
     const struct interval *measured = findings->measured;
-    struct portion *spenders = allocate(measured->party_count, sizeof(*spenders));
+    struct party_time *spenders = allocate(measured->party_count, sizeof(*spenders));
     const char *limited = NULL;
 
     if (row->throttled_by != NO_PARTY)
@@ -250,16 +250,17 @@ struct portion *findings_spenders(const struct findings *findings, const struct 
         const struct party *party = &measured->parties[i];
 
         if (party->run_ns && cgroup_contains(limited, party->identity->labels[LABEL_CGROUP]))
-            spenders[(*count)++] = (struct portion){party->identity, party->run_ns, NULL};
+            spenders[(*count)++] = (struct party_time){party->identity, party->run_ns, NULL};
     }
     qsort(spenders, *count, sizeof(*spenders), largest_first);
     return spenders;
 }
 
-struct portion *findings_delayed_by(const struct findings *findings, uint32_t party, size_t *count)
+struct party_time *findings_delayed_by(const struct findings *findings, uint32_t party,
+                                       size_t *count)
 {
     const struct interval *interval = findings->interval;
-    struct portion *delayed = allocate(interval->row_count, sizeof(*delayed));
+    struct party_time *delayed = allocate(interval->row_count, sizeof(*delayed));
 
     *count = 0;
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
@@ -269,7 +270,8 @@ struct portion *findings_delayed_by(const struct findings *findings, uint32_t pa
         for (size_t i = 0; i < row->culprit_count; i++)
             ns += row->culprits[i].party == party ? row->culprits[i].ns : 0;
         if (ns)
-            delayed[(*count)++] = (struct portion){interval->parties[row->party].identity, ns, row};
+            delayed[(*count)++] =
+                (struct party_time){interval->parties[row->party].identity, ns, row};
     }
     qsort(delayed, *count, sizeof(*delayed), largest_first);
     return delayed;

@@ -53,17 +53,18 @@ struct findings *findings_new(const struct interval *interval, const struct quer
 void findings_free(struct findings *findings);
 
 /* A party's share of some time. Lists come largest first, and the caller frees them. */
-struct portion {
+struct party_time {
     const struct identity *identity;
     uint64_t ns;
     const struct row *row; /* set only by findings_delayed_by() */
 };
 
 /* Who used the quota that throttled this row, itself included, and for how long. */
-struct portion *findings_spenders(const struct findings *findings, const struct row *row,
-                                  size_t *count);
+struct party_time *findings_quota_users(const struct findings *findings, const struct row *row,
+                                        size_t *count);
 /* Who waited while this party ran. */
-struct portion *findings_delayed_by(const struct findings *findings, uint32_t party, size_t *count);
+struct party_time *findings_delayed_by(const struct findings *findings, uint32_t party,
+                                       size_t *count);
 
 /* Whether a chosen workload without a row can be trusted not to have waited unseen. */
 bool findings_sure_of_idle(const struct findings *findings, const struct identity *identity);

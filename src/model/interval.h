@@ -12,7 +12,7 @@
 struct party {
     const struct identity *identity;
     uint64_t run_ns;
-    /* The process of its that ran longest while anyone waited; "" if there was none. */
+    /* Its process that ran longest while anyone waited; "" if there was none. */
     char busiest[COMM_SIZE];
     uint64_t busiest_ns;
 };
@@ -30,7 +30,7 @@ enum blind_spot {
     BLIND_REALTIME = 1 << 1,     /* its real-time tasks have no counter */
     BLIND_CAPACITY = 1 << 2,     /* past the number of groups that can be followed */
     BLIND_NO_TRACER = 1 << 3,    /* figures from /proc and cgroupfs alone */
-    BLIND_UNCOUNTED = 1 << 4,    /* a task of its ran or waited unknown to its group's counter */
+    BLIND_UNCOUNTED = 1 << 4,    /* one of its tasks ran or waited outside its cfs_rq's counter */
 };
 
 /* One workload as a victim. Its demand is run + internal + external + throttled. */
@@ -48,7 +48,7 @@ struct row {
     uint64_t interrupted_ns; /* the part of run_ns that interrupts took */
     uint64_t stolen_ns;      /* the part of run_ns that the hypervisor took */
     uint64_t pinned_ns; /* the part of its waits that idle CPUs, closed to it, could have run */
-    uint64_t unseen_ns; /* lost with records, on whichever of its CPUs lost most */
+    uint64_t unseen_ns; /* the most time that lost records covered on any of its CPUs */
     /* A guess at what interrupts or a hypervisor took of run_ns, where the kernel does not say. */
     uint64_t unaccounted_ns;
 

@@ -101,7 +101,7 @@ static void add(struct builder *builder, struct addition addition)
     free(addition.accounts);
 }
 
-/* The least value such that at most `kept` reach it, found a bit at a time. Frees the values. */
+/* The least threshold that at most `kept` values reach, by binary search. Frees the values. */
 static uint64_t cutoff(uint64_t *values, size_t count, size_t kept)
 {
     uint64_t crowded = 0; /* the greatest that more than `kept` reach */

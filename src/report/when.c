@@ -218,7 +218,7 @@ static bool read_calendar(const char *at, int64_t now_ms, struct civil_time *civ
 }
 
 /* Picks the day for a bare time of day. Returns how many days fit. */
-static unsigned choose_day(struct civil_time *civil, const struct occasion *occasion)
+static unsigned choose_day(struct civil_time *civil, const struct time_context *occasion)
 {
     struct window likely = occasion->likely;
     int64_t least_distance_ms = INT64_MAX;
@@ -335,8 +335,8 @@ static int refuse_form(const char *text, struct error *error)
     return fail(error, ERROR_USAGE, "'%.100s' is not a time; write one such as " FORMS, text);
 }
 
-static int parse_trimmed(const char *text, const struct occasion *occasion, struct moment *moment,
-                         struct error *error)
+static int parse_trimmed(const char *text, const struct time_context *occasion,
+                         struct moment *moment, struct error *error)
 {
     struct civil_time civil;
     int64_t age_ms = 0;
@@ -367,7 +367,7 @@ static int parse_trimmed(const char *text, const struct occasion *occasion, stru
     return 0;
 }
 
-int moment_parse(const char *text, const struct occasion *occasion, struct moment *moment,
+int moment_parse(const char *text, const struct time_context *occasion, struct moment *moment,
                  struct error *error)
 {
     char *trimmed = copy_string(text + strspn(text, " \t"));
@@ -381,7 +381,7 @@ int moment_parse(const char *text, const struct occasion *occasion, struct momen
     return result;
 }
 
-static int parse_start(const char *text, const struct occasion *occasion, struct moment *moment,
+static int parse_start(const char *text, const struct time_context *occasion, struct moment *moment,
                        struct error *error)
 {
     if (moment_parse(text, occasion, moment, error) < 0)
@@ -396,7 +396,7 @@ static int parse_start(const char *text, const struct occasion *occasion, struct
 static int parse_end(const char *text, int64_t since_ms, int64_t now_ms, int64_t *until_ms,
                      struct error *error)
 {
-    struct occasion after = {now_ms, {since_ms + 1, since_ms + 2 * DAY_MS}, .earliest = true};
+    struct time_context after = {now_ms, {since_ms + 1, since_ms + 2 * DAY_MS}, .earliest = true};
     struct moment end;
 
     if (moment_parse(text, &after, &end, error) < 0)
@@ -416,7 +416,7 @@ static int64_t later_of(int64_t a, int64_t b)
 int window_resolve(const struct window_request *request, struct window extent, int64_t now_ms,
                    struct window *window, struct error *error)
 {
-    struct occasion occasion = {.now_ms = now_ms, .likely = extent};
+    struct time_context occasion = {.now_ms = now_ms, .likely = extent};
     int64_t duration_ms = (int64_t)((request->duration_ns + NS_PER_MS - 1) / NS_PER_MS);
     const char *start = request->at ? request->at : request->since;
     struct moment moment;
@@ -454,7 +454,7 @@ int baseline_resolve(const char *text, struct window window, struct window exten
     const char *dots = strstr(text, "..");
     char *start = format_string("%.*s", dots ? (int)(dots - text) : (int)strlen(text), text);
     /* Both "-1d" and a time of day look back from the window. */
-    struct occasion before = {
+    struct time_context before = {
         .now_ms = start[0] == '-' ? window.since_ms : now_ms,
         .likely = window.since_ms > extent.since_ms
                       ? (struct window){extent.since_ms, window.since_ms}

@@ -7,7 +7,7 @@
 /* Makes that zone the local one: "UTC", or a name such as "Europe/Berlin". */
 int zone_choose(const char *name, struct error *error);
 
-struct occasion {
+struct time_context {
     int64_t now_ms;       /* what "-2h" and "yesterday" count from */
     struct window likely; /* a bare time of day is its last match in here, or the nearest */
     bool earliest;        /* take the first match instead */
@@ -21,7 +21,7 @@ struct moment {
 };
 
 /* A time that could mean two instants, or none, is refused. */
-int moment_parse(const char *text, const struct occasion *occasion, struct moment *moment,
+int moment_parse(const char *text, const struct time_context *occasion, struct moment *moment,
                  struct error *error);
 
 /* What was typed; NULL or 0 for what was not. */

@@ -75,7 +75,7 @@ static void check_quantities(const char *text)
 /* What is printed of a time can be typed again, and means the same second. */
 static void check_moment(const char *text, struct window extent)
 {
-    const struct occasion occasion = {NOW_MS, extent};
+    const struct time_context occasion = {NOW_MS, extent};
     struct moment moment, again;
 
     if (moment_parse(text, &occasion, &moment, &error) < 0)

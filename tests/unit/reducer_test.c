@@ -50,7 +50,7 @@ TEST(a_victim_that_waited_before_the_attach_and_never_runs_is_seen_in_every_inte
     finish();
 }
 
-TEST(a_stall_is_split_over_the_intervals_that_it_spans)
+TEST(a_throttle_is_split_over_the_intervals_that_it_spans)
 {
     begin(2, 1);
     start_running(0);
@@ -291,7 +291,7 @@ TEST(a_cgroup_that_was_never_reported_is_unknown_until_it_is_found)
     simulated_pass(cpu, MS);
     tree_add(&reducer->tasks.cpu_tree, 778, ROOT_INODE, "other");
     simulated_deliver(cpu, reducer, 0);
-    CHECK(reducer->tasks.needs_rescan);
+    CHECK(reducer->tasks.needs_walk);
     tree_add(&reducer->tasks.cpu_tree, 777, ROOT_INODE, "late");
     cut();
     CHECK_EQUAL(blame("/g0", "cgroup with inode 777"), MS);

@@ -25,7 +25,7 @@ static struct figure utc_of(const char *text)
     struct moment moment;
 
     move_to_berlin();
-    if (moment_parse(text, &(struct occasion){NOW_MS, .likely = recorded}, &moment, &error) < 0)
+    if (moment_parse(text, &(struct time_context){NOW_MS, .likely = recorded}, &moment, &error) < 0)
         return (struct figure){"refused"};
     return format_timestamp(ns_of(moment.time_ms));
 }
