@@ -1,6 +1,6 @@
 /*
- * Reports the boundaries of chosen threads' waits, and what happens on a CPU while one of them
- * waits there. On every other CPU a hook costs one test of the task and one of a counter.
+ * Reports where chosen threads' waits begin and end, and what runs on a CPU while one of them waits
+ * there. On every other CPU a hook costs one test of the task and one of a counter.
  */
 #include "bpf/poke.h"
 #include "bpf/why_interrupts.h"
@@ -13,7 +13,7 @@ LICENSE;
 /* In preempt_count: serving a softirq, a hard interrupt or an NMI. */
 #define IN_INTERRUPT 0xff0100
 
-/* Catches the vectors that have no tracepoint. On x86 the count is a per-CPU variable. */
+/* Also true for vectors that have no tracepoint. On x86 preempt_count is a per-CPU variable. */
 INLINE bool is_in_interrupt(struct task_struct *current)
 {
     struct task_struct___why *fields = (void *)current;
@@ -27,14 +27,14 @@ INLINE bool is_in_interrupt(struct task_struct *current)
     return count & IN_INTERRUPT;
 }
 
-/* It runs in the waker, whereas sched_wakeup may run on the woken thread's CPU. */
+/* sched_waking fires in the waker, whereas sched_wakeup may fire on the woken thread's CPU. */
 TRACEPOINT(sched_waking) int on_waking(uint64_t *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
 
     if (likely(!task_is_target(TRUSTED, task)))
         return 0;
-    struct cpu *state = cpu_state(this_cpu());
+    struct why_cpu *state = cpu_state(this_cpu());
     uint32_t host_tid = READ(task->pid);
     if (!state || host_tid == (uint32_t)current_pid_tgid())
         return 0;
@@ -59,13 +59,13 @@ INLINE int report_wakeup(uint64_t *arguments, uint32_t flag)
     if (likely(!task_is_target(TRUSTED, task)))
         return 0;
     uint32_t host_tid = READ(task->pid), cpu = task_cpu(TRUSTED, task);
-    struct cpu *state = cpu_state(cpu);
+    struct why_cpu *state = cpu_state(cpu);
     struct rq *rq = task_runqueue(TRUSTED, task);
     struct task_struct *running = READ(rq->curr);
     uint32_t running_tid = READ(running->pid);
     struct why_boundary *record = NULL;
 
-    /* A running thread does not wait, and when it wakes itself no lock is held. */
+    /* A running thread does not wait, and may wake itself without the runqueue lock. */
     if (state && running_tid != host_tid)
         record = begin(WHY_WAKEUP, state, cpu);
     if (record) {
@@ -81,11 +81,11 @@ INLINE int report_wakeup(uint64_t *arguments, uint32_t flag)
         }
         describe(TRUSTED, &record->task, task);
         record->host_tid = running_tid;
-        look_at(&record->wakeup.look, task, cpu);
-        /* Again, so that the wait holds as little as possible of our own time. */
+        take_snapshot(&record->wakeup.snap, task, cpu);
+        /* Stamp again, so that the wait does not include this program's own time. */
         stamp(&record->head, WHY_WAKEUP, state, cpu);
         if (!state->waiting)
-            state->looked_ns = record->head.time_ns;
+            state->snapshot_ns = record->head.time_ns;
         if (map_lookup(&waiters, &host_tid))
             record->flags = WHY_ALREADY_WAITING;
         else
@@ -108,18 +108,18 @@ TRACEPOINT(sched_wakeup_new) int on_new_thread(uint64_t *arguments)
     return report_wakeup(arguments, WHY_NEW_THREAD);
 }
 
-/* Returns the seat's bit of a waiter. It may have left the chosen cgroup while it waited. */
+/* Returns the slot bit of `next` if it waited. It may have left the chosen cgroup meanwhile. */
 INLINE uint64_t note_switch_in(struct why_boundary *record, struct task_struct *next, bool chosen,
                                uint64_t clock_ns)
 {
     uint32_t host_tid = record->host_tid;
-    struct waiter *waiter = map_lookup(&waiters, &host_tid);
+    struct queued_task *waiter = map_lookup(&waiters, &host_tid);
 
     if (!waiter && !chosen)
         return 0;
     record->tid = task_visible_tid(TRUSTED, next);
     uint64_t queued_ns = task_queued_ns(TRUSTED, next);
-    /* The kernel adds this part just after the tracepoint. */
+    /* sched_info_arrive() adds this part to run_delay just after the tracepoint. */
     record->run_delay_ns = queued_ns ? clock_ns - queued_ns : 0;
     if (!waiter) {
         record->flags |= WHY_NEXT_WAITED_UNSEEN;
@@ -129,14 +129,14 @@ INLINE uint64_t note_switch_in(struct why_boundary *record, struct task_struct *
     record->flags |= WHY_NEXT_WAITED;
     record->since_ns = waiter->since_ns;
     record->run_delay_ns += task_run_delay_ns(next) - waiter->run_delay_ns;
-    return seat_bit(waiter->seat);
+    return slot_bit(waiter->slot);
 }
 
 TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
 {
     struct task_struct *prev = (void *)arguments[1], *next = (void *)arguments[2];
     uint32_t cpu = this_cpu();
-    struct cpu *state = cpu_state(cpu);
+    struct why_cpu *state = cpu_state(cpu);
 
     if (!state)
         return 0;
@@ -156,9 +156,9 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     struct why_boundary *record = begin(WHY_SWITCH, state, cpu);
     if (!record)
         return 0;
-    /* Sending them comes after the switch's stamp, so that it is no part of the wait. */
+    /* Pending interrupts go out after the switch is stamped, so sending is not in the wait. */
     state->pending.head = record->head;
-    record->head.local_before += send_stamped_pieces(arguments, state);
+    record->head.local_before += send_stamped_irqs(arguments, state);
     record->host_tid = next_tid;
     record->since_ns = record->run_delay_ns = 0;
     struct rq *rq = task_runqueue(TRUSTED, next);
@@ -167,14 +167,14 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
 
     uint64_t urgent = prev_waits ? start_waiting(record, state, prev, WHY_PREV_WAITS) : 0;
     urgent |= note_switch_in(record, next, next_chosen, clock_ns);
-    look_around(record, state, urgent);
+    take_snapshots(record, state, urgent);
     stop_waiting(next_tid);
     send(arguments, record, 0);
     state->sent.locked++;
     return 0;
 }
 
-/* A waiting thread is queued, so the source's lock is held. The destination's may not be. */
+/* A waiting thread is queued, so the source runqueue is locked. The destination may not be. */
 TRACEPOINT(sched_migrate_task) int on_migration(uint64_t *arguments)
 {
     struct task_struct *task = (void *)arguments[0];
@@ -182,11 +182,11 @@ TRACEPOINT(sched_migrate_task) int on_migration(uint64_t *arguments)
     if (likely(!READ(task->on_rq)))
         return 0;
     uint32_t host_tid = READ(task->pid), destination = arguments[1];
-    struct waiter *waiter = map_lookup(&waiters, &host_tid);
+    struct queued_task *waiter = map_lookup(&waiters, &host_tid);
 
     if (likely(!waiter) || waiter->cpu == destination)
         return 0;
-    struct cpu *from = cpu_state(waiter->cpu), *to = cpu_state(destination);
+    struct why_cpu *from = cpu_state(waiter->cpu), *to = cpu_state(destination);
     struct why_boundary *record = from ? begin(WHY_MIGRATION, from, waiter->cpu) : NULL;
     if (!to || !from || !record)
         return 0;
@@ -196,37 +196,37 @@ TRACEPOINT(sched_migrate_task) int on_migration(uint64_t *arguments)
     record->destination = destination;
     record->since_ns = waiter->since_ns;
     describe_running(TRUSTED, record, READ(rq->curr), READ(rq->clock));
-    leave_seat(waiter);
+    free_slot(waiter);
     waiter->cpu = destination;
-    waiter->seat = take_seat(to, task);
+    waiter->slot = take_slot(to, task);
     send(arguments, record, 0);
     from->sent.locked++;
     return 0;
 }
 
-INLINE void report_tick(void *context, struct cpu *state, uint32_t cpu, struct rq *rq)
+INLINE void report_tick(void *context, struct why_cpu *state, uint32_t cpu, struct rq *rq)
 {
     struct why_boundary *record = begin(WHY_TICK, state, cpu);
 
     if (!record)
         return;
     describe_running(UNTRUSTED, record, PEEK(rq->curr), PEEK(rq->clock));
-    look_around(record, state, 0);
+    take_snapshots(record, state, 0);
     send(context, record, 0);
     state->sent.local++;
 }
 
-/* Between switches a thread can become eligible, or be unthrottled: look again at each tick. */
+/* A thread can become eligible or be unthrottled between switches, so ticks take snapshots too. */
 RAW_TRACEPOINT(hrtimer_expire_exit) int hrtimer_expire_exit(void *context)
 {
     uint32_t cpu = this_cpu();
-    struct cpu *state = cpu_state(cpu);
+    struct why_cpu *state = cpu_state(cpu);
 
     if (!state || !state->hard.kind)
         return 0;
-    if (state->waiting && monotonic_ns() - state->looked_ns >= TICK_SPACING_NS) {
-        end_piece(state, &state->hard, monotonic_ns());
-        send_pieces(context, state, cpu);
+    if (state->waiting && monotonic_ns() - state->snapshot_ns >= TICK_SPACING_NS) {
+        end_irq_span(state, &state->hard, monotonic_ns());
+        send_irqs(context, state, cpu);
         report_tick(context, state, cpu, task_runqueue(UNTRUSTED, (void *)current_task()));
     }
     if (!state->in_bare_timer)
@@ -236,10 +236,10 @@ RAW_TRACEPOINT(hrtimer_expire_exit) int hrtimer_expire_exit(void *context)
 }
 
 /*
- * A thread that was queued before we came may starve without any event. So the first ticks walk
- * this CPU's fair tasks, one each, from the one that ran least recently.
+ * A thread that was queued before tracing began may starve without any event. So the first ticks
+ * walk rq->cfs_tasks, one task per tick, starting with the one that ran least recently.
  */
-INLINE void search_further(void *context, struct cpu *state, uint32_t cpu, struct rq *rq)
+INLINE void search_further(void *context, struct why_cpu *state, uint32_t cpu, struct rq *rq)
 {
     struct list_head *head = &rq->cfs_tasks, *last = state->searched ?: head;
     struct list_head *node = PEEK(last->prev);
@@ -261,7 +261,7 @@ INLINE void search_further(void *context, struct cpu *state, uint32_t cpu, struc
     describe(UNTRUSTED, &record->task, task);
     start_waiting(record, state, task, 0);
     record->head.count = 1;
-    look_at(&record->looks[0], task, cpu);
+    take_snapshot(&record->snaps[0], task, cpu);
     send(context, record, 0);
     state->sent.local++;
 }
@@ -269,7 +269,7 @@ INLINE void search_further(void *context, struct cpu *state, uint32_t cpu, struc
 RAW_TRACEPOINT(hrtimer_expire_entry) int find_earlier_waiters(void *context)
 {
     uint32_t cpu = this_cpu();
-    struct cpu *state = cpu_state(cpu);
+    struct why_cpu *state = cpu_state(cpu);
 
     if (state && state->search_steps < WHY_SEARCH_STEPS && state->hard.kind)
         search_further(context, state, cpu, task_runqueue(UNTRUSTED, (void *)current_task()));
@@ -277,15 +277,15 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int find_earlier_waiters(void *context)
 }
 
 /*
- * A nohz_full CPU stops its tick under a FIFO task, however many wait behind it. Userspace then has
- * the tick's two jobs done from its own CPU, which leaves the other undisturbed.
+ * A nohz_full CPU stops its tick under a FIFO task, however many wait behind it. Userspace then
+ * triggers the search and the tick report from its own CPU, without disturbing the nohz_full one.
  */
 MAP(process_cursor, MAP_ARRAY, uint32_t, uint64_t, 1, 0);
 
 POKED int search_from_afar(uint64_t *arguments)
 {
     uint32_t cpu, zero = 0;
-    struct cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
+    struct why_cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
     uint64_t *cursor = map_lookup(&process_cursor, &zero);
 
     if (!state)
@@ -295,7 +295,7 @@ POKED int search_from_afar(uint64_t *arguments)
             search_further(arguments, state, cpu, state->rq);
     } else if (cursor) {
         struct rq *rq = next_process_runqueue(cursor);
-        struct cpu *owner = rq ? cpu_state(PEEK(rq->cpu)) : NULL;
+        struct why_cpu *owner = rq ? cpu_state(PEEK(rq->cpu)) : NULL;
         if (owner)
             owner->rq = rq;
     }
@@ -305,18 +305,18 @@ POKED int search_from_afar(uint64_t *arguments)
 POKED int tick_from_afar(uint64_t *arguments)
 {
     uint32_t cpu;
-    struct cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
+    struct why_cpu *state = take_poke(arguments, &cpu) ? cpu_state(cpu) : NULL;
 
-    if (state && state->rq && state->waiting && monotonic_ns() - state->looked_ns >= TICKLESS_NS)
+    if (state && state->rq && state->waiting && monotonic_ns() - state->snapshot_ns >= TICKLESS_NS)
         report_tick(arguments, state, cpu, state->rq);
     return 0;
 }
 
 #if OBJECT == 510
-/* Either may have been inlined into the pick. The result follows the arguments. */
+/* Either function may be inlined into pick_eevdf(). The return value follows the arguments. */
 SECTION("fexit/vruntime_eligible") int vruntime_eligible(uint64_t *arguments)
 {
-    note_answer((void *)arguments[0], arguments[1], (int)arguments[2]);
+    note_eligibility((void *)arguments[0], arguments[1], (int)arguments[2]);
     return 0;
 }
 
@@ -324,7 +324,7 @@ SECTION("fexit/entity_eligible") int entity_eligible(uint64_t *arguments)
 {
     struct sched_entity___why *entity = (void *)arguments[1];
 
-    note_answer((void *)arguments[0], entity->vruntime, (int)arguments[2]);
+    note_eligibility((void *)arguments[0], entity->vruntime, (int)arguments[2]);
     return 0;
 }
 #endif

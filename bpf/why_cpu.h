@@ -3,58 +3,58 @@
 
 #include "bpf/spill.h"
 #include "bpf/targets.h"
-#include "bpf/why_look.h"
+#include "bpf/why_snapshot.h"
 
-/* The 4.18 verifier has room for no more. With more waiters than looks, they take turns. */
-#define LOOKS (OBJECT == 510 ? WHY_LOOKS : 2)
-#define SEATS 64
-#define NO_SEAT SEATS
+/* More would exceed 4.18's instruction limit. Waiters that do not fit take turns. */
+#define SNAPSHOTS (OBJECT == 510 ? WHY_SNAPSHOTS : 2)
+#define SLOTS 64
+#define NO_SLOT SLOTS
 
-struct handling {
+struct active_irq {
     uint64_t start_ns;
     struct irqaction___why *action;
     uint32_t kind, number;
 };
 
-struct cpu {
+struct why_cpu {
     struct why_counts sent;
     uint64_t search_steps;
     struct rq *rq;
     /* Atomic, because a migration adds to it without this CPU's lock. */
     uint64_t waiting;
     /*
-     * The first waiters have a seat, where they can be looked at. An arrival from another CPU can
-     * race for one, which costs some looks until the CPU next has no waiter.
+     * Only waiters in `slots` get snapshots. A migration can race with this CPU for a slot; one
+     * waiter then misses its snapshots until the CPU next has no waiters.
      */
-    uint64_t taken_seats;
-    uint64_t next_seat;
-    uint64_t looked_ns;
-    struct task_struct *seats[SEATS];
+    uint64_t taken_slots;
+    uint64_t next_slot;
+    uint64_t snapshot_ns;
+    struct task_struct *slots[SLOTS];
 
     /* Only this CPU touches the rest. */
-    struct handling hard, soft;
+    struct active_irq hard, soft;
     uint64_t in_bare_timer;
     struct list_head *searched;
-    uint64_t piece_count;
+    uint64_t irq_count;
     struct why_interruptions pending;
 } __attribute__((aligned(64)));
-_Static_assert(sizeof(struct cpu) <= WHY_CPU_STATE_SIZE, "the reader's copy is too small");
-_Static_assert(offsetof(struct cpu, rq) == offsetof(struct why_cpu_head, rq),
+_Static_assert(sizeof(struct why_cpu) <= WHY_CPU_STATE_SIZE, "the reader's copy is too small");
+_Static_assert(offsetof(struct why_cpu, rq) == offsetof(struct why_cpu_head, rq),
                "the reader knows how it begins");
 
-struct waiter {
+struct queued_task {
     uint64_t since_ns, run_delay_ns;
-    uint32_t cpu, seat;
+    uint32_t cpu, slot;
 };
 
-MAP(cpus, MAP_ARRAY, uint32_t, struct cpu, 1, 0);
-MAP(waiters, MAP_HASH, uint32_t, struct waiter, WHY_WAITERS, 0);
+MAP(cpus, MAP_ARRAY, uint32_t, struct why_cpu, 1, 0);
+MAP(waiters, MAP_HASH, uint32_t, struct queued_task, WHY_WAITERS, 0);
 MAP(wakers, MAP_HASH, uint32_t, struct why_waker, 4096, 0);
 MAP(drafts, MAP_PERCPU_ARRAY, uint32_t, union why_record, 1, 0);
 MAP(spilled, MAP_HASH, uint64_t, union why_record, 1024, 0);
 MAP(records, MAP_PERF_RINGS, uint32_t, uint32_t, 0, 0);
 
-INLINE struct cpu *cpu_state(uint32_t cpu)
+INLINE struct why_cpu *cpu_state(uint32_t cpu)
 {
     return map_lookup(&cpus, &cpu);
 }
@@ -90,7 +90,7 @@ INLINE void describe(enum trust how, struct why_task *copy, struct task_struct *
     COPY(copy->process, leader->comm);
 }
 
-/* The length of its run dates a switch that fired no tracepoint, as some kernels' do not. */
+/* `running_ns` lets the reducer date a switch for which the kernel fired no tracepoint. */
 INLINE void describe_running(enum trust how, struct why_boundary *record, struct task_struct *task,
                              uint64_t clock_ns)
 {
@@ -103,7 +103,7 @@ INLINE void describe_running(enum trust how, struct why_boundary *record, struct
 }
 
 /* The counters are read before the clock, so that every record they count sorts earlier. */
-INLINE void stamp(struct why_head *head, enum why_type type, struct cpu *state, uint32_t cpu)
+INLINE void stamp(struct why_head *head, enum why_type type, struct why_cpu *state, uint32_t cpu)
 {
     head->type = type;
     head->count = 0;
@@ -113,7 +113,7 @@ INLINE void stamp(struct why_head *head, enum why_type type, struct cpu *state, 
     head->time_ns = monotonic_ns();
 }
 
-INLINE struct why_boundary *begin(enum why_type type, struct cpu *state, uint32_t cpu)
+INLINE struct why_boundary *begin(enum why_type type, struct why_cpu *state, uint32_t cpu)
 {
     uint32_t zero = 0;
     struct why_boundary *record = map_lookup(&drafts, &zero);
@@ -128,8 +128,8 @@ INLINE struct why_boundary *begin(enum why_type type, struct cpu *state, uint32_
 INLINE void send(void *context, struct why_boundary *record, uint64_t tail_size)
 {
     BARRIER();
-    uint64_t size = offsetof(struct why_boundary, looks) +
-                    record->head.count * sizeof(struct why_look) + tail_size;
+    uint64_t size = offsetof(struct why_boundary, snaps) +
+                    record->head.count * sizeof(struct why_snapshot) + tail_size;
 
     OPAQUE(size);
     if (size <= sizeof(*record))
@@ -145,88 +145,88 @@ INLINE uint64_t lowest_bit(uint64_t bits)
     return (uint64_t)__builtin_popcountll(below);
 }
 
-INLINE uint64_t seat_bit(uint64_t seat)
+INLINE uint64_t slot_bit(uint64_t slot)
 {
-    return (uint64_t)(seat < SEATS) << (seat % SEATS);
+    return (uint64_t)(slot < SLOTS) << (slot % SLOTS);
 }
 
-INLINE uint32_t take_seat(struct cpu *state, struct task_struct *task)
+INLINE uint32_t take_slot(struct why_cpu *state, struct task_struct *task)
 {
-    uint64_t seat = lowest_bit(~state->taken_seats);
+    uint64_t slot = lowest_bit(~state->taken_slots);
 
     __sync_fetch_and_add(&state->waiting, 1);
-    OPAQUE(seat);
-    if (seat >= SEATS)
-        return NO_SEAT;
-    state->seats[seat] = task;
-    state->taken_seats |= UINT64_C(1) << seat;
-    return seat;
+    OPAQUE(slot);
+    if (slot >= SLOTS)
+        return NO_SLOT;
+    state->slots[slot] = task;
+    state->taken_slots |= UINT64_C(1) << slot;
+    return slot;
 }
 
-INLINE void leave_seat(const struct waiter *waiter)
+INLINE void free_slot(const struct queued_task *waiter)
 {
-    struct cpu *state = cpu_state(waiter->cpu);
+    struct why_cpu *state = cpu_state(waiter->cpu);
 
     if (!state)
         return;
     __sync_fetch_and_add(&state->waiting, -1);
-    state->taken_seats = state->waiting ? state->taken_seats & ~seat_bit(waiter->seat) : 0;
+    state->taken_slots = state->waiting ? state->taken_slots & ~slot_bit(waiter->slot) : 0;
 }
 
-/* Returns its seat's bit. If the map is full, the wait is reported as unseen when it ends. */
-INLINE uint64_t start_waiting(struct why_boundary *record, struct cpu *state,
+/* Returns the task's slot bit. If `waiters` is full, the wait ends as WHY_NEXT_WAITED_UNSEEN. */
+INLINE uint64_t start_waiting(struct why_boundary *record, struct why_cpu *state,
                               struct task_struct *task, uint32_t flag)
 {
     uint32_t host_tid = record->task.host_tid;
-    struct waiter waiter = {
+    struct queued_task waiter = {
         .since_ns = record->head.time_ns,
         .run_delay_ns = task_run_delay_ns(task),
         .cpu = record->head.cpu,
-        .seat = take_seat(state, task),
+        .slot = take_slot(state, task),
     };
 
     if (map_update(&waiters, &host_tid, &waiter, 0) != 0) {
-        leave_seat(&waiter);
+        free_slot(&waiter);
         record->flags |= WHY_ALREADY_WAITING;
         return 0;
     }
     record->flags |= flag;
-    return seat_bit(waiter.seat);
+    return slot_bit(waiter.slot);
 }
 
-/* Returns whether it was waiting. */
+/* Returns whether the thread was waiting. */
 INLINE bool stop_waiting(uint32_t host_tid)
 {
-    struct waiter *waiter = map_lookup(&waiters, &host_tid);
+    struct queued_task *waiter = map_lookup(&waiters, &host_tid);
 
     if (!waiter)
         return false;
-    leave_seat(waiter);
+    free_slot(waiter);
     map_delete(&waiters, &host_tid);
     return true;
 }
 
-/* Looks at the `urgent` seats, then at the others in turn. */
-INLINE void look_around(struct why_boundary *record, struct cpu *state, uint64_t urgent)
+/* Snapshots the slots in the `urgent` mask first, then the others round-robin. */
+INLINE void take_snapshots(struct why_boundary *record, struct why_cpu *state, uint64_t urgent)
 {
-    uint64_t others = state->taken_seats & ~urgent;
+    uint64_t others = state->taken_slots & ~urgent;
 
-    state->looked_ns = record->head.time_ns;
+    state->snapshot_ns = record->head.time_ns;
     UNROLL_FOR_4_18
-    for (int i = 0; i < LOOKS; i++) {
-        uint64_t seat = lowest_bit(urgent);
+    for (int i = 0; i < SNAPSHOTS; i++) {
+        uint64_t slot = lowest_bit(urgent);
 
         if (!urgent) {
-            uint64_t ahead = others & UINT64_MAX << (state->next_seat % SEATS);
-            seat = lowest_bit(ahead ? ahead : others);
-            state->next_seat = seat + 1;
+            uint64_t ahead = others & UINT64_MAX << (state->next_slot % SLOTS);
+            slot = lowest_bit(ahead ? ahead : others);
+            state->next_slot = slot + 1;
         }
-        OPAQUE(seat);
-        if (seat >= SEATS)
+        OPAQUE(slot);
+        if (slot >= SLOTS)
             return;
         urgent &= urgent - 1;
-        others &= ~(UINT64_C(1) << seat);
+        others &= ~(UINT64_C(1) << slot);
         record->head.count = i + 1;
-        look_at(&record->looks[i], state->seats[seat], record->head.cpu);
+        take_snapshot(&record->snaps[i], state->slots[slot], record->head.cpu);
     }
 }

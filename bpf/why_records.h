@@ -1,17 +1,17 @@
-/* What the `why` tracer reports: boundaries and raw kernel state, never a verdict. */
+/* What the `why` tracer reports: scheduler events and raw kernel state, never a verdict. */
 #pragma once
 
 #include <stdint.h>
 
 #define WHY_LEVELS 8
-#define WHY_LOOKS 4
+#define WHY_SNAPSHOTS 4
 #define WHY_INTERRUPTS 32
 #define WHY_NAME_SIZE 16
 #define WHY_HANDLER_SIZE 24
 /* An autogroup has no cgroup, so its own number takes the place of an inode's. */
 #define WHY_AUTOGROUP (UINT32_C(1) << 31)
 
-/* Every value in this file is stored in recordings: only add at the end of an enum. */
+/* Every value in this file is stored in captures: only add at the end of an enum. */
 enum why_type {
     WHY_WAKEUP,    /* `task` joined the queue while `host_tid` ran */
     WHY_SWITCH,    /* `task` left the CPU to `host_tid` */
@@ -19,7 +19,7 @@ enum why_type {
     WHY_TICK,      /* `task` is still running */
     WHY_INTERRUPTED,
     WHY_FOUND, /* `task` was already queued when tracing began */
-    WHY_STOP,  /* only a head, made by the reader: the CPU's last counts */
+    WHY_STOP,  /* only a head, made by userspace: the CPU's final counts */
     WHY_TYPE_COUNT,
 };
 
@@ -28,7 +28,7 @@ enum why_flag {
     WHY_ALREADY_WAITING = 1 << 1,
     WHY_PREV_WAITS = 1 << 2,
     WHY_NEXT_WAITED = 1 << 3,        /* since `since_ns` */
-    WHY_NEXT_WAITED_UNSEEN = 1 << 4, /* the same, by the kernel's own note: we saw no start */
+    WHY_NEXT_WAITED_UNSEEN = 1 << 4, /* the same, from sched_info: its start was not seen */
 };
 
 struct why_task {
@@ -60,8 +60,8 @@ struct why_interrupt {
     char handler[WHY_HANDLER_SIZE];
 };
 
-/* Pieces never overlap: a softirq is cut in two by a hard interrupt. */
-struct why_piece {
+/* Spans never overlap: a hard interrupt cuts a softirq in two. */
+struct why_irq_span {
     uint64_t start_ns; /* 0 if it began before anyone waited here */
     uint64_t end_ns;
     struct why_interrupt interrupt;
@@ -77,22 +77,22 @@ struct why_entity {
     uint64_t vruntime, deadline, weight;
 };
 
-enum why_look_flag {
-    LOOK_QUOTA = 1 << 0,        /* its group, or an ancestor, is throttled */
-    LOOK_CLASS_BUDGET = 1 << 1, /* a real-time or deadline thread that is out of runtime */
-    LOOK_NOT_FAIR = 1 << 2,     /* it is on no fair queue */
-    LOOK_FOUND = 1 << 3,        /* `level` is where the limit, or else the contest, is */
-    LOOK_RIVAL_QUEUED = 1 << 4,
-    LOOK_RIVAL_PROTECTED = 1 << 5,
-    LOOK_KERNEL_SAID_ELIGIBLE = 1 << 6,
-    LOOK_KERNEL_SAID_INELIGIBLE = 1 << 7,
-    LOOK_GONE = 1 << 8, /* it no longer waits here, and nothing else is filled in */
+enum why_snapshot_flag {
+    SNAP_QUOTA = 1 << 0,        /* its group, or an ancestor, is throttled */
+    SNAP_CLASS_BUDGET = 1 << 1, /* a real-time or deadline thread that is out of runtime */
+    SNAP_NOT_FAIR = 1 << 2,     /* it is on no fair queue */
+    SNAP_FOUND = 1 << 3,        /* `level` is where it is throttled, or lost the pick */
+    SNAP_CURR_ON_RQ = 1 << 4,
+    SNAP_CURR_PROTECTED = 1 << 5,
+    SNAP_KERNEL_SAID_ELIGIBLE = 1 << 6,
+    SNAP_KERNEL_SAID_INELIGIBLE = 1 << 7,
+    SNAP_GONE = 1 << 8, /* it no longer waits here, and nothing else is filled in */
 };
 
-/* The lowest queue that a waiting thread shares with the running one. */
-struct why_contest {
-    struct why_entity mine, rival;
-    /* EEVDF's average is zero_vruntime + sum / sum_weight, once the rival is added back. */
+/* The lowest cfs_rq that a waiting thread shares with the running one, and their entities on it. */
+struct why_pick_state {
+    struct why_entity se, curr;
+    /* avg_vruntime() is zero_vruntime + sum / sum_weight, once `curr` is added back. */
     int64_t sum;
     uint64_t sum_weight;
     uint64_t zero_vruntime;
@@ -105,26 +105,26 @@ struct why_limit {
     uint64_t throttled_for_ns;
 };
 
-/* The state of one waiting thread, as a boundary leaves it. */
-struct why_look {
-    uint32_t host_tid; /* 0: it is on its way here */
+/* The state of one waiting thread just after a wakeup, switch or tick. */
+struct why_snapshot {
+    uint32_t host_tid; /* 0 during TASK_ON_RQ_MIGRATING */
     uint32_t group;
     uint32_t flags;
-    uint16_t level; /* 0 is the thread's own queue, `depth` the root */
+    uint16_t level; /* 0 is the thread's own cfs_rq, `depth` the root */
     uint16_t depth;
     uint64_t throttled_total_ns; /* grows at each unthrottle, which has no hook */
     struct why_entity own;       /* the thread's, whatever the level */
     union {
-        struct why_limit limit; /* with LOOK_QUOTA */
-        struct why_contest contest;
+        struct why_limit limit; /* with SNAP_QUOTA */
+        struct why_pick_state pick;
     };
 };
 
-/* Records are numbered for each CPU, so that a gap says whose episodes lost a boundary. */
+/* Each CPU numbers its records, so that a gap shows whose waits are incomplete. */
 struct why_head {
     uint64_t time_ns;
     uint16_t type;
-    uint16_t count; /* of the looks or pieces that follow */
+    uint16_t count; /* of the snapshots or interrupt spans that follow */
     uint32_t cpu;
     uint32_t locked_before; /* records made under this CPU's runqueue lock */
     uint32_t local_before;  /* ticks and interrupts */
@@ -136,13 +136,13 @@ struct why_boundary {
     uint32_t destination;
     uint32_t host_tid, tid;
     uint64_t since_ns;
-    uint64_t run_delay_ns; /* what the wait that ends here added to the kernel's own count */
+    uint64_t run_delay_ns; /* what this wait added to sched_info.run_delay */
     uint64_t running_ns;   /* how long `task` has had the CPU, except at an arrival */
     struct why_task task;
     union {
-        struct why_look looks[WHY_LOOKS];
+        struct why_snapshot snaps[WHY_SNAPSHOTS];
         struct {
-            struct why_look look;
+            struct why_snapshot snap;
             struct why_waker waker;
         } wakeup;
     };
@@ -150,7 +150,7 @@ struct why_boundary {
 
 struct why_interruptions {
     struct why_head head;
-    struct why_piece pieces[WHY_INTERRUPTS];
+    struct why_irq_span irqs[WHY_INTERRUPTS];
 };
 
 union why_record {
@@ -163,11 +163,11 @@ struct why_counts {
     uint32_t locked, local;
 };
 
-/* How each value of the `cpus` map begins, and the most that it can take. */
+/* The start of each value of the `cpus` map. The whole fits in WHY_CPU_STATE_SIZE. */
 struct why_cpu_head {
     struct why_counts sent;
-    uint64_t search_steps; /* for threads that were queued before we came */
-    uint64_t rq;           /* known only for a CPU that is looked at from afar */
+    uint64_t search_steps; /* in rq->cfs_tasks, for threads queued before the start */
+    uint64_t rq;           /* known only for a nohz_full CPU */
 };
 #define WHY_SEARCH_STEPS 4096
 #define WHY_CPU_STATE_SIZE 4096

@@ -11,8 +11,8 @@
 #include "output/message.h"
 #include "output/terminal.h"
 #include "why/capture.h"
-#include "why/narrator.h"
-#include "why/tape.h"
+#include "why/capture_file.h"
+#include "why/printer.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -22,60 +22,60 @@
 
 #define READ_EVERY_NS (100 * NS_PER_MS)
 
-struct settings {
+struct why_settings {
     struct selector selector;
     struct trace_options trace;
-    struct narration narration;
+    struct why_print_options print;
     uint64_t duration_ns;
     bool direct;
     const char *html_path, *record_path, *replay_path;
 };
 
-struct session {
-    const struct settings *settings;
-    struct narrator narrator;
+struct why_session {
+    const struct why_settings *settings;
+    struct why_printer printer;
     FILE *html;
-    struct tape tape;
-    int tape_fd, tape_errno;
+    struct capture_writer writer;
+    int record_fd, record_errno;
 };
 
 static const struct flag own_flags[] = {
     {"explain", 0, NULL, "prove each second's slowest wait, or each of --min", parse_switch,
-     offsetof(struct settings, narration.explain)},
+     offsetof(struct why_settings, print.explain)},
     {"min", 0, "TIME", "list each wait of at least this long; 0 lists all", parse_duration_or_zero,
-     offsetof(struct settings, narration.min_ns)},
+     offsetof(struct why_settings, print.min_ns)},
     {"summary", 0, NULL, "print only the closing summary", parse_switch,
-     offsetof(struct settings, narration.summary_only)},
+     offsetof(struct why_settings, print.summary_only)},
     {"html", 0, "FILE", "also write a page that works offline", parse_text,
-     offsetof(struct settings, html_path)},
+     offsetof(struct why_settings, html_path)},
     {"record", 0, "FILE", "also save the capture", parse_text,
-     offsetof(struct settings, record_path)},
+     offsetof(struct why_settings, record_path)},
     {"replay", 0, "FILE", "read a saved capture instead; needs no root", parse_text,
-     offsetof(struct settings, replay_path)},
+     offsetof(struct why_settings, replay_path)},
     {"direct", 0, NULL, "hook EEVDF's own test; slows every pick a little", parse_switch,
-     offsetof(struct settings, direct)},
+     offsetof(struct why_settings, direct)},
     {"buffer", 0, "KIB", "each CPU's buffer; raise it if records are lost", parse_count,
-     offsetof(struct settings, trace.buffer_kib)},
+     offsetof(struct why_settings, trace.buffer_kib)},
     {0},
 };
 
-/* A full disk ends the recording, which stays readable, and not the answer. */
-static void save_event(struct session *session, const struct why_event *event)
+/* On a full disk the capture file stops, still readable, and tracing goes on. */
+static void save_event(struct why_session *session, const struct why_event *event)
 {
-    struct encoder *file = &session->tape.file;
+    struct encoder *file = &session->writer.file;
 
-    if (session->tape_fd < 0 || session->tape_errno)
+    if (session->record_fd < 0 || session->record_errno)
         return;
-    tape_put(&session->tape, event);
-    if (file->size && write_fully(session->tape_fd, file->bytes, file->size) < file->size)
-        session->tape_errno = errno;
+    capture_file_put(&session->writer, event);
+    if (file->size && write_fully(session->record_fd, file->bytes, file->size) < file->size)
+        session->record_errno = errno;
     file->size = 0;
 }
 
 /* The files are opened last, so that a capture that cannot start destroys no earlier one. */
-static int open_files(struct session *session, struct error *error)
+static int open_files(struct why_session *session, struct error *error)
 {
-    const struct settings *settings = session->settings;
+    const struct why_settings *settings = session->settings;
 
     if (settings->html_path) {
         session->html = output_stream_open(settings->html_path, error);
@@ -83,16 +83,16 @@ static int open_files(struct session *session, struct error *error)
             return -1;
     }
     if (settings->record_path) {
-        session->tape_fd = output_file_open(settings->record_path, error);
-        if (session->tape_fd < 0)
+        session->record_fd = output_file_open(settings->record_path, error);
+        if (session->record_fd < 0)
             return -1;
     }
     return 0;
 }
 
-static void hear(void *context, const struct why_event *event)
+static void on_event(void *context, const struct why_event *event)
 {
-    struct session *session = context;
+    struct why_session *session = context;
 
     /* Before the heading is printed, which may block. */
     if (event->kind == EVENT_START)
@@ -105,14 +105,14 @@ static void hear(void *context, const struct why_event *event)
                 ? "--direct needs fexit programs and the 5.10 object, which do not work here"
                 : "--direct is for EEVDF, and this kernel has CFS");
     save_event(session, event);
-    narrator_hear(&session->narrator, event);
+    why_printer_on_event(&session->printer, event);
 }
 
-static int watch(struct session *session, struct why_capture *capture, struct error *error)
+static int read_until_done(struct why_session *session, struct why_capture *capture,
+                           struct error *error)
 {
     uint64_t duration_ns = session->settings->duration_ns;
-    uint64_t end_ns =
-        duration_ns ? session->narrator.story.start.time_ns + duration_ns : UINT64_MAX;
+    uint64_t end_ns = duration_ns ? session->printer.info.start.time_ns + duration_ns : UINT64_MAX;
 
     while (!signals_stop_requested() && !why_capture_is_over(capture) && fflush(stdout) == 0) {
         struct pollfd watched[] = {closed_stdout_watch(), signals_watch(),
@@ -133,33 +133,33 @@ static int watch(struct session *session, struct why_capture *capture, struct er
     return 0;
 }
 
-static int trace(struct session *session, struct error *error)
+static int trace(struct why_session *session, struct error *error)
 {
-    const struct settings *settings = session->settings;
+    const struct why_settings *settings = session->settings;
     const struct why_capture_options options = {&settings->selector, &settings->trace,
-                                                settings->direct, hear, session};
+                                                settings->direct, on_event, session};
     struct why_capture *capture =
         signals_open(error) < 0 ? NULL : why_capture_open(&options, error);
     int result = -1;
 
     if (capture && open_files(session, error) == 0 && why_capture_start(capture, error) == 0) {
-        result = watch(session, capture, error);
+        result = read_until_done(session, capture, error);
         why_capture_stop(capture);
     }
     why_capture_close(capture);
     return result;
 }
 
-static int replay(struct session *session, struct error *error)
+static int replay(struct why_session *session, struct error *error)
 {
     const char *path = session->settings->replay_path;
     struct mapped_file file;
-    struct tape_damage damage;
+    struct capture_damage damage;
 
     signal(SIGPIPE, SIG_IGN);
-    if (file_map(&file, path, TAPE_MAX_GIB, error) < 0)
+    if (file_map(&file, path, CAPTURE_MAX_GIB, error) < 0)
         return fail(error, error->kind, "%s: %s", path, error->text);
-    int result = tape_play(file.bytes, file.size, hear, session, &damage, error);
+    int result = capture_file_read(file.bytes, file.size, on_event, session, &damage, error);
     file_unmap(&file);
     if (result < 0)
         return fail(error, error->kind, "%s: %s", path, error->text);
@@ -171,29 +171,29 @@ static int replay(struct session *session, struct error *error)
     return open_files(session, error);
 }
 
-static int close_files(struct session *session)
+static int close_files(struct why_session *session)
 {
-    const struct settings *settings = session->settings;
+    const struct why_settings *settings = session->settings;
     struct error error;
     int status = EXIT_DONE;
 
     if (session->html) {
-        if (session->narrator.reducer)
-            narrator_write_html(&session->narrator, session->html);
+        if (session->printer.reducer)
+            why_printer_write_html(&session->printer, session->html);
         if (output_stream_close(session->html, settings->html_path, &error) < 0)
             status = print_error(&error);
     }
-    if (session->tape_fd >= 0 && close(session->tape_fd) < 0 && !session->tape_errno)
-        session->tape_errno = errno;
-    if (session->tape_errno) {
+    if (session->record_fd >= 0 && close(session->record_fd) < 0 && !session->record_errno)
+        session->record_errno = errno;
+    if (session->record_errno) {
         print_message("cannot write all of %s: %s", settings->record_path,
-                      strerror(session->tape_errno));
+                      strerror(session->record_errno));
         status = EXIT_FAILED;
     }
     return status;
 }
 
-static void confine(const struct settings *settings)
+static void confine(const struct why_settings *settings)
 {
     unsigned files = settings->html_path || settings->record_path ? MAY(CREATE) : 0;
 
@@ -205,30 +205,30 @@ static void confine(const struct settings *settings)
     thread_raise_priority();
 }
 
-static int run_session(const struct settings *settings)
+static int run_session(const struct why_settings *settings)
 {
-    struct session session = {.settings = settings, .tape_fd = -1};
+    struct why_session session = {.settings = settings, .record_fd = -1};
     struct error error;
 
     confine(settings);
-    session.narrator.options = settings->narration;
-    session.narrator.page = terminal_page(stdout);
+    session.printer.options = settings->print;
+    session.printer.page = terminal_page(stdout);
 
     int result = settings->replay_path ? replay(&session, &error) : trace(&session, &error);
     int output_status = finish_output(stdout), files_status = close_files(&session);
-    char *losses = settings->narration.json ? describe_losses(&session.narrator.story) : NULL;
+    char *losses = settings->print.json ? describe_losses(&session.printer.info) : NULL;
 
     if (losses)
         print_message("%s", losses);
     free(losses);
-    tape_free(&session.tape);
-    narrator_free(&session.narrator);
+    capture_writer_free(&session.writer);
+    why_printer_free(&session.printer);
     if (result < 0)
         return print_error(&error);
     return output_status ? output_status : files_status;
 }
 
-static int check_settings(const struct settings *settings)
+static int check_settings(const struct why_settings *settings)
 {
     bool has_target = !selector_is_empty(&settings->selector);
 
@@ -242,19 +242,19 @@ static int check_settings(const struct settings *settings)
     if (is_same_file(settings->html_path, settings->replay_path) ||
         is_same_file(settings->html_path, settings->record_path))
         return usage_error(&why_command, "--html would overwrite the recording");
-    if (settings->narration.summary_only && settings->narration.min_ns != NO_MINIMUM)
+    if (settings->print.summary_only && settings->print.min_ns != NO_MINIMUM)
         return usage_error(&why_command, "--summary lists no waits, so --min would do nothing");
     return OPTIONS_PARSED;
 }
 
 static int run_why(int argc, char **argv)
 {
-    struct settings settings = {.narration.min_ns = NO_MINIMUM};
+    struct why_settings settings = {.print.min_ns = NO_MINIMUM};
     const struct flag_group groups[] = {
         {process_flags, &settings.selector},
         {selector_flags, &settings.selector},
         {duration_flags, &settings.duration_ns},
-        {json_flags, &settings.narration.json},
+        {json_flags, &settings.print.json},
         {own_flags, &settings},
         {host_flags, &settings.trace},
         {0},

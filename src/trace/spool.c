@@ -70,7 +70,7 @@ static void *write_queue(void *argument)
     return NULL;
 }
 
-static ssize_t queue_piece(void *spool, const char *bytes, size_t size)
+static ssize_t write_cookie(void *spool, const char *bytes, size_t size)
 {
     spool_write(spool, bytes, size);
     return (ssize_t)size;
@@ -88,7 +88,7 @@ struct spool *spool_open(int fd, struct error *error)
     spool->fd = fd;
     pthread_mutex_init(&spool->lock, NULL);
     pthread_cond_init(&spool->changed, NULL);
-    spool->stream = fopencookie(spool, "w", (cookie_io_functions_t){.write = queue_piece});
+    spool->stream = fopencookie(spool, "w", (cookie_io_functions_t){.write = write_cookie});
     if (!spool->stream)
         fail(error, ERROR_FAILED, "out of memory; raise this process's memory limit");
     if (!spool->stream || thread_start(&spool->writer, write_queue, spool, error) < 0) {

@@ -11,7 +11,7 @@ struct spool *spool_open(int fd, struct error *error);
 
 /* Queues a copy, and never waits. The caller bounds the queue by asking spool_backlog() first. */
 void spool_write(struct spool *spool, const void *bytes, size_t size);
-/* The same as a stream, which queues a piece at a time. Flush it, and do not close it. */
+/* The same as a buffered stream. Flush it, and do not close it. */
 FILE *spool_stream(struct spool *spool);
 /* Bytes not yet written. */
 size_t spool_backlog(struct spool *spool);

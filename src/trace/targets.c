@@ -32,7 +32,7 @@ struct targets {
 };
 
 /* Every cgroup of the host, each with the labels of the workload that it belongs to. */
-struct census {
+struct cgroup_list {
     struct names *names;
     enum target_kind kind; /* of the hierarchy being walked */
     uint64_t *keys;
@@ -40,65 +40,66 @@ struct census {
     size_t count, key_capacity, identity_capacity;
 };
 
-static void count_cgroup(void *context, uint32_t id, uint32_t parent_id, const char *path)
+static void append_cgroup(void *context, uint32_t id, uint32_t parent_id, const char *path)
 {
-    struct census *census = context;
+    struct cgroup_list *list = context;
     const struct identity *named = resolve_cgroup(KIND_WORKLOAD, path);
 
-    names_complete(census->names, &named);
+    names_complete(list->names, &named);
     struct identity draft = {.key = named->key, .kind = named->kind};
-    size_t count = census->count;
+    size_t count = list->count;
 
     (void)parent_id;
     memcpy(draft.labels, named->labels, sizeof(draft.labels));
     draft.labels[LABEL_CGROUP] = path;
-    *APPEND(census->keys, count, census->key_capacity) = TARGET_KEY(census->kind, id);
-    *APPEND(census->identities, census->count, census->identity_capacity) = identity_new(&draft);
+    *APPEND(list->keys, count, list->key_capacity) = TARGET_KEY(list->kind, id);
+    *APPEND(list->identities, list->count, list->identity_capacity) = identity_new(&draft);
     identity_release(named);
 }
 
-static void census_free(struct census *census)
+static void cgroup_list_free(struct cgroup_list *list)
 {
-    for (size_t i = 0; i < census->count; i++)
-        identity_release(census->identities[i]);
-    free(census->identities);
-    free(census->keys);
+    for (size_t i = 0; i < list->count; i++)
+        identity_release(list->identities[i]);
+    free(list->identities);
+    free(list->keys);
 }
 
-static int census_take(struct census *census, const struct targets *targets, struct error *error)
+static int list_cgroups(struct cgroup_list *list, const struct targets *targets,
+                        struct error *error)
 {
     const struct cgroup_layout *layout = targets->layout;
     bool one_hierarchy = layout->units.present && layout->units.id == layout->cpu.id;
 
-    *census = (struct census){.names = targets->names, .kind = TARGET_CPU_GROUP};
+    *list = (struct cgroup_list){.names = targets->names, .kind = TARGET_CPU_GROUP};
     if (layout->cpu.present && !one_hierarchy &&
-        cgroup_walk(&layout->cpu, count_cgroup, census, error) < 0)
+        cgroup_walk(&layout->cpu, append_cgroup, list, error) < 0)
         return -1;
-    census->kind = TARGET_UNIT;
-    return layout->units.present ? cgroup_walk(&layout->units, count_cgroup, census, error) : 0;
+    list->kind = TARGET_UNIT;
+    return layout->units.present ? cgroup_walk(&layout->units, append_cgroup, list, error) : 0;
 }
 
 /* A path that both hierarchies have is followed by its CPU group, which is cheaper to find. */
-static void choose_cgroups(struct targets *targets, const struct census *census)
+static void choose_cgroups(struct targets *targets, const struct cgroup_list *list)
 {
     struct index paths = {0};
 
     index_clear(&targets->cgroups);
-    for (size_t i = 0; i < census->count; i++) {
-        const char *path = census->identities[i]->labels[LABEL_CGROUP];
+    for (size_t i = 0; i < list->count; i++) {
+        const char *path = list->identities[i]->labels[LABEL_CGROUP];
         bool is_root = strcmp(path, "/") == 0;
 
-        if (!selector_matches(&targets->workloads, census->identities[i]))
+        if (!selector_matches(&targets->workloads, list->identities[i]))
             continue;
         if (!index_put(&paths, hash_string(0, path))->number++)
-            index_put(&targets->cgroups, census->keys[i]);
-        if (is_root && census->keys[i] >> 32 == TARGET_CPU_GROUP)
+            index_put(&targets->cgroups, list->keys[i]);
+        if (is_root && list->keys[i] >> 32 == TARGET_CPU_GROUP)
             index_put(&targets->cgroups, TARGET_KEY(TARGET_CPU_GROUP, 0));
     }
     index_free(&paths);
 }
 
-static void describe(struct targets *targets, const struct census *census)
+static void describe(struct targets *targets, const struct cgroup_list *list)
 {
     const struct selector *selector = targets->selector;
     size_t count = selector->tids.count + selector->pids.count;
@@ -109,12 +110,12 @@ static void describe(struct targets *targets, const struct census *census)
         first = format_string("thread %d", selector->tids.items[0]);
     else if (selector->pids.count)
         first = format_string("process %d", selector->pids.items[0]);
-    for (size_t i = 0; i < census->count; i++) {
-        if (!index_find(&targets->cgroups, census->keys[i]))
+    for (size_t i = 0; i < list->count; i++) {
+        if (!index_find(&targets->cgroups, list->keys[i]))
             continue;
-        index_put(&workloads, census->identities[i]->key);
+        index_put(&workloads, list->identities[i]->key);
         if (!first)
-            first = copy_string(census->identities[i]->labels[LABEL_NAME]);
+            first = copy_string(list->identities[i]->labels[LABEL_NAME]);
     }
     count += workloads.count;
     targets->description = count > 1 ? format_string("%s and %zu more", first, count - 1)
@@ -123,20 +124,20 @@ static void describe(struct targets *targets, const struct census *census)
     index_free(&workloads);
 }
 
-static int find_workloads(struct targets *targets, struct census *census, struct error *error)
+static int find_workloads(struct targets *targets, struct cgroup_list *list, struct error *error)
 {
     /* The first walk only starts the reading of names. */
-    if (census_take(census, targets, error) < 0)
+    if (list_cgroups(list, targets, error) < 0)
         return -1;
     names_settle(targets->names, NAME_TIMEOUT_NS);
-    census_free(census);
-    if (census_take(census, targets, error) < 0 ||
-        selector_check(&targets->workloads, census->identities, census->count, error) < 0)
+    cgroup_list_free(list);
+    if (list_cgroups(list, targets, error) < 0 ||
+        selector_check(&targets->workloads, list->identities, list->count, error) < 0)
         return -1;
-    choose_cgroups(targets, census);
-    for (size_t i = 0; i < targets->cgroups.capacity; i++) {
-        targets->by_cpu_group |= targets->cgroups.cells[i].key >> 32 == TARGET_CPU_GROUP;
-        targets->by_unit |= targets->cgroups.cells[i].key >> 32 == TARGET_UNIT;
+    choose_cgroups(targets, list);
+    INDEX_FOR_EACH (cell, &targets->cgroups) {
+        targets->by_cpu_group |= cell->key >> 32 == TARGET_CPU_GROUP;
+        targets->by_unit |= cell->key >> 32 == TARGET_UNIT;
     }
     return 0;
 }
@@ -171,7 +172,7 @@ struct targets *targets_open(const struct selector *selector, const struct cgrou
                              struct names *names, struct error *error)
 {
     struct targets *targets = allocate(1, sizeof(*targets));
-    struct census census = {0};
+    struct cgroup_list list = {0};
 
     *targets = (struct targets){
         .selector = selector,
@@ -183,13 +184,13 @@ struct targets *targets_open(const struct selector *selector, const struct cgrou
         .names = names,
     };
     if (check_ids(selector, error) < 0 ||
-        (!selector_is_empty(&targets->workloads) && find_workloads(targets, &census, error) < 0)) {
+        (!selector_is_empty(&targets->workloads) && find_workloads(targets, &list, error) < 0)) {
         targets_close(targets);
         targets = NULL;
     } else {
-        describe(targets, &census);
+        describe(targets, &list);
     }
-    census_free(&census);
+    cgroup_list_free(&list);
     return targets;
 }
 
@@ -232,7 +233,7 @@ static int find_pid_level(const struct kernel *kernel, uint64_t inode, uint32_t 
 static uint64_t hierarchy_position(const struct hierarchy *hierarchy)
 {
     FILE *file = hierarchy->present && hierarchy->id ? fopen("/proc/self/cgroup", "re") : NULL;
-    uint64_t place = 0;
+    uint64_t position = 0;
     char *line = NULL;
     size_t capacity = 0;
 
@@ -240,11 +241,11 @@ static uint64_t hierarchy_position(const struct hierarchy *hierarchy)
         return 0;
     while (getline(&line, &capacity, file) > 0) {
         long id = strtol(line, NULL, 10);
-        place += id > 0 && id <= hierarchy->id;
+        position += id > 0 && id <= hierarchy->id;
     }
     free(line);
     fclose(file);
-    return place;
+    return position;
 }
 
 static uint64_t id_bits(const struct id_list *ids)
@@ -298,9 +299,8 @@ static int add_target(const struct targets *targets, uint64_t key, struct error 
 
 static int add_cgroups(const struct targets *targets, struct error *error)
 {
-    for (size_t i = 0; i < targets->cgroups.capacity; i++)
-        if (targets->cgroups.cells[i].key &&
-            add_target(targets, targets->cgroups.cells[i].key, error) < 0)
+    INDEX_FOR_EACH (cell, &targets->cgroups)
+        if (add_target(targets, cell->key, error) < 0)
             return -1;
     return 0;
 }
@@ -322,7 +322,7 @@ int targets_attach(struct targets *targets, struct object *object, struct error 
     return targets->cgroups.count ? object_attach(object, "targets_inherit", error) : 0;
 }
 
-/* The kernel's side may have added one since the walk, so a cgroup goes when missed twice. */
+/* targets_inherit may have added a cgroup since the walk, so a key goes only when missed twice. */
 static void drop_vanished_cgroups(const struct targets *targets)
 {
     uint64_t *keys = NULL, key = 0;
@@ -344,21 +344,23 @@ static void drop_vanished_cgroups(const struct targets *targets)
 
 int targets_refresh(struct targets *targets, struct error *error)
 {
-    struct census census;
+    struct cgroup_list list;
 
     if (selector_is_empty(&targets->workloads))
         return 0;
-    int result = census_take(&census, targets, error);
+    int result = list_cgroups(&list, targets, error);
     if (result == 0) {
-        choose_cgroups(targets, &census);
+        choose_cgroups(targets, &list);
         drop_vanished_cgroups(targets);
         result = add_cgroups(targets, error);
     }
-    census_free(&census);
+    cgroup_list_free(&list);
     return result;
 }
 
-/* A zombie still takes signals. A first thread stays one until its process has no others. */
+/*
+ * kill() succeeds on a zombie, and a thread group's leader stays one until its other threads exit.
+ */
 static bool has_ended(int id, bool whole_process)
 {
     char path[40], text[4096] = "";

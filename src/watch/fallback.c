@@ -26,7 +26,7 @@
 #include <unistd.h>
 
 /* Every counter at one moment. */
-struct reading {
+struct proc_counters {
     uint64_t at_ns;
     uint32_t cpu_count;
     struct cpu_times host;
@@ -36,27 +36,27 @@ struct reading {
 
 struct fallback {
     struct names *names;
-    struct reading last;
+    struct proc_counters last;
 };
 
-/* One pass over the host. The first only fills `now`. */
-struct pass {
+/* One scan of /proc and cgroupfs. The first only fills `now`. */
+struct proc_scan {
     struct names *names;
     const struct cgroup_layout *layout;
-    const struct reading *last;
-    struct reading now;
+    const struct proc_counters *last;
+    struct proc_counters now;
 
     struct builder *builder;    /* NULL in the first */
     struct index waited_on_cpu; /* by account and CPU */
     struct index limits_seen;   /* by account and cgroup */
 };
 
-static void reading_free(struct reading *reading)
+static void counters_free(struct proc_counters *counters)
 {
-    index_free(&reading->run_ns);
-    index_free(&reading->waited_ns);
-    index_free(&reading->runnable);
-    index_free(&reading->throttled_ns);
+    index_free(&counters->run_ns);
+    index_free(&counters->waited_ns);
+    index_free(&counters->runnable);
+    index_free(&counters->throttled_ns);
 }
 
 static uint64_t number_at(const struct index *index, uint64_t key)
@@ -66,7 +66,7 @@ static uint64_t number_at(const struct index *index, uint64_t key)
     return cell ? cell->number : 0;
 }
 
-/* A counter that went back belongs to a newcomer with the same id or path. */
+/* A counter that went back belongs to a new thread or cgroup with the same id or path. */
 static uint64_t growth(uint64_t before, uint64_t after)
 {
     return after >= before ? after - before : after;
@@ -74,48 +74,48 @@ static uint64_t growth(uint64_t before, uint64_t after)
 
 static void note_throttling(void *context, uint32_t id, uint32_t parent_id, const char *path)
 {
-    struct pass *pass = context;
-    uint64_t throttled_ns = cgroup_throttled_ns(&pass->layout->cpu, path);
+    struct proc_scan *scan = context;
+    uint64_t throttled_ns = cgroup_throttled_ns(&scan->layout->cpu, path);
 
     (void)id, (void)parent_id;
     if (throttled_ns)
-        index_put(&pass->now.throttled_ns, cgroup_key(KIND_WORKLOAD, path))->number = throttled_ns;
+        index_put(&scan->now.throttled_ns, cgroup_key(KIND_WORKLOAD, path))->number = throttled_ns;
 }
 
 /* Takes over the reference. */
-static struct account *account_of(struct pass *pass, const struct identity *bare)
+static struct account *account_of(struct proc_scan *scan, const struct identity *bare)
 {
-    struct account *account = builder_party(pass->builder, bare);
+    struct account *account = builder_party(scan->builder, bare);
 
-    names_request(pass->names, bare);
+    names_request(scan->names, bare);
     identity_release(bare);
     return account;
 }
 
 /* Adds each limit on the path to the victim, once however many of its threads are below it. */
-static void add_limits(struct pass *pass, struct account *victim, char *path)
+static void add_limits(struct proc_scan *scan, struct account *victim, char *path)
 {
     for (char *slash; (slash = strrchr(path, '/')) && slash[1]; *slash = '\0') {
         uint64_t key = cgroup_key(KIND_WORKLOAD, path);
-        uint64_t ns = growth(number_at(&pass->last->throttled_ns, key),
-                             number_at(&pass->now.throttled_ns, key));
+        uint64_t ns = growth(number_at(&scan->last->throttled_ns, key),
+                             number_at(&scan->now.throttled_ns, key));
 
         if (!ns ||
-            index_put(&pass->limits_seen, hash_string(victim->identity->key, path))->number++)
+            index_put(&scan->limits_seen, hash_string(victim->identity->key, path))->number++)
             continue;
         victim->row.throttled_ns += ns;
-        account_add_limiter(victim, account_of(pass, identity_from_path(key, KIND_WORKLOAD, path)),
+        account_add_limiter(victim, account_of(scan, identity_from_path(key, KIND_WORKLOAD, path)),
                             ns);
     }
 }
 
 /* However many threads queue on a CPU, their workload waits there for at most the whole time. */
-static void add_times(struct pass *pass, struct account *victim, unsigned cpu,
+static void add_times(struct proc_scan *scan, struct account *victim, unsigned cpu,
                       struct thread_times times)
 {
-    uint64_t span_ns = pass->builder->totals.duration_ns, run_ns = min_u64(times.run_ns, span_ns);
+    uint64_t span_ns = scan->builder->totals.duration_ns, run_ns = min_u64(times.run_ns, span_ns);
     struct index_cell *so_far =
-        index_put(&pass->waited_on_cpu, (uint64_t)victim->number << 32 | cpu);
+        index_put(&scan->waited_on_cpu, (uint64_t)victim->number << 32 | cpu);
     uint64_t waited_ns = min_u64(times.waited_ns, span_ns - max_u64(run_ns, so_far->number));
 
     so_far->number += waited_ns;
@@ -124,19 +124,19 @@ static void add_times(struct pass *pass, struct account *victim, unsigned cpu,
     victim->run_ns += run_ns;
 }
 
-static void add_thread(struct pass *pass, int tid, unsigned cpu, struct thread_times times)
+static void add_thread(struct proc_scan *scan, int tid, unsigned cpu, struct thread_times times)
 {
     struct task_cgroups cgroups;
     struct error ignored;
-    const struct identity *bare = resolve_thread(pass->layout, tid, &cgroups, &ignored);
+    const struct identity *bare = resolve_thread(scan->layout, tid, &cgroups, &ignored);
     struct account *victim =
-        bare ? account_of(pass, bare) : builder_special(pass->builder, KEY_UNKNOWN);
+        bare ? account_of(scan, bare) : builder_special(scan->builder, KEY_UNKNOWN);
 
     victim->has_row = true;
     victim->row.blind_spots = BLIND_NO_TRACER;
-    add_times(pass, victim, cpu, times);
+    add_times(scan, victim, cpu, times);
     if (bare)
-        add_limits(pass, victim, cgroups.cpu);
+        add_limits(scan, victim, cgroups.cpu);
 }
 
 static bool read_thread(int tasks, int tid, struct thread_times *times, struct thread_stat *state)
@@ -152,75 +152,75 @@ static bool read_thread(int tasks, int tid, struct thread_times *times, struct t
 
 static bool visit_thread(void *context, int tasks, const char *name)
 {
-    struct pass *pass = context;
+    struct proc_scan *scan = context;
     uint64_t tid = strtoul(name, NULL, 10);
     struct thread_times times;
     struct thread_stat state;
 
     if (!tid || !read_thread(tasks, (int)tid, &times, &state) || state.is_kernel)
         return true;
-    index_put(&pass->now.run_ns, tid)->number = times.run_ns;
-    index_put(&pass->now.waited_ns, tid)->number = times.waited_ns;
+    index_put(&scan->now.run_ns, tid)->number = times.run_ns;
+    index_put(&scan->now.waited_ns, tid)->number = times.waited_ns;
     if (state.is_runnable)
-        index_put(&pass->now.runnable, tid);
-    if (!pass->builder)
+        index_put(&scan->now.runnable, tid);
+    if (!scan->builder)
         return true;
-    times.run_ns = growth(number_at(&pass->last->run_ns, tid), times.run_ns);
-    times.waited_ns = growth(number_at(&pass->last->waited_ns, tid), times.waited_ns);
+    times.run_ns = growth(number_at(&scan->last->run_ns, tid), times.run_ns);
+    times.waited_ns = growth(number_at(&scan->last->waited_ns, tid), times.waited_ns);
     /* A starved thread's counters stand still until it runs. */
-    if (!times.run_ns && state.is_runnable && index_find(&pass->last->runnable, tid))
-        times.waited_ns = pass->builder->totals.duration_ns;
+    if (!times.run_ns && state.is_runnable && index_find(&scan->last->runnable, tid))
+        times.waited_ns = scan->builder->totals.duration_ns;
     if (times.run_ns || times.waited_ns)
-        add_thread(pass, (int)tid, state.last_cpu, times);
+        add_thread(scan, (int)tid, state.last_cpu, times);
     return true;
 }
 
-static bool visit_process(void *pass, int proc, const char *name)
+static bool visit_process(void *scan, int proc, const char *name)
 {
     char path[NAME_MAX + sizeof("/task")];
 
     if (text_is_all(name, DIGITS)) {
         snprintf(path, sizeof(path), "%s/task", name);
-        directory_list(openat(proc, path, O_PATH | O_DIRECTORY | O_CLOEXEC), visit_thread, pass);
+        directory_list(openat(proc, path, O_PATH | O_DIRECTORY | O_CLOEXEC), visit_thread, scan);
     }
     return true;
 }
 
-/* On success the new reading becomes the last. */
-static int run_pass(struct fallback *fallback, struct pass *pass, struct error *error)
+/* On success `now` becomes `last`. */
+static int run_scan(struct fallback *fallback, struct proc_scan *scan, struct error *error)
 {
-    const char *proc = pass->layout->proc;
+    const char *proc = scan->layout->proc;
     int status = 0;
 
-    if (pass->layout->cpu.present)
-        status = cgroup_walk(&pass->layout->cpu, note_throttling, pass, error);
-    if (!status && !directory_list(open(proc, O_PATH | O_CLOEXEC), visit_process, pass))
+    if (scan->layout->cpu.present)
+        status = cgroup_walk(&scan->layout->cpu, note_throttling, scan, error);
+    if (!status && !directory_list(open(proc, O_PATH | O_CLOEXEC), visit_process, scan))
         status = fail(error, ERROR_FAILED, "cannot list %s: %s", proc, strerror(errno));
-    if (!status && !pass->now.run_ns.count)
+    if (!status && !scan->now.run_ns.count)
         status = fail(error, ERROR_UNSUPPORTED,
                       "%s does not say how long threads wait; that needs CONFIG_SCHEDSTATS, or "
                       "delay accounting",
                       proc);
-    reading_free(status ? &pass->now : &fallback->last);
+    counters_free(status ? &scan->now : &fallback->last);
     if (!status)
-        fallback->last = pass->now;
-    index_free(&pass->waited_on_cpu);
-    index_free(&pass->limits_seen);
+        fallback->last = scan->now;
+    index_free(&scan->waited_on_cpu);
+    index_free(&scan->limits_seen);
     return status;
 }
 
-static struct pass begin_pass(const struct fallback *fallback)
+static struct proc_scan begin_scan(const struct fallback *fallback)
 {
     const struct cgroup_layout *layout = names_layout(fallback->names);
-    struct pass pass = {
+    struct proc_scan scan = {
         .names = fallback->names,
         .layout = layout,
         .last = &fallback->last,
         .now = {.at_ns = clock_monotonic_ns()},
     };
 
-    pass.now.cpu_count = cpu_times_read(layout->proc, &pass.now.host, NULL, 0);
-    return pass;
+    scan.now.cpu_count = cpu_times_read(layout->proc, &scan.now.host, NULL, 0);
+    return scan;
 }
 
 struct fallback *fallback_open(const struct trace_options *options, struct error *error)
@@ -232,14 +232,15 @@ struct fallback *fallback_open(const struct trace_options *options, struct error
     struct fallback *fallback = allocate(1, sizeof(*fallback));
     fallback->names = names_open(&layout, options->root, options->names);
 
-    struct pass pass = begin_pass(fallback);
-    if (!run_pass(fallback, &pass, error))
+    struct proc_scan scan = begin_scan(fallback);
+    if (!run_scan(fallback, &scan, error))
         return fallback;
     fallback_close(fallback);
     return NULL;
 }
 
-static struct interval totals_between(const struct reading *last, const struct reading *now)
+static struct interval totals_between(const struct proc_counters *last,
+                                      const struct proc_counters *now)
 {
     struct interval totals = {
         .end_wall_ns = clock_wall_ns(),
@@ -273,13 +274,13 @@ static void split_waiting(struct account *victim, const struct account *unknown)
 struct interval *fallback_cut(struct fallback *fallback, uint64_t name_timeout_ns,
                               struct error *error)
 {
-    struct pass pass = begin_pass(fallback);
-    struct builder builder = {.totals = totals_between(pass.last, &pass.now)};
+    struct proc_scan scan = begin_scan(fallback);
+    struct builder builder = {.totals = totals_between(scan.last, &scan.now)};
     const struct account *unknown = builder_special(&builder, KEY_UNKNOWN);
     struct interval *interval = NULL;
 
-    pass.builder = &builder;
-    if (run_pass(fallback, &pass, error) == 0) {
+    scan.builder = &builder;
+    if (run_scan(fallback, &scan, error) == 0) {
         names_settle(fallback->names, name_timeout_ns);
         for (size_t i = 0; i < builder.count; i++) {
             split_waiting(builder.accounts[i], unknown);
@@ -296,6 +297,6 @@ void fallback_close(struct fallback *fallback)
     if (!fallback)
         return;
     names_close(fallback->names);
-    reading_free(&fallback->last);
+    counters_free(&fallback->last);
     free(fallback);
 }

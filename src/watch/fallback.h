@@ -10,9 +10,9 @@
 
 struct fallback;
 
-/* Takes the first reading. Only the options that say where names come from matter. */
+/* Reads the counters once. Only the options that say where names come from matter. */
 struct fallback *fallback_open(const struct trace_options *options, struct error *error);
-/* The time since the last reading. A thread that came and went between two is missed. */
+/* The interval since the last call. A thread that came and went between two is missed. */
 struct interval *fallback_cut(struct fallback *fallback, uint64_t name_timeout_ns,
                               struct error *error);
 void fallback_close(struct fallback *fallback);

@@ -4,17 +4,17 @@
 #include "confine/confine.h"
 #include "os/clock.h"
 #include "watch/fallback.h"
-#include "watch/subjects.h"
+#include "watch/scope.h"
 #include "why/follow.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PIECE_NS NS_PER_S
+#define CUT_EVERY_NS NS_PER_S
 
 struct watch {
-    struct subjects *subjects;
+    struct query_scope *scope;
     struct collector *collector;
     struct fallback *fallback; /* instead of the collector */
     struct follow *follow;     /* beside it, or NULL */
@@ -50,17 +50,17 @@ struct watch *watch_open(const struct trace_options *options, struct query *quer
     struct watch *watch = allocate(1, sizeof(*watch));
 
     watch->sum = rollup_new(0);
-    watch->subjects = subjects_open(query, options, error);
-    if (watch->subjects)
+    watch->scope = scope_open(query, options, error);
+    if (watch->scope)
         watch->follow = follow_open(query, options);
-    if (!watch->subjects || open_source(watch, options, error) < 0) {
+    if (!watch->scope || open_source(watch, options, error) < 0) {
         watch_close(watch);
         return NULL;
     }
     confine_give_up(watch->collector ? MAY(FALLBACK) : watch->follow ? 0 : MAY(TRACE));
     confine_end(UNTIL_ATTACHED);
     follow_fill(watch->follow, NULL);
-    subjects_start_naming(watch->subjects);
+    scope_request_names(watch->scope);
     watch->cut_ns = clock_monotonic_ns();
     return watch;
 }
@@ -69,10 +69,9 @@ void watch_close(struct watch *watch)
 {
     if (watch->collector)
         collector_close(watch->collector);
-    if (watch->fallback)
-        fallback_close(watch->fallback);
+    fallback_close(watch->fallback);
     follow_close(watch->follow);
-    subjects_close(watch->subjects);
+    scope_close(watch->scope);
     rollup_free(watch->sum);
     free(watch);
 }
@@ -82,19 +81,19 @@ const struct error *watch_refusal(const struct watch *watch)
     return watch->fallback ? &watch->refusal : NULL;
 }
 
-static int add_piece(struct watch *watch, uint64_t name_timeout_ns, struct error *error)
+static int cut_and_add(struct watch *watch, uint64_t name_timeout_ns, struct error *error)
 {
     watch->cut_ns = clock_monotonic_ns();
 
-    struct interval *piece = watch->collector
-                                 ? collector_cut(watch->collector, name_timeout_ns, error)
-                                 : fallback_cut(watch->fallback, name_timeout_ns, error);
-    if (!piece)
+    struct interval *cut = watch->collector
+                               ? collector_cut(watch->collector, name_timeout_ns, error)
+                               : fallback_cut(watch->fallback, name_timeout_ns, error);
+    if (!cut)
         return -1;
-    follow_fill(watch->follow, piece);
-    int status = subjects_update(watch->subjects, piece, error);
-    rollup_add(watch->sum, piece);
-    interval_free(piece);
+    follow_fill(watch->follow, cut);
+    int status = scope_update(watch->scope, cut, error);
+    rollup_add(watch->sum, cut);
+    interval_free(cut);
     return status;
 }
 
@@ -132,23 +131,23 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
                size_t watched_count, struct error *error)
 {
     for (;;) {
-        /* The cut that the deadline brings would follow within moments. */
-        bool last = deadline_ns < watch->cut_ns + PIECE_NS + PIECE_NS / 20;
-        uint64_t until_ns = last ? deadline_ns : watch->cut_ns + PIECE_NS;
+        /* Skip a periodic cut that would come just before the caller's own at the deadline. */
+        bool last = deadline_ns < watch->cut_ns + CUT_EVERY_NS + CUT_EVERY_NS / 20;
+        uint64_t until_ns = last ? deadline_ns : watch->cut_ns + CUT_EVERY_NS;
         int ready = watch->collector ? collect_until(watch, until_ns, watched, watched_count, error)
                                      : sleep_until(until_ns, watched, watched_count, error);
 
         if (ready || last)
             return ready;
-        if (add_piece(watch, 0, error) < 0)
+        if (cut_and_add(watch, 0, error) < 0)
             return -1;
     }
 }
 
 struct interval *watch_take(struct watch *watch, struct error *error)
 {
-    if (add_piece(watch, CUT_NAMES_TIMEOUT_NS, error) < 0)
+    if (cut_and_add(watch, CUT_NAMES_TIMEOUT_NS, error) < 0)
         return NULL;
-    subjects_find_frozen(watch->subjects);
+    scope_find_frozen(watch->scope);
     return rollup_take(watch->sum);
 }

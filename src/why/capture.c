@@ -3,7 +3,7 @@
 #include "base/codec.h"
 #include "base/units.h"
 #include "os/clock.h"
-#include "why/catalog.h"
+#include "why/cgroup_finder.h"
 #include "why/probes.h"
 #include "why/tickless.h"
 
@@ -14,15 +14,15 @@
 #define ALL_RINGS_BYTES (64U << 20)
 #define LARGEST_RING_BYTES (4U << 20)
 
-struct held {
+struct backlog_item {
     uint64_t time_ns;
     size_t offset, size;
 };
 
-/* Records that have left the rings, and wait for those of slower CPUs. */
+/* Records taken from the rings and held until every CPU's are in, to be sorted by time. */
 struct backlog {
     struct encoder bytes;
-    struct held *records;
+    struct backlog_item *records;
     size_t count, capacity;
 };
 
@@ -33,7 +33,7 @@ struct why_capture {
     struct targets *targets;
     struct object *object;
     struct rings *rings;
-    struct catalog *catalog;
+    struct cgroup_finder *finder;
     struct backlog backlog, spare;
     struct cpu_list tickless;
     unsigned abilities;
@@ -43,7 +43,7 @@ struct why_capture {
 static void hold(struct backlog *backlog, const void *bytes, size_t size, uint64_t time_ns)
 {
     *APPEND(backlog->records, backlog->count, backlog->capacity) =
-        (struct held){time_ns, backlog->bytes.size, size};
+        (struct backlog_item){time_ns, backlog->bytes.size, size};
     encode_bytes(&backlog->bytes, bytes, size);
 }
 
@@ -59,19 +59,19 @@ static void take_from_ring(void *context, int cpu, const void *record, size_t si
 /* With a coarse clock, records of one ring keep their order. */
 static int by_time(const void *a, const void *b)
 {
-    const struct held *first = a, *second = b;
+    const struct backlog_item *first = a, *second = b;
 
     if (first->time_ns != second->time_ns)
         return first->time_ns < second->time_ns ? -1 : 1;
     return first->offset < second->offset ? -1 : 1;
 }
 
-static void tell(const struct why_capture *capture, struct why_event event)
+static void emit(const struct why_capture *capture, struct why_event event)
 {
     capture->options.listener(capture->options.context, &event);
 }
 
-static void pass_on(struct why_capture *capture, uint64_t until_ns)
+static void emit_until(struct why_capture *capture, uint64_t until_ns)
 {
     struct backlog all = capture->backlog, rest = capture->spare;
     union why_record record;
@@ -81,15 +81,15 @@ static void pass_on(struct why_capture *capture, uint64_t until_ns)
         qsort(all.records, all.count, sizeof(*all.records), by_time);
     rest.count = rest.bytes.size = 0;
     for (size_t i = 0; i < all.count; i++) {
-        const struct held *held = &all.records[i];
+        const struct backlog_item *held = &all.records[i];
 
         if (held->time_ns > until_ns) {
             hold(&rest, all.bytes.bytes + held->offset, held->size, held->time_ns);
             continue;
         }
         memcpy(&record, all.bytes.bytes + held->offset, held->size);
-        catalog_cover(capture->catalog, &record);
-        tell(capture, (struct why_event){EVENT_RECORD, .record = &record});
+        cgroup_finder_take(capture->finder, &record);
+        emit(capture, (struct why_event){EVENT_RECORD, .record = &record});
     }
     capture->backlog = rest;
     capture->spare = all;
@@ -97,7 +97,7 @@ static void pass_on(struct why_capture *capture, uint64_t until_ns)
 
 static void drain(struct why_capture *capture)
 {
-    /* The rings' own count of losses comes late, and names no CPU. Records carry a better one. */
+    /* PERF_RECORD_LOST is ignored: it comes late, and the records' numbers show gaps exactly. */
     rings_drain(capture->rings, take_from_ring, &capture->backlog);
     map_drain(object_map(capture->object, "spilled"), take_from_ring, &capture->backlog);
 }
@@ -111,21 +111,20 @@ int why_capture_read(struct why_capture *capture, uint64_t delay_ns, struct erro
 {
     uint64_t until_ns = clock_kernel_ns() - delay_ns;
 
-    tickless_look(&capture->tickless);
-    /* First, since a hook that interrupts our emptying of the map cannot add to it. */
+    tickless_poll(&capture->tickless);
+    /* Open rings first: while `spilled` is being drained, a hook on this CPU cannot add to it. */
     if (lacks_a_ring(capture) && rings_follow_hotplug(capture->rings, error) < 0)
         return -1;
     drain(capture);
-    if (until_ns < capture->next_second_ns) {
-        pass_on(capture, until_ns);
-        return 0;
-    }
+    bool ends_a_second = capture->next_second_ns <= until_ns;
     for (; capture->next_second_ns <= until_ns; capture->next_second_ns += NS_PER_S) {
-        pass_on(capture, capture->next_second_ns);
-        tell(capture, (struct why_event){EVENT_SECOND, .time_ns = capture->next_second_ns});
+        emit_until(capture, capture->next_second_ns);
+        emit(capture, (struct why_event){EVENT_SECOND, .time_ns = capture->next_second_ns});
     }
-    pass_on(capture, until_ns);
-    catalog_refresh(capture->catalog);
+    emit_until(capture, until_ns);
+    if (!ends_a_second)
+        return 0;
+    cgroup_finder_refresh(capture->finder);
     if (rings_follow_hotplug(capture->rings, error) < 0)
         return -1;
     return targets_refresh(capture->targets, error);
@@ -139,7 +138,7 @@ void why_capture_stop(struct why_capture *capture)
     struct why_counts *counts = allocate(cpu_count, sizeof(*counts));
     uint64_t state[WHY_CPU_STATE_SIZE / sizeof(uint64_t)];
 
-    tickless_look(&capture->tickless);
+    tickless_poll(&capture->tickless);
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
         if (map_lookup(cpus, &cpu, state) == 0)
             memcpy(&counts[cpu], state, sizeof(*counts));
@@ -154,8 +153,8 @@ void why_capture_stop(struct why_capture *capture)
             hold(&capture->backlog, &last, sizeof(last), end_ns);
     }
     free(counts);
-    pass_on(capture, end_ns);
-    tell(capture, (struct why_event){EVENT_END, .time_ns = end_ns});
+    emit_until(capture, end_ns);
+    emit(capture, (struct why_event){EVENT_END, .time_ns = end_ns});
 }
 
 static int open_rings(struct why_capture *capture, struct error *error)
@@ -183,8 +182,8 @@ static int load(struct why_capture *capture, struct error *error)
                                   &capture->abilities, error);
     if (!capture->object || open_rings(capture, error) < 0)
         return -1;
-    capture->catalog =
-        catalog_open(&capture->layout, capture->names, options->listener, options->context);
+    capture->finder =
+        cgroup_finder_open(&capture->layout, capture->names, options->listener, options->context);
     return 0;
 }
 
@@ -203,7 +202,7 @@ int why_capture_start(struct why_capture *capture, struct error *error)
     start.time_ns = clock_kernel_ns();
     start.wall_ns = clock_wall_ns();
     capture->next_second_ns = start.time_ns + NS_PER_S;
-    tell(capture, (struct why_event){EVENT_START, .start = &start});
+    emit(capture, (struct why_event){EVENT_START, .start = &start});
     return 0;
 }
 
@@ -230,10 +229,9 @@ void why_capture_close(struct why_capture *capture)
         return;
     rings_close(capture->rings);
     object_close(capture->object);
-    catalog_close(capture->catalog);
+    cgroup_finder_close(capture->finder);
     targets_close(capture->targets);
-    if (capture->names)
-        names_close(capture->names);
+    names_close(capture->names);
     free_backlog(&capture->backlog);
     free_backlog(&capture->spare);
     free(capture);

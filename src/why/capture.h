@@ -23,15 +23,15 @@ struct why_capture_options {
 /* Loads the tracer. What the options point to must outlive the result. */
 struct why_capture *why_capture_open(const struct why_capture_options *options,
                                      struct error *error);
-/* Attaches it, and passes on EVENT_START. */
+/* Attaches the tracer, and emits EVENT_START. */
 int why_capture_start(struct why_capture *capture, struct error *error);
 void why_capture_close(struct why_capture *capture);
 
 /* Ready when a ring is filling up. Read at least ten times a second anyway. */
 struct pollfd why_capture_watch(const struct why_capture *capture);
-/* Passes on the records that are older than `delay_ns`. */
+/* Emits the records that are older than `delay_ns`. */
 int why_capture_read(struct why_capture *capture, uint64_t delay_ns, struct error *error);
 /* Whether only threads and processes were chosen, and they are all gone. */
 bool why_capture_is_over(const struct why_capture *capture);
-/* Detaches, and passes on the rest and EVENT_END. */
+/* Detaches, and emits the remaining records and EVENT_END. */
 void why_capture_stop(struct why_capture *capture);

@@ -9,7 +9,7 @@
 
 #define NEGLIGIBLE_NS (10 * NS_PER_MS)
 
-/* A stretch of one thread's wait. Those of its siblings may overlap it. */
+/* Part of one thread's wait. It may overlap those of the workload's other threads. */
 struct charge {
     uint64_t start_ns, end_ns;
     struct account *victim;
@@ -30,17 +30,17 @@ static struct account *account_of(struct charges *charges, const struct identity
     return account;
 }
 
-static struct account *occupant_account(struct charges *charges, const struct occupant *occupant)
+static struct account *exec_account(struct charges *charges, const struct exec_context *exec)
 {
     struct builder *builder = &charges->builder;
-    struct who who = legend_who(charges->legend, occupant);
+    struct exec_owner who = exec_owner(charges->names, exec);
 
-    if (occupant->kind == OCCUPANT_IDLE)
+    if (exec->kind == EXEC_IDLE)
         return NULL;
-    if (occupant->kind == OCCUPANT_INTERRUPT)
-        return builder_special(builder, occupant->interrupt.kind == WHY_PAUSE ? KEY_HYPERVISOR
-                                                                              : KEY_INTERRUPTS);
-    if (occupant->kind == OCCUPANT_UNKNOWN)
+    if (exec->kind == EXEC_INTERRUPT)
+        return builder_special(builder,
+                               exec->interrupt.kind == WHY_PAUSE ? KEY_HYPERVISOR : KEY_INTERRUPTS);
+    if (exec->kind == EXEC_UNKNOWN)
         return builder_special(builder, KEY_UNKNOWN);
     if (!who.workload)
         return account_of(charges,
@@ -57,12 +57,12 @@ static struct account *occupant_account(struct charges *charges, const struct oc
     return account ? account : builder_add(builder, identity_new(&draft));
 }
 
-static struct account *limit_account(struct charges *charges, const struct why_look *look)
+static struct account *limit_account(struct charges *charges, const struct why_snapshot *snap)
 {
-    if (!look || !(look->flags & LOOK_FOUND))
+    if (!snap || !(snap->flags & SNAP_FOUND))
         return NULL;
 
-    char *path = legend_queue(charges->legend, look->group, look->level, look->depth);
+    char *path = cfs_rq_path(charges->names, snap->group, snap->level, snap->depth);
     uint64_t key = cgroup_key(KIND_WORKLOAD, path);
     struct account *account = builder_find(&charges->builder, key);
 
@@ -75,28 +75,28 @@ static struct account *limit_account(struct charges *charges, const struct why_l
 static struct account *victim_account(struct charges *charges, const struct why_task *thread)
 {
     struct account *victim =
-        occupant_account(charges, &(struct occupant){OCCUPANT_TASK, .task = *thread});
+        exec_account(charges, &(struct exec_context){EXEC_TASK, .task = *thread});
 
     victim->has_row = true;
     return victim;
 }
 
 void charges_take_phase(void *context, const struct episode *episode, const struct phase *phase,
-                        const struct why_look *look)
+                        const struct why_snapshot *snap)
 {
     struct charges *charges = context;
     struct charge charge = {phase->start_ns, phase->end_ns, .cpu = phase->cpu};
 
-    /* After a gap, the thread may not even have been waiting. */
+    /* After lost records, the thread may not even have been waiting. */
     if (episode->tainted) {
         charges->builder.totals.losses[LOSS_NS] += phase->end_ns - phase->start_ns;
         return;
     }
     charge.victim = victim_account(charges, &episode->thread);
     charge.cause = rule_cause(phase->rule);
-    charge.other = charge.cause == CAUSE_THROTTLED ? limit_account(charges, look)
-                                                   : occupant_account(charges, &phase->ran);
-    charge.realtime = phase->ran.kind == OCCUPANT_TASK && runs_as_realtime(&phase->ran.task);
+    charge.other = charge.cause == CAUSE_THROTTLED ? limit_account(charges, snap)
+                                                   : exec_account(charges, &phase->ran);
+    charge.realtime = phase->ran.kind == EXEC_TASK && runs_as_realtime(&phase->ran.task);
     *APPEND(charges->items, charges->count, charges->capacity) = charge;
 
     struct row *row = &charge.victim->row;
@@ -114,7 +114,7 @@ void charges_take_episode(void *context, const struct episode *episode)
             ->row.waits.counts[histogram_bucket(episode_total_ns(episode))]++;
 }
 
-static int by_place_and_time(const void *a, const void *b)
+static int by_victim_cpu_and_time(const void *a, const void *b)
 {
     const struct charge *first = a, *second = b;
 
@@ -144,7 +144,7 @@ struct interval *charges_cut(struct charges *charges)
 
     charges->charged_until = (struct index){0};
     if (charges->count > 1)
-        qsort(charges->items, charges->count, sizeof(struct charge), by_place_and_time);
+        qsort(charges->items, charges->count, sizeof(struct charge), by_victim_cpu_and_time);
     for (size_t i = 0; i < charges->count; i++) {
         const struct charge *charge = &charges->items[i];
         uint64_t key = hash_bytes(charge->victim->identity->key, &charge->cpu, sizeof(charge->cpu));
@@ -169,7 +169,7 @@ bool charges_are_whole(const struct interval *cut, const struct why_health *befo
 
     for (size_t i = 0; i < cut->row_count; i++)
         charged_ns += row_lost_ns(&cut->rows[i]);
-    /* A busy service always has a few waits from before the start. They must not be the most. */
+    /* A few waits always predate tracing. Distrust the cut only if they outweigh the rest. */
     return after->lost_records == before->lost_records && cut->losses[LOSS_NS] < NS_PER_MS &&
            after->earlier_ns - before->earlier_ns <= max_u64(charged_ns, NEGLIGIBLE_NS);
 }

@@ -5,20 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct occupant task_occupant(const struct why_task *task)
+struct exec_context exec_of_task(const struct why_task *task)
 {
     if (!task->host_tid)
-        return (struct occupant){.kind = OCCUPANT_IDLE};
-    return (struct occupant){.kind = OCCUPANT_TASK, .task = *task};
+        return (struct exec_context){.kind = EXEC_IDLE};
+    return (struct exec_context){.kind = EXEC_TASK, .task = *task};
 }
 
-uint64_t occupant_key(const struct occupant *occupant)
+uint64_t exec_key(const struct exec_context *exec)
 {
-    if (occupant->kind == OCCUPANT_TASK)
-        return hash_bytes(OCCUPANT_TASK, &occupant->task, sizeof(occupant->task));
-    if (occupant->kind == OCCUPANT_INTERRUPT)
-        return hash_bytes(OCCUPANT_INTERRUPT, &occupant->interrupt, sizeof(occupant->interrupt));
-    return occupant->kind + 1;
+    if (exec->kind == EXEC_TASK)
+        return hash_bytes(EXEC_TASK, &exec->task, sizeof(exec->task));
+    if (exec->kind == EXEC_INTERRUPT)
+        return hash_bytes(EXEC_INTERRUPT, &exec->interrupt, sizeof(exec->interrupt));
+    return exec->kind + 1;
 }
 
 static void forget_explanation(struct episode *episode)
@@ -32,7 +32,7 @@ static void forget_explanation(struct episode *episode)
 
 void episode_reset(struct episode *episode)
 {
-    index_clear(&episode->runners.places);
+    index_clear(&episode->runners.positions);
     episode->runners.count = 0;
     *episode = (struct episode){
         .timeline = episode->timeline,
@@ -47,7 +47,7 @@ static void extend_timeline(struct episode *episode, const struct phase *phase, 
     struct phase *latest = &episode->latest;
 
     if (latest->end_ns && latest->rule == phase->rule && latest->cpu == phase->cpu &&
-        occupant_key(&latest->ran) == key) {
+        exec_key(&latest->ran) == key) {
         latest->end_ns = phase->end_ns;
         if (!episode->timeline_truncated)
             episode->timeline[episode->phase_count - 1] = *latest;
@@ -62,20 +62,20 @@ static void extend_timeline(struct episode *episode, const struct phase *phase, 
 
 void runners_add(struct runners *runners, uint64_t key, const struct runner *more)
 {
-    struct index_cell *place = index_put(&runners->places, key);
+    struct index_cell *position = index_put(&runners->positions, key);
 
-    if (!place->number) {
+    if (!position->number) {
         *APPEND(runners->items, runners->count, runners->capacity) =
             (struct runner){.who = more->who};
-        place->number = runners->count;
+        position->number = runners->count;
     }
-    struct runner *runner = &runners->items[place->number - 1];
+    struct runner *runner = &runners->items[position->number - 1];
     runner->ns += more->ns;
     for (int cause = 0; cause < CAUSE_COUNT; cause++)
         runner->causes_ns[cause] += more->causes_ns[cause];
 }
 
-const struct occupant *runners_behind(const struct runners *runners, enum cause cause)
+const struct exec_context *runners_behind(const struct runners *runners, enum cause cause)
 {
     const struct runner *longest = NULL;
 
@@ -85,37 +85,37 @@ const struct occupant *runners_behind(const struct runners *runners, enum cause 
     return longest ? &longest->who : NULL;
 }
 
-/* The kernel's own word beats our reconstruction. */
+/* Direct evidence beats reconstructed evidence; otherwise the longer phase wins. */
 static bool is_better_proof(const struct proof *best, const struct phase *phase,
-                            const struct why_look *look)
+                            const struct why_snapshot *snap)
 {
     uint64_t best_ns = best->phase.end_ns - best->phase.start_ns;
-    bool is_direct = look && rule_evidence(phase->rule, look) == EVIDENCE_DIRECT;
+    bool is_direct = snap && rule_evidence(phase->rule, snap) == EVIDENCE_DIRECT;
 
-    if (best_ns && is_direct != (rule_evidence(best->phase.rule, &best->look) == EVIDENCE_DIRECT))
+    if (best_ns && is_direct != (rule_evidence(best->phase.rule, &best->snap) == EVIDENCE_DIRECT))
         return is_direct;
     return phase->end_ns - phase->start_ns > best_ns;
 }
 
-void episode_add(struct episode *episode, const struct phase *phase, const struct why_look *look,
-                 uint32_t from_cpu)
+void episode_add(struct episode *episode, const struct phase *phase,
+                 const struct why_snapshot *snap, uint32_t from_cpu)
 {
     enum cause cause = rule_cause(phase->rule);
-    uint64_t ns = phase->end_ns - phase->start_ns, key = occupant_key(&phase->ran);
+    uint64_t ns = phase->end_ns - phase->start_ns, key = exec_key(&phase->ran);
 
     episode->causes_ns[cause] += ns;
     extend_timeline(episode, phase, key);
-    if (cause != CAUSE_THROTTLED && cause != CAUSE_IDLE_WAKE && phase->ran.kind != OCCUPANT_IDLE) {
+    if (cause != CAUSE_THROTTLED && cause != CAUSE_IDLE_WAKE && phase->ran.kind != EXEC_IDLE) {
         struct runner runner = {phase->ran, .ns = ns};
 
         runner.causes_ns[cause] = ns;
         runners_add(&episode->runners, key, &runner);
     }
-    if (look && look_has_contest(look) && look->level < WHY_LEVELS)
-        episode->levels[look->level].lost_ns += ns;
-    if (is_better_proof(&episode->proofs[cause], &episode->latest, look))
+    if (snap && has_pick_state(snap) && snap->level < WHY_LEVELS)
+        episode->levels[snap->level].lost_ns += ns;
+    if (is_better_proof(&episode->proofs[cause], &episode->latest, snap))
         episode->proofs[cause] = (struct proof){.phase = episode->latest,
-                                                .look = look ? *look : (struct why_look){0},
+                                                .snap = snap ? *snap : (struct why_snapshot){0},
                                                 .from_cpu = from_cpu};
 }
 
@@ -126,7 +126,7 @@ static int by_time(const void *a, const void *b)
 
     if (first->ns != second->ns)
         return first->ns < second->ns ? 1 : -1;
-    return occupant_key(&first->who) < occupant_key(&second->who) ? 1 : -1;
+    return exec_key(&first->who) < exec_key(&second->who) ? 1 : -1;
 }
 
 void runners_rank(struct runners *runners)
@@ -138,23 +138,23 @@ void runners_rank(struct runners *runners)
 void runners_free(struct runners *runners)
 {
     free(runners->items);
-    index_free(&runners->places);
+    index_free(&runners->positions);
 }
 
-/* A storm is many short phases, so the longest single one may be a bystander's. */
+/* An interrupt storm is many short phases, so the longest single one may be another handler's. */
 static void prove_by_main_runner(struct episode *episode, enum cause cause)
 {
-    const struct occupant *runner = runners_behind(&episode->runners, cause);
+    const struct exec_context *runner = runners_behind(&episode->runners, cause);
     struct phase *proof = &episode->proofs[cause].phase;
     uint64_t longest_ns = 0;
 
-    if (!runner || occupant_key(runner) == occupant_key(&proof->ran))
+    if (!runner || exec_key(runner) == exec_key(&proof->ran))
         return;
     for (size_t i = 0; i < episode->phase_count; i++) {
         const struct phase *phase = &episode->timeline[i];
 
         if (rule_cause(phase->rule) == cause && phase->end_ns - phase->start_ns > longest_ns &&
-            occupant_key(&phase->ran) == occupant_key(runner)) {
+            exec_key(&phase->ran) == exec_key(runner)) {
             longest_ns = phase->end_ns - phase->start_ns;
             *proof = *phase;
         }

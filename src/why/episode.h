@@ -6,16 +6,16 @@
 
 #define TIMELINE_MAX 1024
 
-enum occupant_kind {
-    OCCUPANT_UNKNOWN,
-    OCCUPANT_IDLE,
-    OCCUPANT_TASK,
-    OCCUPANT_INTERRUPT,
+enum exec_kind {
+    EXEC_UNKNOWN,
+    EXEC_IDLE,
+    EXEC_TASK,
+    EXEC_INTERRUPT,
 };
 
-/* Who had the CPU, or who woke the thread. */
-struct occupant {
-    enum occupant_kind kind;
+/* What a CPU was executing: while the thread waited, or when it woke the thread. */
+struct exec_context {
+    enum exec_kind kind;
     union {
         struct why_task task;
         struct why_interrupt interrupt;
@@ -25,39 +25,39 @@ struct occupant {
 struct phase {
     uint64_t start_ns, end_ns;
     uint32_t cpu;
-    enum rule rule;
-    struct occupant ran;
+    enum sched_rule rule;
+    struct exec_context ran;
 };
 
 /* The phase that best shows a cause, and the state that was read for it. */
 struct proof {
     struct phase phase;
-    struct why_look look; /* its host_tid is 0 if there is none */
-    uint32_t from_cpu;    /* of a migration */
+    struct why_snapshot snap; /* its host_tid is 0 if there is none */
+    uint32_t from_cpu;        /* of a migration */
 };
 
 struct runner {
-    struct occupant who;
+    struct exec_context who;
     uint64_t ns, causes_ns[CAUSE_COUNT];
 };
 
-/* All zeroes is an empty one. */
+/* What ran during a wait, and for how long. All zeroes is an empty list. */
 struct runners {
     struct runner *items;
     size_t count, capacity;
-    struct index places;
+    struct index positions;
 };
 
 /* Runners with the same key become one, which keeps the first's details. */
 void runners_add(struct runners *runners, uint64_t key, const struct runner *more);
 /* Who ran longest for that cause; NULL if nobody did. */
-const struct occupant *runners_behind(const struct runners *runners, enum cause cause);
+const struct exec_context *runners_behind(const struct runners *runners, enum cause cause);
 /* Largest first. Nothing can be added afterwards. */
 void runners_rank(struct runners *runners);
 void runners_free(struct runners *runners);
 
-/* What the thread, or the group that it is in, lost on one queue of the hierarchy. */
-struct level {
+/* The time and the picks that the thread, or its group, lost on one cfs_rq of the hierarchy. */
+struct level_loss {
     uint64_t lost_ns;
     uint32_t ineligible, later_deadline, other; /* decisions */
 };
@@ -73,30 +73,30 @@ enum beginning {
 struct episode {
     struct why_task thread;
     enum beginning beginning;
-    struct occupant waker;
+    struct exec_context waker;
     uint64_t waking_ns; /* when the waker began, before the thread was queued; 0 if not seen */
     uint64_t wake_ns, run_ns;
-    /* What the kernel counted. It stops its clock between a wakeup and the preemption for it. */
+    /* From sched_info. It can be less: rq->clock stands still from a wakeup to its preemption. */
     uint64_t run_delay_ns;
     bool has_run_delay;
     uint32_t cpu; /* the last one */
     uint32_t repeated_wakeups, migrations;
     bool unfinished; /* the capture ended first, at `run_ns` */
-    bool tainted;    /* then it is all CAUSE_FAIR, with nothing below filled in */
+    bool tainted;    /* records were lost: all is CAUSE_FAIR, and nothing below is set */
 
     uint64_t causes_ns[CAUSE_COUNT];
     struct proof proofs[CAUSE_COUNT];
 
     uint32_t group; /* the CPU group, and how many queues lie above its own */
     unsigned depth;
-    struct level levels[WHY_LEVELS];
+    struct level_loss levels[WHY_LEVELS];
 
     struct phase latest; /* even past the timeline's end */
     bool timeline_truncated;
     struct phase *timeline;
     size_t phase_count, phase_capacity;
 
-    /* Complete, even if the timeline is not. Nobody is listed for time that a limit took. */
+    /* Complete, even if the timeline is not. Throttled time is charged to no runner. */
     struct runners runners;
 };
 
@@ -105,12 +105,12 @@ static inline uint64_t episode_total_ns(const struct episode *episode)
     return episode->run_ns - episode->wake_ns;
 }
 
-/* Empties it for another wait, and keeps its memory. */
+/* Empties the episode for another wait, and keeps its memory. */
 void episode_reset(struct episode *episode);
-/* Phases come in order of time. `look` is the state behind the rule, or NULL. */
-void episode_add(struct episode *episode, const struct phase *phase, const struct why_look *look,
-                 uint32_t from_cpu);
-/* Returns false, and taints it, unless the causes add up to the total. */
+/* Phases come in order of time. `snap` is the state behind the rule, or NULL. */
+void episode_add(struct episode *episode, const struct phase *phase,
+                 const struct why_snapshot *snap, uint32_t from_cpu);
+/* Returns false, and taints the episode, unless the causes add up to the total. */
 bool episode_close(struct episode *episode, uint64_t run_ns);
 void episode_copy(struct episode *copy, const struct episode *episode);
 void episode_free(struct episode *episode);
@@ -121,6 +121,6 @@ enum cause main_cause(const uint64_t causes_ns[CAUSE_COUNT]);
 /* The level that cost most, or -1. */
 int episode_lost_level(const struct episode *episode);
 
-struct occupant task_occupant(const struct why_task *task);
+struct exec_context exec_of_task(const struct why_task *task);
 /* Equal for the same thread under the same name and class, or the same interrupt. */
-uint64_t occupant_key(const struct occupant *occupant);
+uint64_t exec_key(const struct exec_context *exec);

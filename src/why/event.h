@@ -1,4 +1,4 @@
-/* What a capture is made of. The tracer and a recording give the same events, in the same order. */
+/* What a capture is made of. The tracer and a capture file give the same events in one order. */
 #pragma once
 
 #include "bpf/why_records.h"
@@ -6,10 +6,10 @@
 
 #include <stdbool.h>
 
-/* What the traced kernel let us see. Stored in recordings: only add at the end. */
+/* What the traced kernel let us see. Stored in captures: only add at the end. */
 enum why_ability {
     WHY_IS_EEVDF = 1 << 0,
-    WHY_READS_CONTESTS = 1 << 1, /* its run queues have the fields that the fair rule uses */
+    WHY_READS_CONTESTS = 1 << 1, /* cfs_rq has the fields that compare_entities() uses */
     WHY_HOOKS_ELIGIBILITY = 1 << 2,
     WHY_READS_RUN_DELAY = 1 << 3,
 };
@@ -28,12 +28,12 @@ enum why_hierarchy {
     WHY_HIERARCHY_COUNT,
 };
 
-/* It comes before the first record that needs it, and again if its name arrives late. */
+/* Sent before the first record that mentions the cgroup, and again if its name arrives late. */
 struct why_cgroup {
     enum why_hierarchy hierarchy;
     uint32_t inode;
     const char *path;
-    const struct identity *workload; /* NULL if its tasks have nothing else in common */
+    const struct identity *workload; /* NULL if unrelated services share the cgroup */
 };
 
 enum why_event_kind {
@@ -65,11 +65,11 @@ static inline bool runs_as_realtime(const struct why_task *task)
 
 #define WHY_MAX_CPUS 8192
 
-/* Whether its type is known and its lists fit, whoever wrote it. */
+/* Whether the type is known and the counts are in range. The head may come from a damaged file. */
 static inline bool why_head_is_sound(const struct why_head *head)
 {
     return head->type < WHY_TYPE_COUNT && head->cpu < WHY_MAX_CPUS && head->time_ns <= INT64_MAX &&
            head->count <= (head->type == WHY_INTERRUPTED ? WHY_INTERRUPTS
                            : head->type == WHY_WAKEUP    ? 1
-                                                         : WHY_LOOKS);
+                                                         : WHY_SNAPSHOTS);
 }

@@ -12,13 +12,13 @@
 
 /* Shorter than usual, so that a cut ends where the collector's does. */
 #define CUT_DELAY_NS (5 * NS_PER_MS)
-/* A query about more is an overview, and not worth a record at each of their switches. */
+/* With more services than this, a record at each of their switches costs too much. */
 #define MOST_SERVICES 16
 
 struct follow {
     struct why_capture *capture;
     struct why_reducer *reducer;
-    struct legend legend;
+    struct cgroup_names names;
     struct charges charges;
     struct selector services; /* by cgroup */
     struct index keys;
@@ -26,7 +26,7 @@ struct follow {
     bool has_failed;
 };
 
-static void hear(void *context, const struct why_event *event)
+static void on_event(void *context, const struct why_event *event)
 {
     struct follow *follow = context;
 
@@ -39,7 +39,7 @@ static void hear(void *context, const struct why_event *event)
             .phases = {charges_take_phase, &follow->charges},
         });
     } else if (event->kind == EVENT_CGROUP) {
-        legend_put(&follow->legend, event->cgroup);
+        cgroup_names_put(&follow->names, event->cgroup);
     } else if (event->kind == EVENT_RECORD) {
         why_reducer_take(follow->reducer, event->record);
     }
@@ -73,10 +73,11 @@ static bool find_services(struct string_list *services, const struct query *quer
 struct follow *follow_open(const struct query *query, const struct trace_options *options)
 {
     struct follow *follow = allocate(1, sizeof(*follow));
-    const struct why_capture_options capture = {&follow->services, options, false, hear, follow};
+    const struct why_capture_options capture = {&follow->services, options, false, on_event,
+                                                follow};
     struct error ignored;
 
-    follow->charges.legend = &follow->legend;
+    follow->charges.names = &follow->names;
     if (find_services(&follow->services.cgroups, query, options->root))
         follow->capture = why_capture_open(&capture, &ignored);
     if (follow->capture && why_capture_start(follow->capture, &ignored) == 0)
@@ -92,7 +93,7 @@ void follow_close(struct follow *follow)
     why_capture_close(follow->capture);
     why_reducer_free(follow->reducer);
     charges_free(&follow->charges);
-    legend_free(&follow->legend);
+    cgroup_names_free(&follow->names);
     index_free(&follow->keys);
     for (size_t i = 0; i < follow->services.cgroups.count; i++)
         free((char *)follow->services.cgroups.items[i]);

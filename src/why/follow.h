@@ -1,6 +1,6 @@
 /*
- * A service that shares its CPU group has no counter in the kernel, so the collector sees only the
- * waits that it finishes. When a question names one, `why`'s tracer follows its threads instead.
+ * A service that shares its CPU group has no cfs_rq of its own, so the collector sees only its
+ * finished waits. When a query names such a service, `why`'s tracer follows its threads instead.
  */
 #pragma once
 
@@ -12,8 +12,8 @@
 struct follow;
 
 /*
- * NULL if the question names no such service, or the tracer does not start: the collector's rows
- * then stand, marked as they are. The other calls take NULL. The arguments must outlive the result.
+ * NULL if the query names no such service, or the tracer does not start: the collector's rows then
+ * stay, with their blind spots. The other calls take NULL. The arguments must outlive the result.
  */
 struct follow *follow_open(const struct query *query, const struct trace_options *options);
 void follow_close(struct follow *follow);

@@ -18,25 +18,25 @@ static void put_ids(struct json *json, const struct why_task *task)
     json_string(json, "process", task->host_pid ? task->process : NULL);
 }
 
-static void put_workload(struct json *json, const struct story *story,
-                         const struct occupant *occupant)
+static void put_workload(struct json *json, const struct capture_info *info,
+                         const struct exec_context *exec)
 {
-    struct who who = legend_who(&story->legend, occupant);
+    struct exec_owner who = exec_owner(&info->names, exec);
 
     json_string(json, "name", who.name);
     json_string(json, "cgroup", who.cgroup);
-    json_string(json, "kind", occupant->kind == OCCUPANT_IDLE ? "idle" : party_kind_name(who.kind));
-    if (occupant->kind == OCCUPANT_INTERRUPT)
-        json_string(json, "handler", interrupt_name(&occupant->interrupt).text);
+    json_string(json, "kind", exec->kind == EXEC_IDLE ? "idle" : party_kind_name(who.kind));
+    if (exec->kind == EXEC_INTERRUPT)
+        json_string(json, "handler", interrupt_name(&exec->interrupt).text);
 }
 
-static void put_occupant(struct json *json, const char *key, const struct story *story,
-                         const struct occupant *occupant)
+static void put_exec(struct json *json, const char *key, const struct capture_info *info,
+                     const struct exec_context *exec)
 {
     json_begin_object(json, key);
-    put_workload(json, story, occupant);
-    if (occupant->kind == OCCUPANT_TASK)
-        put_ids(json, &occupant->task);
+    put_workload(json, info, exec);
+    if (exec->kind == EXEC_TASK)
+        put_ids(json, &exec->task);
     json_end_object(json);
 }
 
@@ -48,18 +48,18 @@ static void put_causes(struct json *json, const char *key, const uint64_t *value
     json_end_object(json);
 }
 
-static void put_phase(struct json *json, const struct story *story, const struct episode *episode,
-                      const struct phase *phase)
+static void put_phase(struct json *json, const struct capture_info *info,
+                      const struct episode *episode, const struct phase *phase)
 {
     json_uint(json, "start_ns", phase->start_ns - episode->wake_ns);
     json_uint(json, "end_ns", phase->end_ns - episode->wake_ns);
     json_string(json, "cause", cause_key(rule_cause(phase->rule)));
     json_string(json, "reason", rule_key(phase->rule));
     json_uint(json, "cpu", phase->cpu);
-    put_occupant(json, "ran", story, &phase->ran);
+    put_exec(json, "ran", info, &phase->ran);
 }
 
-static void put_hierarchy(struct json *json, const struct story *story,
+static void put_hierarchy(struct json *json, const struct capture_info *info,
                           const struct episode *episode)
 {
     int lost_level = episode_lost_level(episode);
@@ -71,8 +71,8 @@ static void put_hierarchy(struct json *json, const struct story *story,
     for (unsigned i = 0; i <= episode->depth && i < WHY_LEVELS && !episode->tainted; i++) {
         json_begin_object(json, NULL);
         json_uint(json, "level", i);
-        put_owned(json, "queue", legend_queue(&story->legend, episode->group, i, episode->depth));
-        put_owned(json, "entity", describe_entity(story, episode->group, i, episode->depth));
+        put_owned(json, "queue", cfs_rq_path(&info->names, episode->group, i, episode->depth));
+        put_owned(json, "entity", describe_entity(info, episode->group, i, episode->depth));
         json_uint(json, "lost_ns", episode->levels[i].lost_ns);
         json_uint(json, "ineligible", episode->levels[i].ineligible);
         json_uint(json, "later_deadline", episode->levels[i].later_deadline);
@@ -83,47 +83,47 @@ static void put_hierarchy(struct json *json, const struct story *story,
     json_end_object(json);
 }
 
-static void put_contest(struct json *json, const struct story *story, const struct why_look *look)
+static void put_pick(struct json *json, const struct capture_info *info,
+                     const struct why_snapshot *snap)
 {
-    const struct why_contest *contest = &look->contest;
-    struct standing standing = contest_standing(contest, look->flags & LOOK_RIVAL_QUEUED);
+    const struct why_pick_state *pick = &snap->pick;
+    struct entity_comparison cmp = compare_entities(pick, snap->flags & SNAP_CURR_ON_RQ);
 
-    json_uint(json, "vruntime", contest->mine.vruntime);
-    json_uint(json, "weight", shown_weight(&contest->mine));
-    json_uint(json, "rival_vruntime", contest->rival.vruntime);
-    json_uint(json, "rival_weight", shown_weight(&contest->rival));
-    if (!(story->start.abilities & WHY_IS_EEVDF))
+    json_uint(json, "vruntime", pick->se.vruntime);
+    json_uint(json, "weight", shown_weight(&pick->se));
+    json_uint(json, "rival_vruntime", pick->curr.vruntime);
+    json_uint(json, "rival_weight", shown_weight(&pick->curr));
+    if (!(info->start.abilities & WHY_IS_EEVDF))
         return;
-    json_uint(json, "average_vruntime", standing.average);
-    json_int(json, "lag_ns", standing.lag);
-    json_uint(json, "deadline", contest->mine.deadline);
-    json_uint(json, "rival_deadline", contest->rival.deadline);
-    json_int(json, "deadline_gap_ns", standing.deadline_gap);
+    json_uint(json, "average_vruntime", cmp.average);
+    json_int(json, "lag_ns", cmp.lag);
+    json_uint(json, "deadline", pick->se.deadline);
+    json_uint(json, "rival_deadline", pick->curr.deadline);
+    json_int(json, "deadline_gap_ns", cmp.deadline_gap);
 }
 
-static void put_state(struct json *json, const struct story *story, const struct proof *proof)
+static void put_state(struct json *json, const struct capture_info *info, const struct proof *proof)
 {
-    const struct why_look *look = &proof->look;
-    const struct occupant *ran = &proof->phase.ran;
+    const struct why_snapshot *snap = &proof->snap;
+    const struct exec_context *ran = &proof->phase.ran;
 
     json_begin_object(json, "state");
-    if (look->flags & LOOK_FOUND) {
-        json_uint(json, "level", look->level);
-        put_owned(json, "queue",
-                  legend_queue(&story->legend, look->group, look->level, look->depth));
+    if (snap->flags & SNAP_FOUND) {
+        json_uint(json, "level", snap->level);
+        put_owned(json, "queue", cfs_rq_path(&info->names, snap->group, snap->level, snap->depth));
     }
-    if (look->flags & LOOK_FOUND && look->flags & LOOK_QUOTA) {
-        json_uint(json, "quota_ns", look->limit.quota_ns);
-        json_uint(json, "period_ns", look->limit.period_ns);
-        json_int(json, "remaining_ns", look->limit.remaining_ns);
-    } else if (look_has_contest(look) && proof->phase.rule != UNRESOLVED_NO_FIELDS) {
-        put_contest(json, story, look);
+    if (snap->flags & SNAP_FOUND && snap->flags & SNAP_QUOTA) {
+        json_uint(json, "quota_ns", snap->limit.quota_ns);
+        json_uint(json, "period_ns", snap->limit.period_ns);
+        json_int(json, "remaining_ns", snap->limit.remaining_ns);
+    } else if (has_pick_state(snap) && proof->phase.rule != UNRESOLVED_NO_FIELDS) {
+        put_pick(json, info, snap);
     } else if (proof->phase.rule == RULE_MIGRATED) {
         json_uint(json, "from_cpu", proof->from_cpu);
-    } else if (proof->phase.rule == RULE_HIGHER_CLASS && ran->kind == OCCUPANT_TASK) {
+    } else if (proof->phase.rule == RULE_HIGHER_CLASS && ran->kind == EXEC_TASK) {
         json_string(json, "policy", policy_name(ran->task.policy));
         json_int(json, "priority", realtime_priority(&ran->task));
-    } else if (proof->phase.rule == RULE_INTERRUPT && ran->kind == OCCUPANT_INTERRUPT) {
+    } else if (proof->phase.rule == RULE_INTERRUPT && ran->kind == EXEC_INTERRUPT) {
         json_string(json, "handler", interrupt_name(&ran->interrupt).text);
         json_uint(json, ran->interrupt.kind == WHY_DEVICE ? "irq" : "vector",
                   ran->interrupt.number);
@@ -131,7 +131,8 @@ static void put_state(struct json *json, const struct story *story, const struct
     json_end_object(json);
 }
 
-static void put_proofs(struct json *json, const struct story *story, const struct episode *episode)
+static void put_proofs(struct json *json, const struct capture_info *info,
+                       const struct episode *episode)
 {
     enum cause ranked[CAUSE_COUNT];
     size_t count = episode->tainted ? 0 : rank_causes(episode->causes_ns, ranked);
@@ -139,32 +140,32 @@ static void put_proofs(struct json *json, const struct story *story, const struc
     json_begin_array(json, "proof");
     for (size_t i = 0; i < count; i++) {
         const struct proof *proof = &episode->proofs[ranked[i]];
-        struct chain chain = chain_of(story, episode, ranked[i]);
+        struct proof_text text = describe_proof(info, episode, ranked[i]);
 
         json_begin_object(json, NULL);
-        put_phase(json, story, episode, &proof->phase);
-        json_string(json, "evidence", evidence_key(rule_evidence(proof->phase.rule, &proof->look)));
-        put_state(json, story, proof);
-        for (enum step step = 0; step < STEP_COUNT; step++)
-            json_string(json, step_key(step), chain.steps[step]);
+        put_phase(json, info, episode, &proof->phase);
+        json_string(json, "evidence", evidence_key(rule_evidence(proof->phase.rule, &proof->snap)));
+        put_state(json, info, proof);
+        for (enum proof_step step = 0; step < STEP_COUNT; step++)
+            json_string(json, step_key(step), text.steps[step]);
         json_end_object(json);
-        chain_free(&chain);
+        proof_text_free(&text);
     }
     json_end_array(json);
 }
 
-static void put_runners(struct json *json, const struct story *story, const struct runners *runners,
-                        bool by_thread)
+static void put_runners(struct json *json, const struct capture_info *info,
+                        const struct runners *runners, bool by_thread)
 {
     json_begin_array(json, "ran");
     for (size_t i = 0; i < runners->count; i++) {
-        const struct occupant *who = &runners->items[i].who;
+        const struct exec_context *who = &runners->items[i].who;
 
         json_begin_object(json, NULL);
-        put_workload(json, story, who);
-        if (who->kind == OCCUPANT_TASK && by_thread)
+        put_workload(json, info, who);
+        if (who->kind == EXEC_TASK && by_thread)
             put_ids(json, &who->task);
-        else if (who->kind == OCCUPANT_TASK)
+        else if (who->kind == EXEC_TASK)
             json_string(json, "process", who->task.process);
         json_uint(json, "ns", runners->items[i].ns);
         json_end_object(json);
@@ -172,7 +173,7 @@ static void put_runners(struct json *json, const struct story *story, const stru
     json_end_array(json);
 }
 
-void episode_json(struct json *json, const struct story *story, const struct episode *episode)
+void episode_json(struct json *json, const struct capture_info *info, const struct episode *episode)
 {
     static const char *const beginnings[] = {
         [BEGAN_BY_WAKEUP] = "wakeup",
@@ -181,8 +182,8 @@ void episode_json(struct json *json, const struct story *story, const struct epi
         [BEGAN_EARLIER] = "earlier",
         [BEGAN_UNSEEN] = "unseen",
     };
-    struct occupant thread = task_occupant(&episode->thread);
-    struct who who = legend_who(&story->legend, &thread);
+    struct exec_context thread = exec_of_task(&episode->thread);
+    struct exec_owner who = exec_owner(&info->names, &thread);
 
     put_ids(json, &episode->thread);
     json_string(json, "workload", who.workload ? who.name : NULL);
@@ -197,37 +198,37 @@ void episode_json(struct json *json, const struct story *story, const struct epi
     json_bool(json, "unfinished", episode->unfinished);
     json_string(json, "began", beginnings[episode->beginning]);
     if (episode->beginning <= BEGAN_AS_NEW_THREAD)
-        put_occupant(json, "waker", story, &episode->waker);
+        put_exec(json, "waker", info, &episode->waker);
     else
         json_null(json, "waker");
     json_uint(json, "cpu", episode->cpu);
     json_uint(json, "migrations", episode->migrations);
     json_uint(json, "repeated_wakeups", episode->repeated_wakeups);
-    put_runners(json, story, &episode->runners, true);
+    put_runners(json, info, &episode->runners, true);
     json_bool(json, "timeline_truncated", episode->timeline_truncated);
     json_begin_array(json, "timeline");
     for (size_t i = 0; i < episode->phase_count; i++) {
         json_begin_object(json, NULL);
-        put_phase(json, story, episode, &episode->timeline[i]);
+        put_phase(json, info, episode, &episode->timeline[i]);
         json_end_object(json);
     }
     json_end_array(json);
-    put_hierarchy(json, story, episode);
-    put_proofs(json, story, episode);
+    put_hierarchy(json, info, episode);
+    put_proofs(json, info, episode);
 }
 
-void summary_json(struct json *json, const struct story *story)
+void summary_json(struct json *json, const struct capture_info *info)
 {
-    const struct totals *totals = &story->totals;
-    const struct why_health *health = &story->health;
+    const struct totals *totals = &info->totals;
+    const struct why_health *health = &info->health;
 
-    json_string(json, "host", story->start.host);
-    json_string(json, "kernel", story->start.release);
-    json_string(json, "scheduler", story->start.abilities & WHY_IS_EEVDF ? "eevdf" : "cfs");
-    json_string(json, "target", story->start.target);
-    json_time(json, "start_time", story->start.wall_ns);
-    json_uint(json, "start_ns", story->start.time_ns);
-    json_uint(json, "duration_ns", story->end_ns - story->start.time_ns);
+    json_string(json, "host", info->start.host);
+    json_string(json, "kernel", info->start.release);
+    json_string(json, "scheduler", info->start.abilities & WHY_IS_EEVDF ? "eevdf" : "cfs");
+    json_string(json, "target", info->start.target);
+    json_time(json, "start_time", info->start.wall_ns);
+    json_uint(json, "start_ns", info->start.time_ns);
+    json_uint(json, "duration_ns", info->end_ns - info->start.time_ns);
     json_uint(json, "episodes", totals->count);
     json_uint(json, "total_ns", totals->total_ns);
     json_uint_or_null(json, "p50_ns", totals_percentile_ns(totals, 50), totals->count);
@@ -236,10 +237,10 @@ void summary_json(struct json *json, const struct story *story)
     json_uint_or_null(json, "longest_ns", totals->longest_ns, totals->count);
     put_causes(json, "causes_ns", totals->causes_ns);
     put_causes(json, "episodes_by_main_cause", totals->led_count);
-    put_runners(json, story, &totals->runners, false);
+    put_runners(json, info, &totals->runners, false);
 
     json_begin_object(json, "evidence");
-    json_bool(json, "direct", story->start.abilities & WHY_HOOKS_ELIGIBILITY);
+    json_bool(json, "direct", info->start.abilities & WHY_HOOKS_ELIGIBILITY);
     json_uint(json, "compared", health->verdicts_compared);
     json_uint(json, "agreed", health->verdicts_agreed);
     json_end_object(json);

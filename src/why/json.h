@@ -4,5 +4,6 @@
 #include "output/json.h"
 #include "why/proof.h"
 
-void episode_json(struct json *json, const struct story *story, const struct episode *episode);
-void summary_json(struct json *json, const struct story *story);
+void episode_json(struct json *json, const struct capture_info *info,
+                  const struct episode *episode);
+void summary_json(struct json *json, const struct capture_info *info);

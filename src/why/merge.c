@@ -7,11 +7,11 @@ struct merge {
     struct interval *interval;
     const struct interval *followed;
     const struct index *earlier_keys;
-    struct index places; /* a party's number plus one, by its mark */
+    struct index positions; /* a party's number plus one, by match_key() */
 };
 
-/* What the two tracers agree on. */
-static uint64_t mark_of(const struct identity *identity)
+/* The two tracers give a party different keys, so it is matched by cgroup path or name. */
+static uint64_t match_key(const struct identity *identity)
 {
     const char *cgroup = identity->labels[LABEL_CGROUP];
 
@@ -32,18 +32,18 @@ static uint32_t import_party(struct merge *merge, uint32_t number)
 {
     struct interval *interval = merge->interval;
     const struct party *party = &merge->followed->parties[number];
-    uint64_t mark = mark_of(party->identity);
-    const struct index_cell *earlier = index_find(merge->earlier_keys, mark);
-    struct index_cell *place = index_put(&merge->places, mark);
+    uint64_t match = match_key(party->identity);
+    const struct index_cell *earlier = index_find(merge->earlier_keys, match);
+    struct index_cell *position = index_put(&merge->positions, match);
 
-    if (!place->number) {
-        place->number = ++interval->party_count;
-        interval->parties = reallocate(interval->parties, place->number, sizeof(struct party));
-        interval->parties[place->number - 1] =
+    if (!position->number) {
+        position->number = ++interval->party_count;
+        interval->parties = reallocate(interval->parties, position->number, sizeof(struct party));
+        interval->parties[position->number - 1] =
             (struct party){.identity = with_key(party->identity,
                                                 earlier ? earlier->number : party->identity->key)};
     }
-    return (uint32_t)place->number - 1;
+    return (uint32_t)position->number - 1;
 }
 
 static struct row *find_row(const struct interval *interval, const char *cgroup)
@@ -110,7 +110,7 @@ static void merge_service(struct merge *merge, const char *cgroup)
     const struct row *seen = find_row(merge->followed, cgroup);
     struct row *row = find_row(interval, cgroup);
 
-    /* One that starved throughout has no row yet. */
+    /* A service that never ran has no row from the collector. */
     if (!row && seen) {
         interval->rows = reallocate(interval->rows, ++interval->row_count, sizeof(struct row));
         row = &interval->rows[interval->row_count - 1];
@@ -120,17 +120,17 @@ static void merge_service(struct merge *merge, const char *cgroup)
         replace_waits(merge, row, seen ? seen : &no_waits);
 }
 
-/* Either tracer may be the first to see a service, so it always bears a key of our own. */
+/* Either tracer may see a service first, so it gets a key that depends on neither. */
 static void rekey(const struct merge *merge, const char *cgroup)
 {
-    uint64_t mark = hash_string(0, cgroup);
-    const struct index_cell *place = index_find(&merge->places, mark);
+    uint64_t match = hash_string(0, cgroup);
+    const struct index_cell *position = index_find(&merge->positions, match);
 
-    if (!place)
+    if (!position)
         return;
-    const struct identity **identity = &merge->interval->parties[place->number - 1].identity;
+    const struct identity **identity = &merge->interval->parties[position->number - 1].identity;
     const struct identity *old = *identity;
-    *identity = with_key(old, hash_string(mark, "followed"));
+    *identity = with_key(old, hash_string(match, "followed"));
     identity_release(old);
 }
 
@@ -140,14 +140,14 @@ void merge_followed(struct interval *interval, const struct interval *followed,
     struct merge merge = {interval, followed, .earlier_keys = keys};
 
     for (size_t i = 0; i < interval->party_count; i++)
-        index_put(&merge.places, mark_of(interval->parties[i].identity))->number = i + 1;
+        index_put(&merge.positions, match_key(interval->parties[i].identity))->number = i + 1;
     for (size_t i = 0; i < services->count && followed; i++)
         merge_service(&merge, services->items[i]);
     for (size_t i = 0; i < services->count; i++)
         rekey(&merge, services->items[i]);
-    index_free(&merge.places);
+    index_free(&merge.positions);
     index_clear(keys);
     for (size_t i = 0; i < interval->party_count; i++)
-        index_put(keys, mark_of(interval->parties[i].identity))->number =
+        index_put(keys, match_key(interval->parties[i].identity))->number =
             interval->parties[i].identity->key;
 }

@@ -58,7 +58,7 @@ static const char *const wording[RULE_COUNT][2] = {
          "Unresolved: the capture ended first, or the kernel did not report the switch."},
 };
 
-const char *step_key(enum step step)
+const char *step_key(enum proof_step step)
 {
     return (const char *const[]){"observed", "rule", "decision", "effect"}[step];
 }
@@ -68,52 +68,53 @@ static struct figure magnitude(int64_t ns)
     return format_duration(ns < 0 ? -(uint64_t)ns : (uint64_t)ns);
 }
 
-char *describe_entity(const struct story *story, uint32_t group, unsigned level, unsigned depth)
+char *describe_entity(const struct capture_info *info, uint32_t group, unsigned level,
+                      unsigned depth)
 {
-    return level ? legend_queue(&story->legend, group, level - 1, depth)
-                 : copy_string("the thread");
+    return level ? cfs_rq_path(&info->names, group, level - 1, depth) : copy_string("the thread");
 }
 
-static void tell_limit(FILE *out, const struct story *story, const struct why_look *look)
+static void write_limit(FILE *out, const struct capture_info *info, const struct why_snapshot *snap)
 {
-    if (!(look->flags & LOOK_QUOTA && look->flags & LOOK_FOUND)) {
+    if (!(snap->flags & SNAP_QUOTA && snap->flags & SNAP_FOUND)) {
         fputs("Its group was throttled; the limit that did it was not read.", out);
         return;
     }
-    char *queue = legend_queue(&story->legend, look->group, look->level, look->depth);
+    char *queue = cfs_rq_path(&info->names, snap->group, snap->level, snap->depth);
     fprintf(out, "%s, %s, has a quota of %s every %s, and %s%s left on this CPU.", queue,
-            look->level ? "an ancestor" : "its own group",
-            format_duration(look->limit.quota_ns).text, format_duration(look->limit.period_ns).text,
-            look->limit.remaining_ns < 0 ? "-" : "", magnitude(look->limit.remaining_ns).text);
+            snap->level ? "an ancestor" : "its own group",
+            format_duration(snap->limit.quota_ns).text, format_duration(snap->limit.period_ns).text,
+            snap->limit.remaining_ns < 0 ? "-" : "", magnitude(snap->limit.remaining_ns).text);
     free(queue);
 }
 
-static void tell_contest(FILE *out, const struct story *story, const struct why_look *look)
+static void write_comparison(FILE *out, const struct capture_info *info,
+                             const struct why_snapshot *snap)
 {
-    const struct why_contest *contest = &look->contest;
-    struct standing standing = contest_standing(contest, look->flags & LOOK_RIVAL_QUEUED);
-    char *queue = legend_queue(&story->legend, look->group, look->level, look->depth);
-    char *entity = describe_entity(story, look->group, look->level, look->depth);
+    const struct why_pick_state *pick = &snap->pick;
+    struct entity_comparison cmp = compare_entities(pick, snap->flags & SNAP_CURR_ON_RQ);
+    char *queue = cfs_rq_path(&info->names, snap->group, snap->level, snap->depth);
+    char *entity = describe_entity(info, snap->group, snap->level, snap->depth);
 
     fprintf(out, " On the queue of %s, %s had weight %" PRIu64 " and vruntime %" PRIu64, queue,
-            entity, shown_weight(&contest->mine), contest->mine.vruntime);
-    if (story->start.abilities & WHY_IS_EEVDF)
+            entity, shown_weight(&pick->se), pick->se.vruntime);
+    if (info->start.abilities & WHY_IS_EEVDF)
         fprintf(out,
                 ". The average was %" PRIu64 ", so its lag was %s%s. The running entity had "
                 "weight %" PRIu64 ", and a deadline %s %s%s.",
-                standing.average, standing.lag < 0 ? "-" : "", magnitude(standing.lag).text,
-                shown_weight(&contest->rival), magnitude(standing.deadline_gap).text,
-                standing.deadline_gap < 0 ? "later" : "earlier",
-                standing.rival_eligible ? "" : "; it was not eligible itself");
+                cmp.average, cmp.lag < 0 ? "-" : "", magnitude(cmp.lag).text,
+                shown_weight(&pick->curr), magnitude(cmp.deadline_gap).text,
+                cmp.deadline_gap < 0 ? "later" : "earlier",
+                cmp.curr_eligible ? "" : "; it was not eligible itself");
     else
         fprintf(out, ". The running entity had weight %" PRIu64 " and vruntime %" PRIu64 ", %s %s.",
-                shown_weight(&contest->rival), contest->rival.vruntime,
-                magnitude(standing.vruntime_gap).text, standing.vruntime_gap < 0 ? "more" : "less");
+                shown_weight(&pick->curr), pick->curr.vruntime, magnitude(cmp.vruntime_gap).text,
+                cmp.vruntime_gap < 0 ? "more" : "less");
     free(entity);
     free(queue);
 }
 
-static void tell_class(FILE *out, const struct why_task *task)
+static void write_class(FILE *out, const struct why_task *task)
 {
     fputs(policy_name(task->policy), out);
     if (realtime_priority(task))
@@ -123,59 +124,60 @@ static void tell_class(FILE *out, const struct why_task *task)
         fputs(", boosted while it holds a lock", out);
 }
 
-static void tell_occupant(FILE *out, const struct story *story, const struct phase *phase)
+static void write_running(FILE *out, const struct capture_info *info, const struct phase *phase)
 {
-    char *who = legend_describe(&story->legend, &phase->ran);
+    char *who = describe_exec(&info->names, &phase->ran);
 
-    if (phase->ran.kind == OCCUPANT_IDLE)
+    if (phase->ran.kind == EXEC_IDLE)
         fprintf(out, "CPU %" PRIu32 " was idle.", phase->cpu);
-    else if (phase->ran.kind == OCCUPANT_UNKNOWN)
+    else if (phase->ran.kind == EXEC_UNKNOWN)
         fprintf(out, "It was queued on CPU %" PRIu32 ".", phase->cpu);
     else
         fprintf(out, "CPU %" PRIu32 " ran %s.", phase->cpu, who);
     free(who);
 }
 
-static char *observation(const struct story *story, const struct episode *episode,
+static char *observation(const struct capture_info *info, const struct episode *episode,
                          const struct proof *proof)
 {
-    enum rule rule = proof->phase.rule;
+    enum sched_rule rule = proof->phase.rule;
     struct memstream text;
     FILE *out = memstream_begin(&text);
 
     if (rule == RULE_QUOTA) {
-        tell_limit(out, story, &proof->look);
+        write_limit(out, info, &proof->snap);
         return memstream_end(&text);
     }
     if (rule == RULE_CLASS_BUDGET) {
         fputs("The thread is ", out);
-        tell_class(out, &episode->thread);
+        write_class(out, &episode->thread);
         fputs(", and its runtime was used up.", out);
         return memstream_end(&text);
     }
     if (rule == RULE_MIGRATED)
         fprintf(out, "It was moved from CPU %" PRIu32 " while it waited. ", proof->from_cpu);
-    tell_occupant(out, story, &proof->phase);
-    if (rule == RULE_HIGHER_CLASS && proof->phase.ran.kind == OCCUPANT_TASK) {
+    write_running(out, info, &proof->phase);
+    if (rule == RULE_HIGHER_CLASS && proof->phase.ran.kind == EXEC_TASK) {
         fputs(" That is ", out);
-        tell_class(out, &proof->phase.ran.task);
+        write_class(out, &proof->phase.ran.task);
         fputs("; the thread is ", out);
-        tell_class(out, &episode->thread);
+        write_class(out, &episode->thread);
         putc('.', out);
-    } else if (look_has_contest(&proof->look) && rule != UNRESOLVED_NO_FIELDS) {
-        tell_contest(out, story, &proof->look);
+    } else if (has_pick_state(&proof->snap) && rule != UNRESOLVED_NO_FIELDS) {
+        write_comparison(out, info, &proof->snap);
     }
     return memstream_end(&text);
 }
 
-struct chain chain_of(const struct story *story, const struct episode *episode, enum cause cause)
+struct proof_text describe_proof(const struct capture_info *info, const struct episode *episode,
+                                 enum cause cause)
 {
     const struct proof *proof = &episode->proofs[cause];
     uint64_t ns = episode->causes_ns[cause], own_ns = proof->phase.end_ns - proof->phase.start_ns;
     struct figure share = format_share(ns, episode_total_ns(episode));
 
-    return (struct chain){{
-        [STEP_OBSERVED] = observation(story, episode, proof),
+    return (struct proof_text){{
+        [STEP_OBSERVED] = observation(info, episode, proof),
         [STEP_RULE] = copy_string(wording[proof->phase.rule][0]),
         [STEP_DECISION] = copy_string(wording[proof->phase.rule][1]),
         [STEP_EFFECT] =
@@ -188,13 +190,13 @@ struct chain chain_of(const struct story *story, const struct episode *episode, 
     }};
 }
 
-void chain_free(struct chain *chain)
+void proof_text_free(struct proof_text *text)
 {
     for (int step = 0; step < STEP_COUNT; step++)
-        free(chain->steps[step]);
+        free(text->steps[step]);
 }
 
-char *describe_beginning(const struct story *story, const struct episode *episode)
+char *describe_beginning(const struct capture_info *info, const struct episode *episode)
 {
     if (episode->beginning == BEGAN_BY_PREEMPTION)
         return copy_string("switched out while runnable");
@@ -203,16 +205,16 @@ char *describe_beginning(const struct story *story, const struct episode *episod
     if (episode->beginning == BEGAN_UNSEEN)
         return copy_string("its start was not seen");
 
-    char *waker = legend_describe(&story->legend, &episode->waker);
+    char *waker = describe_exec(&info->names, &episode->waker);
     char *text = format_string("%s by %s",
                                episode->beginning == BEGAN_BY_WAKEUP ? "woken" : "created", waker);
     free(waker);
     return text;
 }
 
-char *describe_left_out(const struct story *story)
+char *describe_left_out(const struct capture_info *info)
 {
-    const struct why_health *health = &story->health;
+    const struct why_health *health = &info->health;
 
     if (!health->earlier_episodes)
         return NULL;
@@ -222,9 +224,9 @@ char *describe_left_out(const struct story *story)
                          plural(health->earlier_episodes));
 }
 
-const char *describe_no_waits(const struct story *story)
+const char *describe_no_waits(const struct capture_info *info)
 {
-    const struct why_health *health = &story->health;
+    const struct why_health *health = &info->health;
 
     if (health->earlier_episodes || health->lost_episodes || health->lost_records ||
         health->malformed_records)
@@ -234,10 +236,10 @@ const char *describe_no_waits(const struct story *story)
            "is real-time or throttled, or the capture is short: ps shows it in state R.";
 }
 
-char *describe_losses(const struct story *story)
+char *describe_losses(const struct capture_info *info)
 {
-    const struct why_health *health = &story->health;
-    const struct totals *totals = &story->totals;
+    const struct why_health *health = &info->health;
+    const struct totals *totals = &info->totals;
     struct memstream text;
     FILE *out = memstream_begin(&text);
 

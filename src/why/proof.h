@@ -1,20 +1,20 @@
 /* Puts a proof into words: the state that was seen, the rule, the decision and its effect. */
 #pragma once
 
-#include "why/legend.h"
+#include "why/cgroup_names.h"
 #include "why/reducer.h"
 #include "why/totals.h"
 
-/* All that outputs know of a capture. The last three are complete only at its end. */
-struct story {
+/* All that outputs know of a capture. The last three members are complete only at its end. */
+struct capture_info {
     struct why_start start;
-    struct legend legend;
+    struct cgroup_names names;
     uint64_t end_ns;
     struct totals totals;
     struct why_health health;
 };
 
-enum step {
+enum proof_step {
     STEP_OBSERVED,
     STEP_RULE,
     STEP_DECISION,
@@ -23,25 +23,27 @@ enum step {
 };
 
 /* The sentences are not escaped. */
-struct chain {
+struct proof_text {
     char *steps[STEP_COUNT];
 };
 
-const char *step_key(enum step step);
-struct chain chain_of(const struct story *story, const struct episode *episode, enum cause cause);
-void chain_free(struct chain *chain);
+const char *step_key(enum proof_step step);
+struct proof_text describe_proof(const struct capture_info *info, const struct episode *episode,
+                                 enum cause cause);
+void proof_text_free(struct proof_text *text);
 
 /* Each of these is freed by the caller. "woken by softirq NET_RX", "preempted". */
-char *describe_beginning(const struct story *story, const struct episode *episode);
-/* What competes on the queue at `level`: "the thread", or the group that holds it. */
-char *describe_entity(const struct story *story, uint32_t group, unsigned level, unsigned depth);
+char *describe_beginning(const struct capture_info *info, const struct episode *episode);
+/* The sched_entity on the cfs_rq at `level`: "the thread", or the group that holds it. */
+char *describe_entity(const struct capture_info *info, uint32_t group, unsigned level,
+                      unsigned depth);
 /* What the capture missed, in a few sentences; NULL if nothing. */
-char *describe_losses(const struct story *story);
+char *describe_losses(const struct capture_info *info);
 /* The waits that began before the capture and were not found; NULL if none. */
-char *describe_left_out(const struct story *story);
+char *describe_left_out(const struct capture_info *info);
 
 /* What a capture without a single wait does and does not show. */
-const char *describe_no_waits(const struct story *story);
+const char *describe_no_waits(const struct capture_info *info);
 
 /* On the scale of cpu.shares, where an ordinary thread has 1024. */
 static inline uint64_t shown_weight(const struct why_entity *entity)

@@ -5,17 +5,17 @@
 
 #include <stdlib.h>
 
-/* Past this, everyone is settled without waiting for a look, and the history starts afresh. */
-#define HISTORY_LIMIT 1024
+/* At this size, all waiters are settled without a snapshot, and the CPU's log is emptied. */
+#define RUN_LOG_LIMIT 1024
 /* Without a periodic high-resolution tick, interrupts can pile up until the next switch. */
-#define PIECE_LIMIT 65536
+#define IRQ_SPAN_LIMIT 65536
 #define NO_TID UINT64_MAX
 
-struct cpu {
-    struct history history;
-    struct occupant running; /* as far as is known */
-    uint64_t running_tid;    /* known sooner; or NO_TID */
-    uint64_t known_ns;       /* since when */
+struct cpu_waits {
+    struct run_log log;
+    struct exec_context running; /* as far as is known */
+    uint64_t running_tid;        /* known from the switch, before `running` is; or NO_TID */
+    uint64_t known_ns;           /* since when */
     struct why_counts seen;
     struct waiter **waiters;
     size_t waiter_count, waiter_capacity;
@@ -25,17 +25,17 @@ struct why_reducer {
     struct why_reducer_options options;
     struct why_health health;
     uint64_t now_ns;
-    struct cpu *cpus[WHY_MAX_CPUS];
+    struct cpu_waits *cpus[WHY_MAX_CPUS];
     size_t cpu_limit;
     struct index waiters; /* by host_tid */
     struct waiter **spares;
     size_t spare_count, spare_capacity;
 };
 
-static struct cpu *get_cpu(struct why_reducer *reducer, uint32_t number)
+static struct cpu_waits *get_cpu(struct why_reducer *reducer, uint32_t number)
 {
     if (!reducer->cpus[number])
-        reducer->cpus[number] = allocate(1, sizeof(struct cpu));
+        reducer->cpus[number] = allocate(1, sizeof(struct cpu_waits));
     reducer->cpu_limit = max_u64(reducer->cpu_limit, number + 1);
     return reducer->cpus[number];
 }
@@ -49,26 +49,26 @@ static struct waiter *find_waiter(const struct why_reducer *reducer, uint32_t ho
 
 static void join_cpu(struct why_reducer *reducer, struct waiter *waiter, uint32_t number)
 {
-    struct cpu *cpu = get_cpu(reducer, number);
+    struct cpu_waits *cpu = get_cpu(reducer, number);
 
     /* A CPU with no waiter reports nothing, so what we knew of it is stale. */
     if (!cpu->waiter_count) {
-        cpu->history.stint_count = cpu->history.piece_count = 0;
-        cpu->running.kind = OCCUPANT_UNKNOWN;
+        cpu->log.span_count = cpu->log.irq_count = 0;
+        cpu->running.kind = EXEC_UNKNOWN;
         cpu->running_tid = NO_TID;
     }
-    waiter->place = cpu->waiter_count;
+    waiter->position = cpu->waiter_count;
     *APPEND(cpu->waiters, cpu->waiter_count, cpu->waiter_capacity) = waiter;
-    waiter_arrive(waiter, &cpu->history, number);
+    waiter_arrive(waiter, &cpu->log, number);
 }
 
 static void leave_cpu(struct why_reducer *reducer, const struct waiter *waiter)
 {
-    struct cpu *cpu = reducer->cpus[waiter->episode.cpu];
+    struct cpu_waits *cpu = reducer->cpus[waiter->episode.cpu];
     struct waiter *last = cpu->waiters[--cpu->waiter_count];
 
-    last->place = waiter->place;
-    cpu->waiters[last->place] = last;
+    last->position = waiter->position;
+    cpu->waiters[last->position] = last;
 }
 
 static void retire(struct why_reducer *reducer, struct waiter *waiter)
@@ -105,9 +105,9 @@ static struct waiter *begin_wait(struct why_reducer *reducer, const struct why_t
 }
 
 static void settle(struct why_reducer *reducer, struct waiter *waiter, uint64_t until_ns,
-                   const struct why_look *closing)
+                   const struct why_snapshot *closing)
 {
-    waiter_settle(waiter, &reducer->cpus[waiter->episode.cpu]->history, until_ns, closing,
+    waiter_settle(waiter, &reducer->cpus[waiter->episode.cpu]->log, until_ns, closing,
                   &reducer->options.phases);
 }
 
@@ -119,30 +119,30 @@ static void end_wait(struct why_reducer *reducer, struct waiter *waiter, uint64_
     retire(reducer, waiter);
 }
 
-static void add_stint(struct cpu *cpu, const struct occupant *occupant, uint64_t end_ns)
+static void add_span(struct cpu_waits *cpu, const struct exec_context *exec, uint64_t end_ns)
 {
-    struct history *history = &cpu->history;
+    struct run_log *log = &cpu->log;
 
     if (cpu->waiter_count)
-        *APPEND(history->stints, history->stint_count, history->stint_capacity) =
-            (struct stint){end_ns, history->switches, *occupant};
-    cpu->running = *occupant;
+        *APPEND(log->spans, log->span_count, log->span_capacity) =
+            (struct run_span){end_ns, log->switches, *exec};
+    cpu->running = *exec;
 }
 
-static void expect_running(struct cpu *cpu, uint32_t host_tid, uint64_t now_ns)
+static void expect_running(struct cpu_waits *cpu, uint32_t host_tid, uint64_t now_ns)
 {
     cpu->running_tid = host_tid;
     cpu->known_ns = now_ns;
 }
 
 /*
- * Ends the stint of the task that the record shows running. If that is not the one last seen, a
- * switch fired no tracepoint, and the task must not be charged for the time before it came.
+ * Ends the run span of the task that the record shows running. If that is not the task last seen, a
+ * switch fired no tracepoint, and the task must not be charged for the time before it got the CPU.
  */
-static void take_running(struct why_reducer *reducer, struct cpu *cpu,
+static void take_running(struct why_reducer *reducer, struct cpu_waits *cpu,
                          const struct why_boundary *record)
 {
-    struct occupant running = task_occupant(&record->task);
+    struct exec_context running = exec_of_task(&record->task);
     struct waiter *waiter = find_waiter(reducer, record->task.host_tid);
 
     if (waiter || (cpu->waiter_count && cpu->running_tid != NO_TID &&
@@ -150,8 +150,8 @@ static void take_running(struct why_reducer *reducer, struct cpu *cpu,
         uint64_t arrival_ns =
             reducer->now_ns - min_u64(record->running_ns, reducer->now_ns - cpu->known_ns);
 
-        add_stint(cpu, &cpu->running, arrival_ns);
-        cpu->history.switches++;
+        add_span(cpu, &cpu->running, arrival_ns);
+        cpu->log.switches++;
         reducer->health.silent_switches++;
         /* After a gap, this may be the end of a later run than the one that ended the wait. */
         if (waiter && (waiter->episode.tainted || waiter->episode.cpu != record->head.cpu))
@@ -159,101 +159,100 @@ static void take_running(struct why_reducer *reducer, struct cpu *cpu,
         else if (waiter)
             end_wait(reducer, waiter, arrival_ns);
     }
-    add_stint(cpu, &running, reducer->now_ns);
+    add_span(cpu, &running, reducer->now_ns);
     expect_running(cpu, record->task.host_tid, reducer->now_ns);
 }
 
-static void add_pieces(struct cpu *cpu, const struct why_interruptions *record)
+static void add_irqs(struct cpu_waits *cpu, const struct why_interruptions *record)
 {
-    struct history *history = &cpu->history;
+    struct run_log *log = &cpu->log;
 
     for (size_t i = 0; i < record->head.count && cpu->waiter_count; i++)
-        if (history->piece_count < PIECE_LIMIT && record->pieces[i].end_ns <= record->head.time_ns)
-            *APPEND(history->pieces, history->piece_count, history->piece_capacity) =
-                record->pieces[i];
+        if (log->irq_count < IRQ_SPAN_LIMIT && record->irqs[i].end_ns <= record->head.time_ns)
+            *APPEND(log->irqs, log->irq_count, log->irq_capacity) = record->irqs[i];
 }
 
-static void settle_cpu(struct why_reducer *reducer, struct cpu *cpu)
+static void settle_cpu(struct why_reducer *reducer, struct cpu_waits *cpu)
 {
-    const struct history *history = &cpu->history;
+    const struct run_log *log = &cpu->log;
 
-    for (size_t i = 0; i < cpu->waiter_count && history->stint_count; i++)
-        settle(reducer, cpu->waiters[i], history->stints[history->stint_count - 1].end_ns, NULL);
+    for (size_t i = 0; i < cpu->waiter_count && log->span_count; i++)
+        settle(reducer, cpu->waiters[i], log->spans[log->span_count - 1].end_ns, NULL);
 }
 
-/* Call it just after a stint has ended. */
-static void trim_history(struct why_reducer *reducer, struct cpu *cpu)
+/* Call it just after a run span has ended. */
+static void trim_log(struct why_reducer *reducer, struct cpu_waits *cpu)
 {
-    if (cpu->history.stint_count + cpu->history.piece_count < HISTORY_LIMIT)
+    if (cpu->log.span_count + cpu->log.irq_count < RUN_LOG_LIMIT)
         return;
     settle_cpu(reducer, cpu);
-    cpu->history.stint_count = cpu->history.piece_count = 0;
+    cpu->log.span_count = cpu->log.irq_count = 0;
     for (size_t i = 0; i < cpu->waiter_count; i++)
-        cpu->waiters[i]->next_stint = cpu->waiters[i]->next_piece = 0;
+        cpu->waiters[i]->next_span = cpu->waiters[i]->next_irq = 0;
 }
 
-static void compare_evidence(struct why_health *health, const struct why_look *look)
+static void compare_evidence(struct why_health *health, const struct why_snapshot *snap)
 {
-    if (!look_has_contest(look) || !look_has_kernels_answer(look))
+    if (!has_pick_state(snap) || !has_kernel_eligibility(snap))
         return;
-    struct standing standing = contest_standing(&look->contest, look->flags & LOOK_RIVAL_QUEUED);
+    struct entity_comparison cmp = compare_entities(&snap->pick, snap->flags & SNAP_CURR_ON_RQ);
     health->verdicts_compared++;
-    health->verdicts_agreed += standing.eligible == !!(look->flags & LOOK_KERNEL_SAID_ELIGIBLE);
+    health->verdicts_agreed += cmp.eligible == !!(snap->flags & SNAP_KERNEL_SAID_ELIGIBLE);
 }
 
-static void take_look(struct why_reducer *reducer, const struct why_boundary *record,
-                      struct waiter *waiter, const struct why_look *look)
+static void apply_snapshot(struct why_reducer *reducer, const struct why_boundary *record,
+                           struct waiter *waiter, const struct why_snapshot *snap)
 {
     bool is_switch = record->head.type == WHY_SWITCH;
 
-    settle(reducer, waiter, reducer->now_ns, look);
-    /* The thread that is switched in has lost nothing this time. */
-    if (!is_switch || look->host_tid != record->host_tid)
-        waiter_see(waiter, &reducer->cpus[record->head.cpu]->history, look,
-                   reducer->options.abilities, is_switch);
+    settle(reducer, waiter, reducer->now_ns, snap);
+    /* The thread that is switched in won this pick. */
+    if (!is_switch || snap->host_tid != record->host_tid)
+        waiter_take_snapshot(waiter, &reducer->cpus[record->head.cpu]->log, snap,
+                             reducer->options.abilities, is_switch);
 }
 
-static void take_looks(struct why_reducer *reducer, const struct why_boundary *record)
+static void apply_snapshots(struct why_reducer *reducer, const struct why_boundary *record)
 {
     for (size_t i = 0; i < record->head.count; i++) {
-        const struct why_look *look = &record->looks[i];
-        struct waiter *waiter = find_waiter(reducer, look->host_tid);
+        const struct why_snapshot *snap = &record->snaps[i];
+        struct waiter *waiter = find_waiter(reducer, snap->host_tid);
 
         if (!waiter || waiter->episode.cpu != record->head.cpu)
             continue;
-        if (look->flags & LOOK_GONE) {
+        if (snap->flags & SNAP_GONE) {
             waiter->episode.tainted = true;
             continue;
         }
-        if (record->head.type != WHY_SWITCH || look->host_tid != record->host_tid)
-            compare_evidence(&reducer->health, look);
-        take_look(reducer, record, waiter, look);
+        if (record->head.type != WHY_SWITCH || snap->host_tid != record->host_tid)
+            compare_evidence(&reducer->health, snap);
+        apply_snapshot(reducer, record, waiter, snap);
     }
 }
 
-/* A record has room for only a few looks. */
-static void share_looks(struct why_reducer *reducer, const struct cpu *cpu,
-                        const struct why_boundary *record)
+/* A record has room for few snapshots, so the other waiters' are inferred from those. */
+static void share_snapshots(struct why_reducer *reducer, const struct cpu_waits *cpu,
+                            const struct why_boundary *record)
 {
     for (size_t at = 0; at < cpu->waiter_count; at++) {
         struct waiter *waiter = cpu->waiters[at];
-        struct why_look look;
+        struct why_snapshot snap;
 
         for (size_t i = 0; i < record->head.count && waiter->settled_ns < reducer->now_ns; i++)
-            if (waiter_borrow_look(waiter, &record->looks[i], &look))
-                take_look(reducer, record, waiter, &look);
+            if (waiter_infer_snapshot(waiter, &record->snaps[i], &snap))
+                apply_snapshot(reducer, record, waiter, &snap);
     }
 }
 
-static struct occupant waker_of(const struct why_waker *waker)
+static struct exec_context waker_of(const struct why_waker *waker)
 {
     if (waker->interrupt.kind != WHY_NO_INTERRUPT)
-        return (struct occupant){OCCUPANT_INTERRUPT, .interrupt = waker->interrupt};
-    /* The idle task wakes nobody of its own accord. */
+        return (struct exec_context){EXEC_INTERRUPT, .interrupt = waker->interrupt};
+    /* The idle task wakes nobody, so this was an interrupt that has no tracepoint. */
     if (waker->time_ns && !waker->task.host_tid)
-        return (struct occupant){OCCUPANT_INTERRUPT, .interrupt.kind = WHY_OTHER_INTERRUPT};
-    return waker->time_ns ? task_occupant(&waker->task)
-                          : (struct occupant){.kind = OCCUPANT_UNKNOWN};
+        return (struct exec_context){EXEC_INTERRUPT, .interrupt.kind = WHY_OTHER_INTERRUPT};
+    return waker->time_ns ? exec_of_task(&waker->task)
+                          : (struct exec_context){.kind = EXEC_UNKNOWN};
 }
 
 static void take_arrival(struct why_reducer *reducer, const struct why_boundary *record)
@@ -270,17 +269,17 @@ static void take_arrival(struct why_reducer *reducer, const struct why_boundary 
     }
     waiter = begin_wait(reducer, &record->task, beginning, record->head.cpu, reducer->now_ns);
     if (beginning != BEGAN_EARLIER) {
-        struct cpu *cpu = reducer->cpus[record->head.cpu];
+        struct cpu_waits *cpu = reducer->cpus[record->head.cpu];
 
         waiter->episode.waker = waker_of(&record->wakeup.waker);
         waiter->episode.waking_ns = record->wakeup.waker.time_ns;
         if (cpu->running_tid == NO_TID)
             expect_running(cpu, record->host_tid, reducer->now_ns);
     }
-    take_looks(reducer, record);
+    apply_snapshots(reducer, record);
 }
 
-/* The kernel's side says since when it waited, which shows whether we have the same wait. */
+/* The record's `since_ns` shows whether the wait that ends is the one that we have open. */
 static void take_switch_in(struct why_reducer *reducer, const struct why_boundary *record)
 {
     struct waiter *waiter = find_waiter(reducer, record->host_tid);
@@ -306,20 +305,20 @@ static void take_switch_in(struct why_reducer *reducer, const struct why_boundar
     end_wait(reducer, waiter, reducer->now_ns);
 }
 
-static void take_switch(struct why_reducer *reducer, struct cpu *cpu,
+static void take_switch(struct why_reducer *reducer, struct cpu_waits *cpu,
                         const struct why_boundary *record)
 {
     take_running(reducer, cpu, record);
-    cpu->history.switches++;
+    cpu->log.switches++;
     if (record->flags & WHY_PREV_WAITS && record->task.host_tid)
         begin_wait(reducer, &record->task, BEGAN_BY_PREEMPTION, record->head.cpu, reducer->now_ns);
-    cpu->running.kind = record->host_tid ? OCCUPANT_UNKNOWN : OCCUPANT_IDLE;
+    cpu->running.kind = record->host_tid ? EXEC_UNKNOWN : EXEC_IDLE;
     expect_running(cpu, record->host_tid, reducer->now_ns);
-    take_looks(reducer, record);
-    share_looks(reducer, cpu, record);
+    apply_snapshots(reducer, record);
+    share_snapshots(reducer, cpu, record);
     if (record->flags & (WHY_NEXT_WAITED | WHY_NEXT_WAITED_UNSEEN) && record->host_tid)
         take_switch_in(reducer, record);
-    trim_history(reducer, cpu);
+    trim_log(reducer, cpu);
 }
 
 static void take_migration(struct why_reducer *reducer, const struct why_boundary *record)
@@ -338,7 +337,7 @@ static void take_migration(struct why_reducer *reducer, const struct why_boundar
     waiter->episode.migrations++;
 }
 
-/* The two kinds of record are made without a common lock, so a count may also lag behind ours. */
+/* `locked` and `local` records share no lock, so a record's count may lag behind `*seen`. */
 static uint32_t catch_up_count(uint32_t *seen, uint32_t before)
 {
     uint32_t missed = (int32_t)(before - *seen) > 0 ? before - *seen : 0;
@@ -347,7 +346,8 @@ static uint32_t catch_up_count(uint32_t *seen, uint32_t before)
     return missed;
 }
 
-static void check_for_gap(struct why_reducer *reducer, struct cpu *cpu, const struct why_head *head)
+static void check_for_gap(struct why_reducer *reducer, struct cpu_waits *cpu,
+                          const struct why_head *head)
 {
     uint64_t missed = (uint64_t)catch_up_count(&cpu->seen.locked, head->locked_before) +
                       catch_up_count(&cpu->seen.local, head->local_before);
@@ -363,32 +363,32 @@ static void check_for_gap(struct why_reducer *reducer, struct cpu *cpu, const st
         cpu->waiters[i]->episode.tainted = true;
 }
 
-static bool task_names_end(const struct why_task *task)
+static bool task_names_are_terminated(const struct why_task *task)
 {
     return !task->comm[WHY_NAME_SIZE - 1] && !task->process[WHY_NAME_SIZE - 1];
 }
 
-static bool names_end(const union why_record *record)
+static bool names_are_terminated(const union why_record *record)
 {
     const struct why_waker *waker = &record->boundary.wakeup.waker;
 
     if (record->head.type == WHY_INTERRUPTED) {
         for (size_t i = 0; i < record->head.count; i++)
-            if (record->interruptions.pieces[i].interrupt.handler[WHY_HANDLER_SIZE - 1])
+            if (record->interruptions.irqs[i].interrupt.handler[WHY_HANDLER_SIZE - 1])
                 return false;
         return true;
     }
-    if (record->head.type == WHY_WAKEUP &&
-        (waker->interrupt.handler[WHY_HANDLER_SIZE - 1] || !task_names_end(&waker->task)))
+    if (record->head.type == WHY_WAKEUP && (waker->interrupt.handler[WHY_HANDLER_SIZE - 1] ||
+                                            !task_names_are_terminated(&waker->task)))
         return false;
-    return record->head.type == WHY_STOP || task_names_end(&record->boundary.task);
+    return record->head.type == WHY_STOP || task_names_are_terminated(&record->boundary.task);
 }
 
 static bool is_acceptable(const struct why_reducer *reducer, const union why_record *record)
 {
     enum why_type type = record->head.type;
 
-    return why_head_is_sound(&record->head) && names_end(record) &&
+    return why_head_is_sound(&record->head) && names_are_terminated(record) &&
            record->head.time_ns >= reducer->now_ns &&
            (type != WHY_MIGRATION || record->boundary.destination < WHY_MAX_CPUS) &&
            ((type != WHY_WAKEUP && type != WHY_FOUND) || record->boundary.task.host_tid);
@@ -403,7 +403,7 @@ void why_reducer_take(struct why_reducer *reducer, const union why_record *recor
         reducer->health.malformed_records++;
         return;
     }
-    struct cpu *cpu = get_cpu(reducer, record->head.cpu);
+    struct cpu_waits *cpu = get_cpu(reducer, record->head.cpu);
     reducer->now_ns = record->head.time_ns;
     check_for_gap(reducer, cpu, &record->head);
     if (type == WHY_WAKEUP || type == WHY_FOUND) {
@@ -411,15 +411,15 @@ void why_reducer_take(struct why_reducer *reducer, const union why_record *recor
     } else if (type == WHY_SWITCH) {
         take_switch(reducer, cpu, boundary);
     } else if (type == WHY_INTERRUPTED) {
-        add_pieces(cpu, &record->interruptions);
+        add_irqs(cpu, &record->interruptions);
     } else if (type != WHY_STOP) {
         take_running(reducer, cpu, boundary);
         if (type == WHY_MIGRATION) {
             take_migration(reducer, boundary);
         } else {
-            take_looks(reducer, boundary);
-            share_looks(reducer, cpu, boundary);
-            trim_history(reducer, cpu);
+            apply_snapshots(reducer, boundary);
+            share_snapshots(reducer, cpu, boundary);
+            trim_log(reducer, cpu);
         }
     }
 }
@@ -428,13 +428,13 @@ void why_reducer_catch_up(struct why_reducer *reducer, uint64_t until_ns)
 {
     reducer->now_ns = max_u64(reducer->now_ns, until_ns);
     for (size_t i = 0; i < reducer->cpu_limit; i++) {
-        struct cpu *cpu = reducer->cpus[i];
+        struct cpu_waits *cpu = reducer->cpus[i];
 
         if (!cpu)
             continue;
-        /* An idle CPU has no tick to say that it still is. */
-        if (cpu->running.kind == OCCUPANT_IDLE)
-            add_stint(cpu, &cpu->running, reducer->now_ns);
+        /* An idle CPU has no tick, so no record ends its idle span. */
+        if (cpu->running.kind == EXEC_IDLE)
+            add_span(cpu, &cpu->running, reducer->now_ns);
         settle_cpu(reducer, cpu);
     }
 }
@@ -443,14 +443,14 @@ void why_reducer_finish(struct why_reducer *reducer, uint64_t end_ns)
 {
     reducer->now_ns = max_u64(reducer->now_ns, end_ns);
     for (size_t i = 0; i < reducer->cpu_limit; i++) {
-        struct cpu *cpu = reducer->cpus[i];
+        struct cpu_waits *cpu = reducer->cpus[i];
 
         if (cpu)
-            add_stint(cpu, &cpu->running, reducer->now_ns);
+            add_span(cpu, &cpu->running, reducer->now_ns);
         while (cpu && cpu->waiter_count) {
             struct waiter *waiter = cpu->waiters[0];
 
-            /* After a gap it may well have run, so it is not said to have waited until now. */
+            /* After lost records the thread may have run, so do not report a wait until now. */
             if (waiter->episode.tainted) {
                 abandon(reducer, waiter);
             } else {
@@ -474,14 +474,14 @@ void why_reducer_free(struct why_reducer *reducer)
     if (!reducer)
         return;
     for (size_t i = 0; i < reducer->cpu_limit; i++) {
-        struct cpu *cpu = reducer->cpus[i];
+        struct cpu_waits *cpu = reducer->cpus[i];
 
         if (!cpu)
             continue;
         while (cpu->waiter_count)
             retire(reducer, cpu->waiters[0]);
-        free(cpu->history.stints);
-        free(cpu->history.pieces);
+        free(cpu->log.spans);
+        free(cpu->log.irqs);
         free(cpu->waiters);
         free(cpu);
     }

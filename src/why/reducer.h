@@ -3,14 +3,14 @@
 
 #include "why/waiter.h"
 
-/* What went wrong, and how the two kinds of evidence compared. */
+/* Losses, and how often reconstructed eligibility agreed with the kernel's. */
 struct why_health {
     uint64_t lost_records;
     uint64_t malformed_records; /* or so late that their time had passed */
     uint64_t lost_episodes;     /* their end was lost, so even their length is unknown */
     uint64_t silent_switches;   /* they fired no tracepoint, and were dated afterwards */
     uint64_t failed_sums;
-    uint64_t earlier_episodes, earlier_ns; /* under way at the start, and over before found */
+    uint64_t earlier_episodes, earlier_ns; /* began before the capture, and ended undiscovered */
     uint64_t verdicts_compared, verdicts_agreed;
 };
 

@@ -46,12 +46,12 @@ const char *cause_label(enum cause cause)
     return causes[cause].label;
 }
 
-const char *rule_key(enum rule rule)
+const char *rule_key(enum sched_rule rule)
 {
     return rules[rule].key;
 }
 
-enum cause rule_cause(enum rule rule)
+enum cause rule_cause(enum sched_rule rule)
 {
     return rules[rule].cause;
 }
@@ -71,68 +71,67 @@ const char *evidence_key(enum evidence evidence)
 /* Real sums stay far below this, and the products of smaller ones cannot overflow. */
 #define WEIGHT_MASK (UINT64_MAX >> 8)
 
-static uint64_t summed_weight(const struct why_contest *contest, uint64_t weight)
+static uint64_t summed_weight(const struct why_pick_state *pick, uint64_t weight)
 {
-    unsigned shift = contest->weight_shift % 64;
+    unsigned shift = pick->weight_shift % 64;
 
     return !shift || weight >> shift >= 2 ? weight >> shift & WEIGHT_MASK : 2;
 }
 
-/* The running entity is kept out of the queue's sums, so the kernel adds it back, as this does. */
-struct standing contest_standing(const struct why_contest *contest, bool rival_queued)
+/* cfs_rq->curr is not in the queue's sums, so this adds it back, as avg_vruntime() does. */
+struct entity_comparison compare_entities(const struct why_pick_state *pick, bool curr_on_rq)
 {
-    int64_t mine = (int64_t)(contest->mine.vruntime - contest->zero_vruntime);
-    int64_t rival = (int64_t)(contest->rival.vruntime - contest->zero_vruntime);
-    __int128_t sum = contest->sum, weight = contest->sum_weight & WEIGHT_MASK;
+    int64_t se = (int64_t)(pick->se.vruntime - pick->zero_vruntime);
+    int64_t curr = (int64_t)(pick->curr.vruntime - pick->zero_vruntime);
+    __int128_t sum = pick->sum, weight = pick->sum_weight & WEIGHT_MASK;
 
-    if (rival_queued) {
-        sum += (__int128_t)rival * summed_weight(contest, contest->rival.weight);
-        weight += summed_weight(contest, contest->rival.weight);
+    if (curr_on_rq) {
+        sum += (__int128_t)curr * summed_weight(pick, pick->curr.weight);
+        weight += summed_weight(pick, pick->curr.weight);
     }
     /* Rounded down, so that the sign of the lag always agrees with the exact test. */
     __int128_t offset = weight ? (sum < 0 ? sum - (weight - 1) : sum) / weight : 0;
-    uint64_t average = contest->zero_vruntime + (uint64_t)offset;
+    uint64_t average = pick->zero_vruntime + (uint64_t)offset;
 
-    return (struct standing){
+    return (struct entity_comparison){
         .average = average,
-        .lag = (int64_t)(average - contest->mine.vruntime),
-        .eligible = sum >= mine * weight,
-        .rival_eligible = rival_queued && sum >= rival * weight,
-        .deadline_gap = (int64_t)(contest->mine.deadline - contest->rival.deadline),
-        .vruntime_gap = (int64_t)(contest->mine.vruntime - contest->rival.vruntime),
+        .lag = (int64_t)(average - pick->se.vruntime),
+        .eligible = sum >= se * weight,
+        .curr_eligible = curr_on_rq && sum >= curr * weight,
+        .deadline_gap = (int64_t)(pick->se.deadline - pick->curr.deadline),
+        .vruntime_gap = (int64_t)(pick->se.vruntime - pick->curr.vruntime),
     };
 }
 
-enum rule look_rule(const struct why_look *look, unsigned abilities, bool just_picked)
+enum sched_rule snapshot_rule(const struct why_snapshot *snap, unsigned abilities, bool just_picked)
 {
-    enum rule unexplained = just_picked ? UNRESOLVED_PASSED_OVER : UNRESOLVED_NOT_PREEMPTED;
+    enum sched_rule unexplained = just_picked ? UNRESOLVED_PASSED_OVER : UNRESOLVED_NOT_PREEMPTED;
 
-    if (look->flags & LOOK_NOT_FAIR)
+    if (snap->flags & SNAP_NOT_FAIR)
         return UNRESOLVED_OTHER_CLASS;
     if (!(abilities & WHY_READS_CONTESTS))
         return UNRESOLVED_NO_FIELDS;
-    if (!look_has_contest(look))
-        return look->depth >= WHY_LEVELS ? UNRESOLVED_TOO_DEEP : UNRESOLVED_NOT_READ;
+    if (!has_pick_state(snap))
+        return snap->depth >= WHY_LEVELS ? UNRESOLVED_TOO_DEEP : UNRESOLVED_NOT_READ;
 
-    struct standing standing = contest_standing(&look->contest, look->flags & LOOK_RIVAL_QUEUED);
+    struct entity_comparison cmp = compare_entities(&snap->pick, snap->flags & SNAP_CURR_ON_RQ);
     if (!(abilities & WHY_IS_EEVDF))
-        return standing.vruntime_gap >= 0 ? RULE_MORE_VRUNTIME : unexplained;
-    if (look_has_kernels_answer(look) ? look->flags & LOOK_KERNEL_SAID_INELIGIBLE
-                                      : !standing.eligible)
+        return cmp.vruntime_gap >= 0 ? RULE_MORE_VRUNTIME : unexplained;
+    if (has_kernel_eligibility(snap) ? snap->flags & SNAP_KERNEL_SAID_INELIGIBLE : !cmp.eligible)
         return RULE_INELIGIBLE;
-    if (standing.deadline_gap > 0 && (just_picked || standing.rival_eligible))
+    if (cmp.deadline_gap > 0 && (just_picked || cmp.curr_eligible))
         return RULE_LATER_DEADLINE;
-    if (!just_picked && standing.rival_eligible && look->flags & LOOK_RIVAL_PROTECTED)
+    if (!just_picked && cmp.curr_eligible && snap->flags & SNAP_CURR_PROTECTED)
         return RULE_PROTECTED_SLICE;
     return unexplained;
 }
 
-enum evidence rule_evidence(enum rule rule, const struct why_look *look)
+enum evidence rule_evidence(enum sched_rule rule, const struct why_snapshot *snap)
 {
     switch (rule) {
     case RULE_INELIGIBLE:
     case RULE_LATER_DEADLINE:
-        return look_has_kernels_answer(look) ? EVIDENCE_DIRECT : EVIDENCE_RECONSTRUCTED;
+        return has_kernel_eligibility(snap) ? EVIDENCE_DIRECT : EVIDENCE_RECONSTRUCTED;
     case RULE_PROTECTED_SLICE:
     case RULE_MORE_VRUNTIME:
         return EVIDENCE_RECONSTRUCTED;

@@ -1,9 +1,9 @@
-/* The causes of a wait, the scheduler's rules behind them, and which rule a look proves. Pure. */
+/* The causes of a wait, the scheduler's rules behind them, and which a snapshot proves. Pure. */
 #pragma once
 
 #include "why/event.h"
 
-/* Where several hold at once, the first wins. An idle CPU has no occupant to compete with. */
+/* Where several apply at once, the first wins. */
 enum cause {
     CAUSE_THROTTLED,
     CAUSE_MIGRATION,
@@ -16,7 +16,7 @@ enum cause {
     CAUSE_COUNT,
 };
 
-enum rule {
+enum sched_rule {
     RULE_QUOTA,
     RULE_CLASS_BUDGET,
     RULE_MIGRATED,
@@ -48,31 +48,32 @@ enum evidence {
 /* "eevdf_deadline", and "later deadline" for people. */
 const char *cause_key(enum cause cause);
 const char *cause_label(enum cause cause);
-const char *rule_key(enum rule rule);
+const char *rule_key(enum sched_rule rule);
 const char *evidence_key(enum evidence evidence);
-enum cause rule_cause(enum rule rule);
+enum cause rule_cause(enum sched_rule rule);
 
-/* In virtual nanoseconds. Lag is the average less the vruntime: below 0 is ineligible. */
-struct standing {
+/* A waiting entity against cfs_rq->curr, in virtual nanoseconds. Negative lag is ineligible. */
+struct entity_comparison {
     uint64_t average;
     int64_t lag;
-    bool eligible, rival_eligible;
-    int64_t deadline_gap; /* how much earlier the rival's is */
-    int64_t vruntime_gap; /* how much less the rival has had */
+    bool eligible, curr_eligible;
+    int64_t deadline_gap; /* se->deadline - curr->deadline */
+    int64_t vruntime_gap; /* se->vruntime - curr->vruntime */
 };
 
-struct standing contest_standing(const struct why_contest *contest, bool rival_queued);
+struct entity_comparison compare_entities(const struct why_pick_state *pick, bool curr_on_rq);
 
-static inline bool look_has_contest(const struct why_look *look)
+static inline bool has_pick_state(const struct why_snapshot *snap)
 {
-    return (look->flags & (LOOK_FOUND | LOOK_QUOTA | LOOK_NOT_FAIR)) == LOOK_FOUND;
+    return (snap->flags & (SNAP_FOUND | SNAP_QUOTA | SNAP_NOT_FAIR)) == SNAP_FOUND;
 }
 
-static inline bool look_has_kernels_answer(const struct why_look *look)
+static inline bool has_kernel_eligibility(const struct why_snapshot *snap)
 {
-    return look->flags & (LOOK_KERNEL_SAID_ELIGIBLE | LOOK_KERNEL_SAID_INELIGIBLE);
+    return snap->flags & (SNAP_KERNEL_SAID_ELIGIBLE | SNAP_KERNEL_SAID_INELIGIBLE);
 }
 
-/* Why the fair class prefers whoever runs. `just_picked`: the look was taken at a switch. */
-enum rule look_rule(const struct why_look *look, unsigned abilities, bool just_picked);
-enum evidence rule_evidence(enum rule rule, const struct why_look *look);
+/* Why the fair class prefers the running task. `just_picked`: the snapshot is from a switch. */
+enum sched_rule snapshot_rule(const struct why_snapshot *snap, unsigned abilities,
+                              bool just_picked);
+enum evidence rule_evidence(enum sched_rule rule, const struct why_snapshot *snap);

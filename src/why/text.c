@@ -15,9 +15,9 @@
 #define BEHIND_COLUMN 54
 
 /* Seconds into the capture: "2.031". */
-static struct figure format_offset(const struct story *story, uint64_t time_ns)
+static struct figure format_offset(const struct capture_info *info, uint64_t time_ns)
 {
-    uint64_t ms = (time_ns - min_u64(story->start.time_ns, time_ns)) / NS_PER_MS;
+    uint64_t ms = (time_ns - min_u64(info->start.time_ns, time_ns)) / NS_PER_MS;
     struct figure figure;
 
     snprintf(figure.text, sizeof(figure.text), "%" PRIu64 ".%03" PRIu64, ms / 1000, ms % 1000);
@@ -36,30 +36,30 @@ static struct figure format_main_cause(const uint64_t *causes_ns, uint64_t total
 }
 
 /* Whose limit it was, or who ran longest for the main cause. The caller frees it. */
-static char *main_obstacle(const struct story *story, const uint64_t *causes_ns,
-                           const struct runners *runners, const struct why_look *limit)
+static char *main_obstacle(const struct capture_info *info, const uint64_t *causes_ns,
+                           const struct runners *runners, const struct why_snapshot *limit)
 {
     enum cause cause = main_cause(causes_ns);
-    const struct occupant *who = runners_behind(runners, cause);
+    const struct exec_context *who = runners_behind(runners, cause);
 
-    if (cause == CAUSE_THROTTLED && limit->flags & LOOK_FOUND)
-        return legend_queue(&story->legend, limit->group, limit->level, limit->depth);
+    if (cause == CAUSE_THROTTLED && limit->flags & SNAP_FOUND)
+        return cfs_rq_path(&info->names, limit->group, limit->level, limit->depth);
     if (!who)
         return copy_string("");
-    return copy_string(who->kind == OCCUPANT_INTERRUPT ? interrupt_name(&who->interrupt).text
-                                                       : legend_who(&story->legend, who).name);
+    return copy_string(who->kind == EXEC_INTERRUPT ? interrupt_name(&who->interrupt).text
+                                                   : exec_owner(&info->names, who).name);
 }
 
-static char *episode_obstacle(const struct story *story, const struct episode *episode)
+static char *episode_obstacle(const struct capture_info *info, const struct episode *episode)
 {
-    return main_obstacle(story, episode->causes_ns, &episode->runners,
-                         &episode->proofs[CAUSE_THROTTLED].look);
+    return main_obstacle(info, episode->causes_ns, &episode->runners,
+                         &episode->proofs[CAUSE_THROTTLED].snap);
 }
 
-void why_print_heading(const struct page *page, const struct story *story)
+void why_print_heading(const struct page *page, const struct capture_info *info)
 {
-    page_paragraph(page, 0, STYLE_DIM, "%s  %s  following %s", story->start.host,
-                   format_time(story->start.wall_ns).text, story->start.target);
+    page_paragraph(page, 0, STYLE_DIM, "%s  %s  following %s", info->start.host,
+                   format_time(info->start.wall_ns).text, info->start.target);
 }
 
 static void print_row(const struct page *page, const char *const cells[4], const char *cause,
@@ -85,28 +85,28 @@ static void print_titles(const struct page *page, const char *const titles[4])
     page_style(page, STYLE_PLAIN);
 }
 
-void why_print_second(const struct page *page, const struct story *story,
+void why_print_second(const struct page *page, const struct capture_info *info,
                       const struct totals *second, uint64_t end_ns, bool with_titles)
 {
     bool is_known = second->tainted_ns <= second->total_ns / 2;
-    char *behind = main_obstacle(story, second->causes_ns, &second->runners, &second->limit);
+    char *behind = main_obstacle(info, second->causes_ns, &second->runners, &second->limit);
 
     if (with_titles)
         print_titles(page, (const char *const[]){"SECOND", "WAITS", "WAITED", "LONGEST"});
     print_row(page,
               (const char *const[]){
-                  format_offset(story, end_ns).text, format_count(second->count).text,
+                  format_offset(info, end_ns).text, format_count(second->count).text,
                   format_duration(second->total_ns).text, format_duration(second->longest_ns).text},
               format_main_cause(second->causes_ns, second->total_ns, is_known).text,
               is_known ? behind : "");
     free(behind);
 }
 
-void why_print_episode(const struct page *page, const struct story *story,
+void why_print_episode(const struct page *page, const struct capture_info *info,
                        const struct episode *episode, bool with_titles)
 {
     uint64_t total_ns = episode_total_ns(episode);
-    char *behind = episode_obstacle(story, episode);
+    char *behind = episode_obstacle(info, episode);
     char tid[12], cpu[12];
 
     snprintf(tid, sizeof(tid), "%" PRIu32, shown_tid(&episode->thread));
@@ -114,13 +114,13 @@ void why_print_episode(const struct page *page, const struct story *story,
     if (with_titles)
         print_titles(page, (const char *const[]){"AT", "THREAD", "CPU", "WAITED"});
     print_row(page,
-              (const char *const[]){format_offset(story, episode->wake_ns).text, tid, cpu,
+              (const char *const[]){format_offset(info, episode->wake_ns).text, tid, cpu,
                                     format_duration(total_ns).text},
               format_main_cause(episode->causes_ns, total_ns, !episode->tainted).text, behind);
     free(behind);
 }
 
-static void print_timeline(const struct page *page, const struct story *story,
+static void print_timeline(const struct page *page, const struct capture_info *info,
                            const struct episode *episode)
 {
     static const struct column columns[] = {{"AFTER", COLUMN_FIGURE, 0},
@@ -141,7 +141,7 @@ static void print_timeline(const struct page *page, const struct story *story,
         if (longer == PHASES_SHOWN)
             continue;
 
-        char *who = legend_describe(&story->legend, &phase->ran);
+        char *who = describe_exec(&info->names, &phase->ran);
         table_text(table, format_duration(phase->start_ns - episode->wake_ns).text);
         table_text(table, format_duration(ns).text);
         table_cell(table, "%" PRIu32, phase->cpu);
@@ -159,7 +159,7 @@ static void print_timeline(const struct page *page, const struct story *story,
                                                    : "");
 }
 
-static void print_levels(const struct page *page, const struct story *story,
+static void print_levels(const struct page *page, const struct capture_info *info,
                          const struct episode *episode)
 {
     static const struct column columns[] = {{"LEVEL", COLUMN_FIGURE, 0},
@@ -172,8 +172,8 @@ static void print_levels(const struct page *page, const struct story *story,
         return;
     struct table *table = table_new(columns, COUNT_OF(columns));
     for (unsigned i = 0; i <= episode->depth && i < WHY_LEVELS; i++) {
-        const struct level *level = &episode->levels[i];
-        char *queue = legend_queue(&story->legend, episode->group, i, episode->depth);
+        const struct level_loss *level = &episode->levels[i];
+        char *queue = cfs_rq_path(&info->names, episode->group, i, episode->depth);
 
         table_cell(table, "%u", i);
         table_text(table, queue);
@@ -186,34 +186,34 @@ static void print_levels(const struct page *page, const struct story *story,
     table_print(table, page, 2);
 }
 
-static void print_proof(const struct page *page, const struct story *story,
+static void print_proof(const struct page *page, const struct capture_info *info,
                         const struct episode *episode, enum cause cause)
 {
     const struct proof *proof = &episode->proofs[cause];
-    struct chain chain = chain_of(story, episode, cause);
+    struct proof_text text = describe_proof(info, episode, cause);
 
     putc('\n', page->out);
     page_paragraph(page, 2, STYLE_BOLD, "%s: %s (%s)", cause_label(cause),
                    format_duration(episode->causes_ns[cause]).text,
-                   evidence_key(rule_evidence(proof->phase.rule, &proof->look)));
-    for (enum step step = 0; step < STEP_COUNT; step++)
-        page_paragraph(page, 4, STYLE_PLAIN, "%s: %s", step_key(step), chain.steps[step]);
-    chain_free(&chain);
+                   evidence_key(rule_evidence(proof->phase.rule, &proof->snap)));
+    for (enum proof_step step = 0; step < STEP_COUNT; step++)
+        page_paragraph(page, 4, STYLE_PLAIN, "%s: %s", step_key(step), text.steps[step]);
+    proof_text_free(&text);
 }
 
-void why_print_explanation(const struct page *page, const struct story *story,
+void why_print_explanation(const struct page *page, const struct capture_info *info,
                            const struct episode *episode)
 {
-    struct occupant thread = task_occupant(&episode->thread);
-    char *who = legend_describe(&story->legend, &thread);
-    char *beginning = describe_beginning(story, episode);
+    struct exec_context thread = exec_of_task(&episode->thread);
+    char *who = describe_exec(&info->names, &thread);
+    char *beginning = describe_beginning(info, episode);
     uint64_t total_ns = episode_total_ns(episode);
     enum cause ranked[CAUSE_COUNT];
     size_t count = rank_causes(episode->causes_ns, ranked);
 
     putc('\n', page->out);
     page_paragraph(page, 0, STYLE_BOLD, "At %s s, %s waited %s%s: %s.",
-                   format_offset(story, episode->wake_ns).text, who, format_duration(total_ns).text,
+                   format_offset(info, episode->wake_ns).text, who, format_duration(total_ns).text,
                    episode->unfinished ? " and had not run by the end" : "", beginning);
     free(beginning);
     free(who);
@@ -221,11 +221,11 @@ void why_print_explanation(const struct page *page, const struct story *story,
         page_paragraph(page, 2, STYLE_YELLOW, "A boundary was lost, so it is not explained.");
         return;
     }
-    print_timeline(page, story, episode);
-    print_levels(page, story, episode);
+    print_timeline(page, info, episode);
+    print_levels(page, info, episode);
     /* The timer tick is in every long wait, and explains none. */
     for (size_t i = 0; i < count && episode->causes_ns[ranked[i]] >= total_ns / 20; i++)
-        print_proof(page, story, episode, ranked[i]);
+        print_proof(page, info, episode, ranked[i]);
 
     struct memstream sum;
     memstream_begin(&sum);
@@ -265,43 +265,43 @@ static void print_causes(const struct page *page, const struct totals *totals)
     table_print(table, page, 2);
 }
 
-static void print_runners(const struct page *page, const struct story *story)
+static void print_runners(const struct page *page, const struct capture_info *info)
 {
     static const struct column columns[] = {{"RAN WHILE IT WAITED", COLUMN_NAME, 0},
                                             {"PROCESS", COLUMN_NAME, 0},
                                             {"TIME", COLUMN_FIGURE, 0},
                                             {"SHARE", COLUMN_FIGURE, 0}};
-    const struct runners *runners = &story->totals.runners;
+    const struct runners *runners = &info->totals.runners;
     uint64_t rest_ns = 0;
 
     if (!runners->count)
         return;
     struct table *table = table_new(columns, COUNT_OF(columns));
     for (size_t i = 0; i < runners->count; i++) {
-        const struct occupant *who = &runners->items[i].who;
+        const struct exec_context *who = &runners->items[i].who;
 
         if (i >= RUNNERS_SHOWN) {
             rest_ns += runners->items[i].ns;
             continue;
         }
-        table_text(table, who->kind == OCCUPANT_INTERRUPT ? interrupt_name(&who->interrupt).text
-                                                          : legend_who(&story->legend, who).name);
-        table_text(table, who->kind == OCCUPANT_TASK ? who->task.process : "");
+        table_text(table, who->kind == EXEC_INTERRUPT ? interrupt_name(&who->interrupt).text
+                                                      : exec_owner(&info->names, who).name);
+        table_text(table, who->kind == EXEC_TASK ? who->task.process : "");
         table_text(table, format_duration(runners->items[i].ns).text);
-        table_text(table, format_share(runners->items[i].ns, story->totals.total_ns).text);
+        table_text(table, format_share(runners->items[i].ns, info->totals.total_ns).text);
     }
     if (rest_ns) {
         table_cell(table, "%zu other%s", runners->count - RUNNERS_SHOWN,
                    plural(runners->count - RUNNERS_SHOWN));
         table_text(table, "");
         table_text(table, format_duration(rest_ns).text);
-        table_text(table, format_share(rest_ns, story->totals.total_ns).text);
+        table_text(table, format_share(rest_ns, info->totals.total_ns).text);
     }
     putc('\n', page->out);
     table_print(table, page, 2);
 }
 
-static void print_slowest(const struct page *page, const struct story *story)
+static void print_slowest(const struct page *page, const struct capture_info *info)
 {
     static const struct column columns[] = {{"SLOWEST", COLUMN_FIGURE, 0},
                                             {"AT", COLUMN_FIGURE, 1},
@@ -310,13 +310,13 @@ static void print_slowest(const struct page *page, const struct story *story)
                                             {"BEHIND", COLUMN_NAME, 0}};
     struct table *table = table_new(columns, COUNT_OF(columns));
 
-    for (size_t i = 0; i < story->totals.slowest_count && i < SLOWEST_SHOWN; i++) {
-        const struct episode *episode = &story->totals.slowest[i];
+    for (size_t i = 0; i < info->totals.slowest_count && i < SLOWEST_SHOWN; i++) {
+        const struct episode *episode = &info->totals.slowest[i];
         uint64_t total_ns = episode_total_ns(episode);
-        char *behind = episode_obstacle(story, episode);
+        char *behind = episode_obstacle(info, episode);
 
         table_cell(table, "%s%s", episode->unfinished ? ">" : "", format_duration(total_ns).text);
-        table_text(table, format_offset(story, episode->wake_ns).text);
+        table_text(table, format_offset(info, episode->wake_ns).text);
         table_cell(table, "%" PRIu32 " %s", shown_tid(&episode->thread), episode->thread.comm);
         table_text(table, format_main_cause(episode->causes_ns, total_ns, !episode->tainted).text);
         table_text(table, behind);
@@ -326,11 +326,11 @@ static void print_slowest(const struct page *page, const struct story *story)
     table_print(table, page, 2);
 }
 
-static void print_notes(const struct page *page, const struct story *story, bool explained)
+static void print_notes(const struct page *page, const struct capture_info *info, bool explained)
 {
-    const struct why_health *health = &story->health;
-    uint64_t unfinished = story->totals.unfinished_count;
-    char *losses = describe_losses(story), *left_out = describe_left_out(story);
+    const struct why_health *health = &info->health;
+    uint64_t unfinished = info->totals.unfinished_count;
+    char *losses = describe_losses(info), *left_out = describe_left_out(info);
 
     putc('\n', page->out);
     if (unfinished)
@@ -345,26 +345,26 @@ static void print_notes(const struct page *page, const struct story *story, bool
                        health->verdicts_agreed, health->verdicts_compared);
     page_paragraph(page, 0, losses ? STYLE_YELLOW : STYLE_DIM, "%s%s",
                    losses ? losses : "Nothing lost.",
-                   explained || !story->totals.count ? "" : " Add --explain for the proof.");
+                   explained || !info->totals.count ? "" : " Add --explain for the proof.");
     free(left_out);
     free(losses);
 }
 
-void why_print_summary(const struct page *page, const struct story *story, bool explained)
+void why_print_summary(const struct page *page, const struct capture_info *info, bool explained)
 {
-    const struct totals *totals = &story->totals;
-    struct figure span = format_duration(story->end_ns - story->start.time_ns);
+    const struct totals *totals = &info->totals;
+    struct figure span = format_duration(info->end_ns - info->start.time_ns);
 
     putc('\n', page->out);
     if (!totals->count) {
         page_paragraph(page, 0, STYLE_BOLD, "In %s, no wait of %s was seen.", span.text,
-                       story->start.target);
-        page_paragraph(page, 0, STYLE_PLAIN, "%s", describe_no_waits(story));
-        print_notes(page, story, explained);
+                       info->start.target);
+        page_paragraph(page, 0, STYLE_PLAIN, "%s", describe_no_waits(info));
+        print_notes(page, info, explained);
         return;
     }
     page_paragraph(page, 0, STYLE_BOLD, "In %s, %s waited %" PRIu64 " time%s, for %s in all.",
-                   span.text, story->start.target, totals->count, plural(totals->count),
+                   span.text, info->start.target, totals->count, plural(totals->count),
                    format_duration(totals->total_ns).text);
     page_paragraph(page, 0, STYLE_PLAIN, "p50 %s, p90 %s, p99 %s, longest %s",
                    format_duration(totals_percentile_ns(totals, 50)).text,
@@ -372,7 +372,7 @@ void why_print_summary(const struct page *page, const struct story *story, bool 
                    format_duration(totals_percentile_ns(totals, 99)).text,
                    format_duration(totals->longest_ns).text);
     print_causes(page, totals);
-    print_runners(page, story);
-    print_slowest(page, story);
-    print_notes(page, story, explained);
+    print_runners(page, info);
+    print_slowest(page, info);
+    print_notes(page, info, explained);
 }

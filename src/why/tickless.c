@@ -36,7 +36,7 @@ int tickless_start(struct cpu_list *tickless, struct object *object, struct erro
     return object_attach(object, "tick_from_afar", error);
 }
 
-void tickless_look(const struct cpu_list *tickless)
+void tickless_poll(const struct cpu_list *tickless)
 {
     for (int cpu = 0; cpu < tickless->limit; cpu++)
         if (tickless->has[cpu])

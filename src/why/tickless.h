@@ -4,7 +4,7 @@
 #include "loader/loader.h"
 #include "os/cpus.h"
 
-/* Lists those CPUs, and finds who already waits on them. The other probes must be attached. */
+/* Lists those CPUs, and finds the threads already queued there. Call it after probes_attach(). */
 int tickless_start(struct cpu_list *tickless, struct object *object, struct error *error);
-/* Has the runner and the waiters reported on each that has gone silent. */
-void tickless_look(const struct cpu_list *tickless);
+/* Triggers a WHY_TICK record for each that has waiters and has reported nothing lately. */
+void tickless_poll(const struct cpu_list *tickless);

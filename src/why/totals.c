@@ -6,13 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-static uint64_t runner_key(const struct occupant *occupant, const struct legend *legend)
+static uint64_t runner_key(const struct exec_context *exec, const struct cgroup_names *names)
 {
-    if (occupant->kind != OCCUPANT_TASK)
-        return occupant_key(occupant);
+    if (exec->kind != EXEC_TASK)
+        return exec_key(exec);
 
-    struct who who = legend_who(legend, occupant);
-    return hash_string(who.cgroup ? hash_string(0, who.cgroup) : 0, occupant->task.process);
+    struct exec_owner who = exec_owner(names, exec);
+    return hash_string(who.cgroup ? hash_string(0, who.cgroup) : 0, exec->task.process);
 }
 
 static void keep_if_slow(struct totals *totals, const struct episode *episode)
@@ -33,7 +33,8 @@ static void keep_if_slow(struct totals *totals, const struct episode *episode)
     episode_copy(&totals->slowest[at], episode);
 }
 
-void totals_add(struct totals *totals, const struct episode *episode, const struct legend *legend)
+void totals_add(struct totals *totals, const struct episode *episode,
+                const struct cgroup_names *names)
 {
     uint64_t total_ns = episode_total_ns(episode);
     uint32_t *bucket = &totals->lengths.counts[histogram_bucket(total_ns)];
@@ -54,12 +55,12 @@ void totals_add(struct totals *totals, const struct episode *episode, const stru
         totals->causes_ns[cause] += episode->causes_ns[cause];
     if (episode->causes_ns[CAUSE_THROTTLED] > totals->limit_ns) {
         totals->limit_ns = episode->causes_ns[CAUSE_THROTTLED];
-        totals->limit = episode->proofs[CAUSE_THROTTLED].look;
+        totals->limit = episode->proofs[CAUSE_THROTTLED].snap;
     }
     for (size_t i = 0; i < episode->runners.count; i++) {
         const struct runner *runner = &episode->runners.items[i];
 
-        runners_add(&totals->runners, runner_key(&runner->who, legend), runner);
+        runners_add(&totals->runners, runner_key(&runner->who, names), runner);
     }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/histogram.h"
-#include "why/legend.h"
+#include "why/cgroup_names.h"
 
 /* Set `slowest_limit`, and leave the rest zero. */
 struct totals {
@@ -16,18 +16,19 @@ struct totals {
     uint64_t led_count[CAUSE_COUNT]; /* the episodes whose largest cause it was */
 
     /* The limit behind the longest throttling of one episode. */
-    struct why_look limit;
+    struct why_snapshot limit;
     uint64_t limit_ns;
 
     /* One for each process name of each workload, and each interrupt. Rank them at the end. */
     struct runners runners;
 
-    struct episode *slowest; /* first */
+    struct episode *slowest; /* longest first */
     size_t slowest_count;
 };
 
-void totals_add(struct totals *totals, const struct episode *episode, const struct legend *legend);
-/* Leaves it empty, with its limit. */
+void totals_add(struct totals *totals, const struct episode *episode,
+                const struct cgroup_names *names);
+/* Leaves the totals empty, and keeps `slowest_limit`. */
 void totals_free(struct totals *totals);
 
 static inline uint64_t totals_percentile_ns(const struct totals *totals, unsigned percent)

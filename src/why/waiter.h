@@ -1,63 +1,64 @@
 /*
- * The accounting policy. A CPU's history is only written down as it happens, and a waiter is
- * charged for it at its next look, because only then is it known when a throttle began or ended.
+ * Splits a wait into phases. What ran on a CPU is only logged as it happens. A waiter is charged
+ * for it ("settled") at its next snapshot, which is the first to show when a throttle began or
+ * ended.
  */
 #pragma once
 
 #include "why/episode.h"
 
-/* One task had the CPU until `end_ns`, from the end of the stint before. */
-struct stint {
+/* One task had the CPU from the end of the previous span until `end_ns`. */
+struct run_span {
     uint64_t end_ns;
     uint64_t switches_before;
-    struct occupant occupant;
+    struct exec_context exec;
 };
 
-struct history {
-    struct stint *stints;
-    size_t stint_count, stint_capacity;
-    struct why_piece *pieces; /* the interrupts, laid over the stints */
-    size_t piece_count, piece_capacity;
+struct run_log {
+    struct run_span *spans;
+    size_t span_count, span_capacity;
+    struct why_irq_span *irqs; /* they overlap the run spans */
+    size_t irq_count, irq_capacity;
     uint64_t switches;
 };
 
-/* A look, and the moment in its CPU's history at which it was taken. */
-struct sighting {
-    struct why_look look;
+/* A snapshot, with its time and its CPU's count of switches at that time. */
+struct timed_snapshot {
+    struct why_snapshot snap;
     uint64_t time_ns, switches;
 };
 
-/* Told of each phase as it is settled, long before its episode may end. */
+/* Called for each phase as it is settled, which may be long before its episode ends. */
 struct phase_listener {
-    void (*hear)(void *context, const struct episode *episode, const struct phase *phase,
-                 const struct why_look *look);
+    void (*on_event)(void *context, const struct episode *episode, const struct phase *phase,
+                     const struct why_snapshot *snap);
     void *context;
 };
 
 struct waiter {
     struct episode episode;
     uint64_t settled_ns;
-    size_t next_stint, next_piece;
+    size_t next_span, next_irq;
 
-    struct sighting latest;   /* for throttling */
-    struct sighting decision; /* for the fair class: it stands until the next switch */
-    enum rule decision_rule;
+    struct timed_snapshot latest;   /* for throttling */
+    struct timed_snapshot decision; /* for the fair class: it stands until the next switch */
+    enum sched_rule decision_rule;
 
     bool migrated;
     uint32_t from_cpu;
     uint64_t switches_at_arrival;
 
-    size_t place; /* in its CPU's list */
+    size_t position; /* in its CPU's list */
 };
 
 /* Starts on a CPU, at the wait's beginning or after a migration. */
-void waiter_arrive(struct waiter *waiter, const struct history *history, uint32_t cpu);
-/* Charges it up to `until_ns`. `closing` is a look taken at that time, or NULL. */
-void waiter_settle(struct waiter *waiter, const struct history *history, uint64_t until_ns,
-                   const struct why_look *closing, const struct phase_listener *listener);
-/* Takes in a look, once it is settled up to the time of that look. */
-void waiter_see(struct waiter *waiter, const struct history *history, const struct why_look *look,
-                unsigned abilities, bool just_picked);
-/* Works out what a look at the waiter would have shown, from one at another thread of its group. */
-bool waiter_borrow_look(const struct waiter *waiter, const struct why_look *other,
-                        struct why_look *look);
+void waiter_arrive(struct waiter *waiter, const struct run_log *log, uint32_t cpu);
+/* Charges the waiter up to `until_ns`. `closing` is a snapshot taken at that time, or NULL. */
+void waiter_settle(struct waiter *waiter, const struct run_log *log, uint64_t until_ns,
+                   const struct why_snapshot *closing, const struct phase_listener *listener);
+/* The waiter must be settled up to the time of the snapshot. */
+void waiter_take_snapshot(struct waiter *waiter, const struct run_log *log,
+                          const struct why_snapshot *snap, unsigned abilities, bool just_picked);
+/* Infers the waiter's snapshot from that of another thread of its group. */
+bool waiter_infer_snapshot(const struct waiter *waiter, const struct why_snapshot *other,
+                           struct why_snapshot *snap);

@@ -17,28 +17,29 @@
 /* What cpu.shares reads under cpu.idle. cpu.weight reads 0 or 1. */
 #define IDLE_SHARES 3
 
-struct pending {
+struct pending_cgroup {
     uint32_t id;
     char *path;
 };
 
-struct walk {
+struct cgroup_bfs {
     int mount;
     cgroup_visitor *visit;
     void *context;
-    struct pending *queue;
+    struct pending_cgroup *queue;
     size_t count, capacity;
     int cause;
 };
 
 /* A cgroup may go meanwhile, or be closed to this user. Any other failure would hide workloads. */
-static void note_failure(struct walk *walk)
+static void note_failure(struct cgroup_bfs *walk)
 {
     if (errno != ENOENT && errno != ENODEV && errno != ENOTDIR && errno != EACCES && errno != EPERM)
         walk->cause = errno;
 }
 
-static void walk_child(struct walk *walk, struct pending parent, int directory, const char *name)
+static void walk_child(struct cgroup_bfs *walk, struct pending_cgroup parent, int directory,
+                       const char *name)
 {
     char path[PATH_MAX];
     struct stat status;
@@ -55,11 +56,11 @@ static void walk_child(struct walk *walk, struct pending parent, int directory, 
     /* Two links mean no children. Most cgroups are leaves, and listing one means 50 files. */
     if (status.st_nlink != 2)
         *APPEND(walk->queue, walk->count, walk->capacity) =
-            (struct pending){(uint32_t)status.st_ino, copy_string(path)};
+            (struct pending_cgroup){(uint32_t)status.st_ino, copy_string(path)};
 }
 
 /* One directory is open at a time, however deep a tenant nests them. */
-static void walk_children(struct walk *walk, struct pending parent)
+static void walk_children(struct cgroup_bfs *walk, struct pending_cgroup parent)
 {
     _Alignas(struct dirent) char entries[16384];
     int directory = openat(walk->mount, parent.path[0] ? parent.path + 1 : ".",
@@ -88,7 +89,7 @@ static void walk_children(struct walk *walk, struct pending parent)
 int cgroup_walk(const struct hierarchy *hierarchy, cgroup_visitor *visit, void *context,
                 struct error *error)
 {
-    struct walk walk = {.visit = visit, .context = context};
+    struct cgroup_bfs walk = {.visit = visit, .context = context};
     struct stat status;
 
     walk.mount = open(hierarchy->mount, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -97,7 +98,7 @@ int cgroup_walk(const struct hierarchy *hierarchy, cgroup_visitor *visit, void *
     } else {
         visit(context, (uint32_t)status.st_ino, 0, "/");
         *APPEND(walk.queue, walk.count, walk.capacity) =
-            (struct pending){(uint32_t)status.st_ino, copy_string("")};
+            (struct pending_cgroup){(uint32_t)status.st_ino, copy_string("")};
     }
     for (size_t i = 0; i < walk.count; i++) {
         walk_children(&walk, walk.queue[i]);
@@ -167,7 +168,7 @@ bool cgroup_read_settings(const struct hierarchy *hierarchy, const char *path,
     if (settings->weight <= IDLE_SHARES &&
         cgroup_read(hierarchy, path, "cpu.idle", text, sizeof(text)))
         settings->is_idle = parse_setting(text);
-    /* A kernel without bandwidth control has no such file, but a cgroup that is going has none. */
+    /* This file is absent without CONFIG_CFS_BANDWIDTH, and in a cgroup that is being removed. */
     if (!cgroup_read(hierarchy, path, hierarchy->is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text,
                      sizeof(text)))
         return cgroup_id(hierarchy, path);
@@ -208,19 +209,19 @@ static bool path_from_real_root(const struct hierarchy *hierarchy, const char *r
     return !strchr(path, UNKNOWN_COMPONENT);
 }
 
-static bool find_path(const struct hierarchy *hierarchy, const char *listing, char *path)
+static bool find_path(const struct hierarchy *hierarchy, const char *lines, char *path)
 {
     char relative[PATH_MAX] = "";
 
-    if (hierarchy->present && cgroup_listed_path(listing, hierarchy->id, relative))
+    if (hierarchy->present && cgroup_listed_path(lines, hierarchy->id, relative))
         return path_from_real_root(hierarchy, relative, path);
     text_copy(path, PATH_MAX, "/");
     return true;
 }
 
-bool cgroup_listed_path(const char *listing, int hierarchy_id, char path[PATH_MAX])
+bool cgroup_listed_path(const char *lines, int hierarchy_id, char path[PATH_MAX])
 {
-    for (const char *line = listing; *line; line += strspn(line, "\n")) {
+    for (const char *line = lines; *line; line += strspn(line, "\n")) {
         size_t length = strcspn(line, "\n");
         const char *start = memchr(line, '/', length);
 
@@ -238,19 +239,19 @@ int cgroups_of_task(const struct cgroup_layout *layout, int tid, struct task_cgr
                     struct error *error)
 {
     char *file = format_string("%s/%d/cgroup", layout->proc, tid);
-    char *listing = file_read_all(AT_FDCWD, file, CGROUP_LISTING_LIMIT, NULL);
+    char *lines = file_read_all(AT_FDCWD, file, CGROUP_LISTING_LIMIT, NULL);
     int cause = errno;
 
     free(file);
-    if (!listing && (cause == ENOENT || cause == ESRCH))
+    if (!lines && (cause == ENOENT || cause == ESRCH))
         return fail(error, ERROR_FAILED, "there is no process or thread %d in %s", tid,
                     layout->proc);
-    if (!listing)
+    if (!lines)
         return fail(error, ERROR_FAILED, "cannot read %s/%d/cgroup: %s", layout->proc, tid,
                     strerror(cause));
-    bool placed = find_path(&layout->cpu, listing, found->cpu) &&
-                  find_path(&layout->units, listing, found->units);
-    free(listing);
+    bool placed = find_path(&layout->cpu, lines, found->cpu) &&
+                  find_path(&layout->units, lines, found->units);
+    free(lines);
     if (!placed)
         return fail(error, ERROR_FAILED,
                     "cannot tell the cgroup of %d from inside this cgroup namespace; choose the "

@@ -29,7 +29,7 @@ int cgroup_layout_read(struct cgroup_layout *layout, const char *root, struct er
 
 /* `id` is the low 32 bits of the directory's inode number. The root is "/", with parent 0. */
 typedef void cgroup_visitor(void *context, uint32_t id, uint32_t parent_id, const char *path);
-/* Visits parents before their children, and passes over cgroups that vanish meanwhile. */
+/* Visits parents before their children, and skips cgroups that vanish meanwhile. */
 int cgroup_walk(const struct hierarchy *hierarchy, cgroup_visitor *visit, void *context,
                 struct error *error);
 
@@ -60,4 +60,4 @@ uint64_t cgroup_throttled_ns(const struct hierarchy *hierarchy, const char *path
 /* Stands for a level of namespace_root whose name is not known. No cgroup's name can hold it. */
 #define UNKNOWN_COMPONENT '\n'
 /* Picks one hierarchy's path out of the text of /proc/PID/cgroup. */
-bool cgroup_listed_path(const char *listing, int hierarchy_id, char path[PATH_MAX]);
+bool cgroup_listed_path(const char *lines, int hierarchy_id, char path[PATH_MAX]);

@@ -12,7 +12,7 @@
 #define ANCESTORS 3
 
 /* A component, and what surrounds it within the current layer. */
-struct place {
+struct path_component {
     char name[NAME_SIZE];
     char above[ANCESTORS][NAME_SIZE]; /* the parent first */
     const struct layer *within;       /* NULL at the top */
@@ -35,18 +35,18 @@ static bool starts_with_uuid(const char *text)
     return true;
 }
 
-static bool is_below(const struct place *place, const char *prefix)
+static bool is_below(const struct path_component *part, const char *prefix)
 {
     for (int i = 0; i < ANCESTORS; i++) {
-        if (text_after(place->above[i], prefix))
+        if (text_after(part->above[i], prefix))
             return true;
     }
     return false;
 }
 
-static bool is_within(const struct place *place, enum runtime runtime)
+static bool is_within(const struct path_component *part, enum runtime runtime)
 {
-    return place->within && place->within->runtime == runtime;
+    return part->within && part->within->runtime == runtime;
 }
 
 static bool found(struct layer *layer, enum runtime runtime, const char *id)
@@ -95,15 +95,15 @@ static const char *take_pod_slice(struct layer *layer, const char *name)
     return end + strlen(".slice");
 }
 
-static bool match_pod(const struct place *place, struct layer *layer)
+static bool match_pod(const struct path_component *part, struct layer *layer)
 {
-    const char *uid = text_after(place->name, "pod");
+    const char *uid = text_after(part->name, "pod");
 
     if (uid && take_pod_uid(layer, uid, strlen(uid))) {
-        layer->qos = qos_ending(place->above[0]);
+        layer->qos = qos_ending(part->above[0]);
         return found(layer, RUNTIME_POD, "");
     }
-    const char *rest = take_pod_slice(layer, place->name);
+    const char *rest = take_pod_slice(layer, part->name);
     if (!rest)
         return false;
     if (!*rest)
@@ -116,7 +116,7 @@ static bool match_pod(const struct place *place, struct layer *layer)
                  id + 1);
 }
 
-static bool match_prefixed_id(const struct place *place, struct layer *layer)
+static bool match_prefixed_id(const struct path_component *part, struct layer *layer)
 {
     static const struct {
         const char *prefix;
@@ -133,48 +133,48 @@ static bool match_prefixed_id(const struct place *place, struct layer *layer)
     };
     char name[NAME_SIZE];
 
-    text_copy(name, sizeof(name), place->name);
+    text_copy(name, sizeof(name), part->name);
     text_remove_suffix(name, ".scope");
     for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
         const char *id = text_after(name, prefixes[i].prefix);
 
         if (!id || !is_hex(id, CONTAINER_ID_LENGTH))
             continue;
-        const char *pod = strstr(place->above[0], "libpod_pod_");
-        if (pod || !strcmp(place->above[1], "libpod_parent"))
+        const char *pod = strstr(part->above[0], "libpod_pod_");
+        if (pod || !strcmp(part->above[1], "libpod_parent"))
             text_copy(layer->podman_pod, sizeof(layer->podman_pod),
-                      pod ? pod + strlen("libpod_pod_") : place->above[0]);
-        bool is_task = prefixes[i].runtime == RUNTIME_DOCKER && is_below(place, "ecstasks");
+                      pod ? pod + strlen("libpod_pod_") : part->above[0]);
+        bool is_task = prefixes[i].runtime == RUNTIME_DOCKER && is_below(part, "ecstasks");
         return found(layer, is_task ? RUNTIME_ECS : prefixes[i].runtime, id);
     }
     return false;
 }
 
-static bool match_bare_id(const struct place *place, struct layer *layer)
+static bool match_bare_id(const struct path_component *part, struct layer *layer)
 {
     /* Sandboxed runtimes name a pod's children as they please. */
-    if (is_within(place, RUNTIME_POD))
-        return found(layer, RUNTIME_CRI, place->name);
-    if (!is_hex(place->name, CONTAINER_ID_LENGTH) || !strcmp(place->above[0], "libpod_parent"))
+    if (is_within(part, RUNTIME_POD))
+        return found(layer, RUNTIME_CRI, part->name);
+    if (!is_hex(part->name, CONTAINER_ID_LENGTH) || !strcmp(part->above[0], "libpod_parent"))
         return false;
-    if (!strcmp(place->above[0], "docker"))
-        return found(layer, RUNTIME_DOCKER, place->name);
-    if (!strcmp(place->above[1], "ecs") || !strcmp(place->above[2], "ecs"))
-        return found(layer, RUNTIME_ECS, place->name);
-    if (place->within && place->within->runtime != RUNTIME_SYSTEMD)
+    if (!strcmp(part->above[0], "docker"))
+        return found(layer, RUNTIME_DOCKER, part->name);
+    if (!strcmp(part->above[1], "ecs") || !strcmp(part->above[2], "ecs"))
+        return found(layer, RUNTIME_ECS, part->name);
+    if (part->within && part->within->runtime != RUNTIME_SYSTEMD)
         return false;
-    return found(layer, RUNTIME_UNLISTED, place->name);
+    return found(layer, RUNTIME_UNLISTED, part->name);
 }
 
-static bool match_lxc(const struct place *place, struct layer *layer)
+static bool match_lxc(const struct path_component *part, struct layer *layer)
 {
-    const char *payload = text_after(place->name, "lxc.payload.");
-    const char *monitor = text_after(place->name, "lxc.monitor.");
+    const char *payload = text_after(part->name, "lxc.payload.");
+    const char *monitor = text_after(part->name, "lxc.monitor.");
 
-    if (!strcmp(place->above[0], "lxc") || !strcmp(place->above[0], "lxc.payload"))
-        payload = place->name;
-    if (!strcmp(place->above[0], "lxc.monitor"))
-        monitor = place->name;
+    if (!strcmp(part->above[0], "lxc") || !strcmp(part->above[0], "lxc.payload"))
+        payload = part->name;
+    if (!strcmp(part->above[0], "lxc.monitor"))
+        monitor = part->name;
     if (payload && *payload)
         return found(layer, RUNTIME_LXC, payload);
     return monitor && *monitor && found(layer, RUNTIME_LXC_MONITOR, monitor);
@@ -197,13 +197,13 @@ static void unescape_unit(char *text)
     *out = '\0';
 }
 
-static bool match_machine(const struct place *place, struct layer *layer)
+static bool match_machine(const struct path_component *part, struct layer *layer)
 {
     char name[NAME_SIZE];
 
-    text_copy(name, sizeof(name), place->name);
+    text_copy(name, sizeof(name), part->name);
     bool is_scope = text_remove_suffix(name, ".scope");
-    if (is_scope && !strcmp(place->above[0], "qemu.slice") && text_is_all(name, DIGITS))
+    if (is_scope && !strcmp(part->above[0], "qemu.slice") && text_is_all(name, DIGITS))
         return found(layer, RUNTIME_PROXMOX, name);
     if (is_scope && text_after(name, "machine-qemu\\x2d")) {
         text_copy(name, sizeof(name), name + strlen("machine-"));
@@ -219,32 +219,32 @@ static bool match_machine(const struct place *place, struct layer *layer)
     return *machine && found(layer, RUNTIME_LIBVIRT, machine);
 }
 
-static bool match_nomad(const struct place *place, struct layer *layer)
+static bool match_nomad(const struct path_component *part, struct layer *layer)
 {
-    if (!is_below(place, "nomad") || !starts_with_uuid(place->name) || place->name[36] != '.')
+    if (!is_below(part, "nomad") || !starts_with_uuid(part->name) || part->name[36] != '.')
         return false;
-    found(layer, RUNTIME_NOMAD, place->name);
+    found(layer, RUNTIME_NOMAD, part->name);
     text_remove_suffix(layer->id, ".scope");
     return strlen(layer->id) > 37;
 }
 
-static bool match_slurm(const struct place *place, struct layer *layer)
+static bool match_slurm(const struct path_component *part, struct layer *layer)
 {
-    bool in_scope = is_within(place, RUNTIME_SYSTEMD) && !place->above[0][0] &&
-                    text_ends_with(place->within->id, "slurmstepd.scope");
-    const char *job = text_after(place->name, "job_");
+    bool in_scope = is_within(part, RUNTIME_SYSTEMD) && !part->above[0][0] &&
+                    text_ends_with(part->within->id, "slurmstepd.scope");
+    const char *job = text_after(part->name, "job_");
 
-    if (job && text_is_all(job, DIGITS) && (in_scope || is_below(place, "slurm")))
+    if (job && text_is_all(job, DIGITS) && (in_scope || is_below(part, "slurm")))
         return found(layer, RUNTIME_SLURM, job);
-    return in_scope && place->name[0] == 's' &&
-           text_is_all(place->name + 1, DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ") &&
-           found(layer, RUNTIME_SLURM, place->name);
+    return in_scope && part->name[0] == 's' &&
+           text_is_all(part->name + 1, DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ") &&
+           found(layer, RUNTIME_SLURM, part->name);
 }
 
 /* "container_[eEPOCH_]CLUSTER_APPLICATION_ATTEMPT_NUMBER" */
-static bool match_yarn(const struct place *place, struct layer *layer)
+static bool match_yarn(const struct path_component *part, struct layer *layer)
 {
-    const char *rest = text_after(place->name, "container_");
+    const char *rest = text_after(part->name, "container_");
     int numbers = 0;
 
     if (!rest)
@@ -253,39 +253,39 @@ static bool match_yarn(const struct place *place, struct layer *layer)
         rest++, numbers--;
     for (size_t digits; (digits = strspn(rest, DIGITS)); numbers++)
         rest += digits + (rest[digits] == '_');
-    return numbers == 4 && !*rest && found(layer, RUNTIME_YARN, place->name);
+    return numbers == 4 && !*rest && found(layer, RUNTIME_YARN, part->name);
 }
 
-/* Only a user's manager has units of its own: any other tree of them is one workload. */
-static bool match_unit(const struct place *place, struct layer *layer)
+/* Only units below user@UID.service count as nested: any other nested systemd is one workload. */
+static bool match_unit(const struct path_component *part, struct layer *layer)
 {
     static const char *const types[] = {".service", ".scope", ".socket", ".mount", ".swap"};
 
-    if (place->within && layer_user(place->within) < 0)
+    if (part->within && layer_user(part->within) < 0)
         return false;
     for (size_t i = 0; i < COUNT_OF(types); i++) {
-        if (text_ends_with(place->name, types[i]))
-            return found(layer, RUNTIME_SYSTEMD, place->name);
+        if (text_ends_with(part->name, types[i]))
+            return found(layer, RUNTIME_SYSTEMD, part->name);
     }
     return false;
 }
 
-static bool match(const struct place *place, struct layer *layer)
+static bool match(const struct path_component *part, struct layer *layer)
 {
-    static bool (*const rules[])(const struct place *, struct layer *) = {
+    static bool (*const rules[])(const struct path_component *, struct layer *) = {
         match_pod,   match_prefixed_id, match_bare_id, match_lxc,  match_machine,
         match_nomad, match_slurm,       match_yarn,    match_unit,
     };
 
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         *layer = (struct layer){0};
-        if (rules[i](place, layer))
+        if (rules[i](part, layer))
             return true;
     }
     return false;
 }
 
-/* A runtime's own unit holds its containers without being their tenant. */
+/* A runtime's own unit can hold its containers, but is not their owner. */
 static bool is_runtime_unit(const struct layer *layer)
 {
     static const char *const units[] = {
@@ -334,24 +334,24 @@ static bool add_layer(struct lineage *lineage, struct layer *layer, const char *
 
 void lineage_from_path(struct lineage *lineage, const char *path)
 {
-    struct place place = {0};
+    struct path_component part = {0};
     struct layer layer;
 
     lineage->count = 0;
     for (size_t at = strspn(path, "/"); path[at]; at += strspn(path + at, "/")) {
         size_t length = strcspn(path + at, "/");
 
-        text_copy_part(place.name, sizeof(place.name), path + at, length);
+        text_copy_part(part.name, sizeof(part.name), path + at, length);
         at += length;
-        if (length < NAME_SIZE && match(&place, &layer)) {
+        if (length < NAME_SIZE && match(&part, &layer)) {
             layer.length = at;
             if (!add_layer(lineage, &layer, path))
                 return;
-            place.within = &lineage->layers[lineage->count - 1];
-            memset(place.above, 0, sizeof(place.above));
+            part.within = &lineage->layers[lineage->count - 1];
+            memset(part.above, 0, sizeof(part.above));
         } else {
-            memmove(place.above[1], place.above[0], (ANCESTORS - 1) * NAME_SIZE);
-            memcpy(place.above[0], place.name, NAME_SIZE);
+            memmove(part.above[1], part.above[0], (ANCESTORS - 1) * NAME_SIZE);
+            memcpy(part.above[0], part.name, NAME_SIZE);
         }
     }
 }

@@ -6,12 +6,12 @@
 
 #include <stdio.h>
 
-#define WISH(field, ...)                    \
+#define FIELD(field, ...)                   \
     {                                       \
         {__VA_ARGS__}, field, sizeof(field) \
     }
-#define ANNOTATION(field, key) WISH(field, "annotations", key)
-#define DOCKER_LABEL(field, key) WISH(field, "Config", "Labels", key)
+#define ANNOTATION(field, key) FIELD(field, "annotations", key)
+#define DOCKER_LABEL(field, key) FIELD(field, "Config", "Labels", key)
 #define METADATA_SIZE 8192
 
 static void set(char field[NAME_SIZE], const char *text)
@@ -48,7 +48,7 @@ static void take_kubernetes_name(const char *name, struct found_names *found)
 bool parse_containerd_bundle(const char *bytes, size_t size, struct found_names *found)
 {
     char type[16], plain_name[NAME_SIZE];
-    const struct json_wish wishes[] = {
+    const struct json_field fields[] = {
         ANNOTATION(found->pod, "io.kubernetes.cri.sandbox-name"),
         ANNOTATION(found->namespace, "io.kubernetes.cri.sandbox-namespace"),
         ANNOTATION(found->container, "io.kubernetes.cri.container-name"),
@@ -58,7 +58,7 @@ bool parse_containerd_bundle(const char *bytes, size_t size, struct found_names 
     };
 
     *found = (struct found_names){.runtime = RUNTIME_CONTAINERD};
-    if (!json_pick(bytes, size, wishes, COUNT_OF(wishes)))
+    if (!json_pick(bytes, size, fields, COUNT_OF(fields)))
         return false;
     if (!strcmp(type, "sandbox"))
         set(found->container, SANDBOX_NAME);
@@ -70,7 +70,7 @@ bool parse_containerd_bundle(const char *bytes, size_t size, struct found_names 
 bool parse_crio_bundle(const char *bytes, size_t size, struct found_names *found)
 {
     char type[16], name[4 * NAME_SIZE], image[NAME_SIZE];
-    const struct json_wish wishes[] = {
+    const struct json_field fields[] = {
         ANNOTATION(found->pod, "io.kubernetes.pod.name"),
         ANNOTATION(found->namespace, "io.kubernetes.pod.namespace"),
         ANNOTATION(found->container, "io.kubernetes.container.name"),
@@ -81,7 +81,7 @@ bool parse_crio_bundle(const char *bytes, size_t size, struct found_names *found
     };
 
     *found = (struct found_names){0};
-    if (!json_pick(bytes, size, wishes, COUNT_OF(wishes)))
+    if (!json_pick(bytes, size, fields, COUNT_OF(fields)))
         return false;
     take_kubernetes_name(name, found);
     if (!strcmp(type, "sandbox"))
@@ -104,9 +104,9 @@ bool parse_docker_config(const char *bytes, size_t size, struct found_names *fou
 {
     char name[NAME_SIZE], project[NAME_SIZE], service[NAME_SIZE], job[NAME_SIZE], task[NAME_SIZE];
     char family[NAME_SIZE], member[NAME_SIZE], arn[NAME_SIZE];
-    const struct json_wish wishes[] = {
-        WISH(name, "Name"),
-        WISH(found->image, "Config", "Image"),
+    const struct json_field fields[] = {
+        FIELD(name, "Name"),
+        FIELD(found->image, "Config", "Image"),
         DOCKER_LABEL(found->service, "com.docker.swarm.service.name"),
         DOCKER_LABEL(project, "com.docker.compose.project"),
         DOCKER_LABEL(service, "com.docker.compose.service"),
@@ -118,7 +118,7 @@ bool parse_docker_config(const char *bytes, size_t size, struct found_names *fou
     };
 
     *found = (struct found_names){.runtime = RUNTIME_DOCKER};
-    if (!json_pick(bytes, size, wishes, COUNT_OF(wishes)))
+    if (!json_pick(bytes, size, fields, COUNT_OF(fields)))
         return false;
     set(found->container, name + (name[0] == '/'));
     join_if_both(found->service, project, service);
@@ -134,16 +134,16 @@ bool parse_docker_config(const char *bytes, size_t size, struct found_names *fou
 bool parse_docker_pod_config(const char *bytes, size_t size, struct found_names *found)
 {
     char name[4 * NAME_SIZE];
-    const struct json_wish wishes[] = {
-        WISH(name, "Name"),
-        WISH(found->image, "Config", "Image"),
+    const struct json_field fields[] = {
+        FIELD(name, "Name"),
+        FIELD(found->image, "Config", "Image"),
         DOCKER_LABEL(found->pod, "io.kubernetes.pod.name"),
         DOCKER_LABEL(found->namespace, "io.kubernetes.pod.namespace"),
         DOCKER_LABEL(found->container, "io.kubernetes.container.name"),
     };
 
     *found = (struct found_names){.runtime = RUNTIME_DOCKER};
-    if (!json_pick(bytes, size, wishes, COUNT_OF(wishes)))
+    if (!json_pick(bytes, size, fields, COUNT_OF(fields)))
         return false;
     if (!found->container[0])
         set(found->container, name + (name[0] == '/'));
@@ -219,7 +219,7 @@ static void read_listed(void *context, const struct json_item *item)
     } else if (item->depth == 3 && !strcmp(item->keys[1], "names") && !item->positions[2]) {
         json_item_text(item, reader->found.container, NAME_SIZE);
     } else if (item->depth == 2 && !strcmp(item->keys[1], "metadata")) {
-        const struct json_wish image = WISH(reader->found.image, "image-name");
+        const struct json_field image = FIELD(reader->found.image, "image-name");
         char metadata[METADATA_SIZE];
 
         json_item_text(item, metadata, sizeof(metadata));

@@ -1,4 +1,4 @@
-/* Who someone is. An identity never changes: a late name or a new limit makes another one. */
+/* A party's key, labels and CPU settings. It is immutable: a late name or limit makes a new one. */
 #pragma once
 
 #include <stdatomic.h>

@@ -1,7 +1,8 @@
 #include "workloads/json_scan.h"
 
+#include "base/text.h"
+
 #include <stdint.h>
-#include <string.h>
 
 #define REPLACEMENT_CHARACTER 0xfffd
 
@@ -54,17 +55,15 @@ static bool take_mark(struct scanner *scanner, const char *mark)
 
 static bool scan_number(struct scanner *scanner)
 {
-    static const char digits[] = "0123456789";
-
     take_one_of(scanner, "-");
-    if (!take_one_of(scanner, "0") && !take_run(scanner, digits))
+    if (!take_one_of(scanner, "0") && !take_run(scanner, DIGITS))
         return false;
-    if (take_one_of(scanner, ".") && !take_run(scanner, digits))
+    if (take_one_of(scanner, ".") && !take_run(scanner, DIGITS))
         return false;
     if (!take_one_of(scanner, "eE"))
         return true;
     take_one_of(scanner, "+-");
-    return take_run(scanner, digits);
+    return take_run(scanner, DIGITS);
 }
 
 static bool scan_escape(struct scanner *scanner)
@@ -205,42 +204,42 @@ void json_item_text(const struct json_item *item, char *text, size_t room)
     text[length] = '\0';
 }
 
-struct wish_list {
-    const struct json_wish *wishes;
+struct json_field_list {
+    const struct json_field *fields;
     size_t count;
 };
 
-static bool is_wished(const struct json_wish *wish, const struct json_item *item)
+static bool is_field(const struct json_field *field, const struct json_item *item)
 {
     for (size_t i = 0; i < item->depth; i++) {
-        if (!wish->keys[i] || strcmp(wish->keys[i], item->keys[i]) != 0)
+        if (!field->keys[i] || strcmp(field->keys[i], item->keys[i]) != 0)
             return false;
     }
-    return item->depth == JSON_REPORTED_DEPTH || !wish->keys[item->depth];
+    return item->depth == JSON_REPORTED_DEPTH || !field->keys[item->depth];
 }
 
-static void grant(void *context, const struct json_item *item)
+static void copy_if_wanted(void *context, const struct json_item *item)
 {
-    const struct wish_list *list = context;
+    const struct json_field_list *list = context;
 
     for (size_t i = 0; i < list->count; i++) {
-        if (is_wished(&list->wishes[i], item))
-            json_item_text(item, list->wishes[i].text, list->wishes[i].room);
+        if (is_field(&list->fields[i], item))
+            json_item_text(item, list->fields[i].text, list->fields[i].room);
     }
 }
 
-static void clear(const struct wish_list *list)
+static void clear(const struct json_field_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
-        list->wishes[i].text[0] = '\0';
+        list->fields[i].text[0] = '\0';
 }
 
-bool json_pick(const char *bytes, size_t size, const struct json_wish *wishes, size_t count)
+bool json_pick(const char *bytes, size_t size, const struct json_field *fields, size_t count)
 {
-    struct wish_list list = {wishes, count};
+    struct json_field_list list = {fields, count};
 
     clear(&list);
-    if (json_scan(bytes, size, grant, &list))
+    if (json_scan(bytes, size, copy_if_wanted, &list))
         return true;
     clear(&list);
     return false;

@@ -28,10 +28,10 @@ bool json_scan(const char *bytes, size_t size, json_visitor *visit, void *contex
 void json_item_text(const struct json_item *item, char *text, size_t room);
 
 /* The value of one string, found by up to three keys from the top. */
-struct json_wish {
+struct json_field {
     const char *keys[JSON_REPORTED_DEPTH];
     char *text; /* left "" if it is absent or the JSON is not valid */
     size_t room;
 };
 
-bool json_pick(const char *bytes, size_t size, const struct json_wish *wishes, size_t count);
+bool json_pick(const char *bytes, size_t size, const struct json_field *fields, size_t count);

@@ -84,61 +84,61 @@ void pod_name_to_controller(char *name)
 }
 
 /* One layer, with everything known of it. */
-struct subject {
+struct named_layer {
     const char *path;
     const struct layer *layer;
     const struct found_names *found;
     enum runtime runtime;
 };
 
-static struct subject subject_at(const char *path, const struct lineage *lineage,
-                                 const struct found_names *found, size_t index)
+static struct named_layer named_layer_at(const char *path, const struct lineage *lineage,
+                                         const struct found_names *found, size_t index)
 {
     static const struct found_names nothing;
     const struct layer *layer = &lineage->layers[index];
-    struct subject subject = {path, layer, found ? &found[index] : &nothing, layer->runtime};
+    struct named_layer named = {path, layer, found ? &found[index] : &nothing, layer->runtime};
 
     if ((layer->runtime == RUNTIME_UNLISTED || layer->runtime == RUNTIME_CRI) &&
-        subject.found->runtime != RUNTIME_UNKNOWN)
-        subject.runtime = subject.found->runtime;
-    return subject;
+        named.found->runtime != RUNTIME_UNKNOWN)
+        named.runtime = named.found->runtime;
+    return named;
 }
 
-static bool is_in_pod(const struct subject *subject)
+static bool is_in_pod(const struct named_layer *named)
 {
-    return subject->layer->pod_uid[0] || subject->found->pod[0];
+    return named->layer->pod_uid[0] || named->found->pod[0];
 }
 
-static char *name_in_pod(const struct subject *subject, const char *own, const char *suffix)
+static char *name_in_pod(const struct named_layer *named, const char *own, const char *suffix)
 {
     const char *slash = own[0] ? "/" : "";
 
-    if (subject->found->pod[0])
-        return format_string("%s/%s%s%s%s", subject->found->namespace, subject->found->pod, slash,
-                             own, suffix);
-    return format_string("pod:%.8s%s%s%s", subject->layer->pod_uid, slash, own, suffix);
+    if (named->found->pod[0])
+        return format_string("%s/%s%s%s%s", named->found->namespace, named->found->pod, slash, own,
+                             suffix);
+    return format_string("pod:%.8s%s%s%s", named->layer->pod_uid, slash, own, suffix);
 }
 
-static char *own_name(const struct subject *subject)
+static char *own_name(const struct named_layer *named)
 {
-    const struct layer *layer = subject->layer;
-    const char *prefix = runtimes[subject->runtime].prefix, *suffix = "";
+    const struct layer *layer = named->layer;
+    const char *prefix = runtimes[named->runtime].prefix, *suffix = "";
     char own[NAME_SIZE];
 
-    if (runtimes[subject->runtime].is_monitor)
-        suffix = subject->runtime == RUNTIME_LXC_MONITOR ? ":monitor" : ":conmon";
-    if (subject->found->container[0])
-        text_copy(own, sizeof(own), subject->found->container);
+    if (runtimes[named->runtime].is_monitor)
+        suffix = named->runtime == RUNTIME_LXC_MONITOR ? ":monitor" : ":conmon";
+    if (named->found->container[0])
+        text_copy(own, sizeof(own), named->found->container);
     else
         text_copy(own, layer_has_container_id(layer) ? SHORT_ID_LENGTH + 1 : NAME_SIZE, layer->id);
 
-    if (is_in_pod(subject))
-        return name_in_pod(subject, own, suffix);
+    if (is_in_pod(named))
+        return name_in_pod(named, own, suffix);
     if (!prefix)
-        return format_string("%.*s", (int)layer->length, subject->path);
-    if (subject->runtime == RUNTIME_SYSTEMD)
+        return format_string("%.*s", (int)layer->length, named->path);
+    if (named->runtime == RUNTIME_SYSTEMD)
         return copy_string(own);
-    if (subject->runtime == RUNTIME_NOMAD)
+    if (named->runtime == RUNTIME_NOMAD)
         return format_string("nomad:%.8s/%s", own, own + 37);
     return format_string("%s:%s%s", prefix, own, suffix);
 }
@@ -155,11 +155,11 @@ static char *yarn_application(const char *id)
     return format_string("yarn:application_%.*s", (int)length, start);
 }
 
-/* What replicas share, or NULL if this one stands alone. */
-static char *shared_name(const struct subject *subject)
+/* The name that replicas share, or NULL if there are no replicas. */
+static char *shared_name(const struct named_layer *named)
 {
-    const struct found_names *found = subject->found;
-    const char *id = subject->layer->id, *instance = strchr(id, '@');
+    const struct found_names *found = named->found;
+    const char *id = named->layer->id, *instance = strchr(id, '@');
     char controller[NAME_SIZE];
 
     if (found->pod[0]) {
@@ -168,13 +168,13 @@ static char *shared_name(const struct subject *subject)
             pod_name_to_controller(controller);
         return format_string("%s/%s", found->namespace, controller);
     }
-    if (subject->layer->pod_uid[0])
-        return name_in_pod(subject, "", "");
-    if (found->service[0] && runtimes[subject->runtime].prefix)
-        return format_string("%s:%s", runtimes[subject->runtime].prefix, found->service);
-    if (subject->runtime == RUNTIME_YARN)
+    if (named->layer->pod_uid[0])
+        return name_in_pod(named, "", "");
+    if (found->service[0] && runtimes[named->runtime].prefix)
+        return format_string("%s:%s", runtimes[named->runtime].prefix, found->service);
+    if (named->runtime == RUNTIME_YARN)
         return yarn_application(id);
-    if (subject->runtime == RUNTIME_SYSTEMD && instance && layer_user(subject->layer) < 0)
+    if (named->runtime == RUNTIME_SYSTEMD && instance && layer_user(named->layer) < 0)
         return format_string("%.*s@%s", (int)(instance - id), id, strrchr(id, '.'));
     return NULL;
 }
@@ -186,10 +186,10 @@ static char *owners_of(const char *path, const struct lineage *lineage,
     char *owners = copy_string("");
 
     for (size_t i = 0; i < index; i++) {
-        struct subject subject = subject_at(path, lineage, found, i);
-        char *name = own_name(&subject), *shorter = owners;
+        struct named_layer named = named_layer_at(path, lineage, found, i);
+        char *name = own_name(&named), *shorter = owners;
 
-        if (layer_user(subject.layer) >= 0)
+        if (layer_user(named.layer) >= 0)
             text_remove_suffix(name, ".service");
         owners = format_string("%s%s%c", shorter, name, NESTING_MARK);
         free(shorter);
@@ -203,17 +203,17 @@ static char *copy_unless_empty(const char *text)
     return text && text[0] ? copy_string(text) : NULL;
 }
 
-static void label_container(char **labels, const struct subject *subject, const char *owners)
+static void label_container(char **labels, const struct named_layer *named, const char *owners)
 {
-    const struct layer *layer = subject->layer;
-    char *name = own_name(subject);
+    const struct layer *layer = named->layer;
+    char *name = own_name(named);
 
     /* The rest of the path is there only for a cgroup inside a workload, such as a limiting one. */
-    labels[LABEL_NAME] = format_string("%s%s%s", owners, name, subject->path + layer->length);
+    labels[LABEL_NAME] = format_string("%s%s%s", owners, name, named->path + layer->length);
     free(name);
-    labels[LABEL_RUNTIME] = copy_string(runtimes[subject->runtime].label);
-    labels[LABEL_CONTAINER] = copy_unless_empty(subject->found->container);
-    labels[LABEL_IMAGE] = copy_unless_empty(subject->found->image);
+    labels[LABEL_RUNTIME] = copy_string(runtimes[named->runtime].label);
+    labels[LABEL_CONTAINER] = copy_unless_empty(named->found->container);
+    labels[LABEL_IMAGE] = copy_unless_empty(named->found->image);
     if (layer_is_container(layer))
         labels[LABEL_CONTAINER_ID] = copy_unless_empty(layer->id);
     if (!labels[LABEL_CONTAINER] && layer->runtime >= RUNTIME_LXC &&
@@ -221,11 +221,11 @@ static void label_container(char **labels, const struct subject *subject, const 
         labels[LABEL_CONTAINER] = copy_string(layer->id);
 }
 
-/* Labels that rows are grouped by carry the owner, so that nobody can join a stranger's group. */
-static void label_groups(char **labels, const struct subject *subject, const char *owners)
+/* Labels that rows are grouped by include the owner, so that no tenant can join another's group. */
+static void label_groups(char **labels, const struct named_layer *named, const char *owners)
 {
-    const struct layer *layer = subject->layer;
-    char *shared = shared_name(subject);
+    const struct layer *layer = named->layer;
+    char *shared = shared_name(named);
 
     labels[LABEL_WORKLOAD] =
         shared ? format_string("%s%s", owners, shared) : copy_string(labels[LABEL_NAME]);
@@ -233,9 +233,9 @@ static void label_groups(char **labels, const struct subject *subject, const cha
     labels[LABEL_QOS] = copy_string(layer->qos);
     if (layer->pod_uid[0])
         labels[LABEL_POD_UID] = format_string("%s%s", owners, layer->pod_uid);
-    if (subject->found->pod[0]) {
-        labels[LABEL_POD] = copy_string(subject->found->pod);
-        labels[LABEL_NAMESPACE] = format_string("%s%s", owners, subject->found->namespace);
+    if (named->found->pod[0]) {
+        labels[LABEL_POD] = copy_string(named->found->pod);
+        labels[LABEL_NAMESPACE] = format_string("%s%s", owners, named->found->namespace);
     } else if (layer->podman_pod[0]) {
         labels[LABEL_POD] = format_string("%spodman:%s", owners, layer->podman_pod);
     }
@@ -253,17 +253,17 @@ static void label_all(char **labels, const char *path, const struct found_names 
         return;
     }
     size_t last = lineage.count - 1;
-    struct subject subject = subject_at(path, &lineage, found, last);
+    struct named_layer named = named_layer_at(path, &lineage, found, last);
     char *owners = owners_of(path, &lineage, found, last);
-    label_container(labels, &subject, owners);
+    label_container(labels, &named, owners);
     free(owners);
 
     /* Containers that a pod starts for itself count towards that pod. */
     while (group < last && !lineage.layers[group].pod_uid[0])
         group++;
-    subject = subject_at(path, &lineage, found, group);
+    named = named_layer_at(path, &lineage, found, group);
     owners = owners_of(path, &lineage, found, group);
-    label_groups(labels, &subject, owners);
+    label_groups(labels, &named, owners);
     free(owners);
 }
 

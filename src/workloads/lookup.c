@@ -11,10 +11,8 @@ void lookup_finish(struct lookup *lookup)
 {
     stores_close(lookup->host);
     stores_close(lookup->tenant);
-    for (size_t i = 0; i < lookup->ancestors.capacity; i++) {
-        if (lookup->ancestors.cells[i].key)
-            free(lookup->ancestors.cells[i].pointer);
-    }
+    INDEX_FOR_EACH (cell, &lookup->ancestors)
+        free(cell->pointer);
     index_free(&lookup->ancestors);
 }
 
@@ -70,7 +68,7 @@ static int open_container_root(const struct lookup *lookup, const char *containe
 }
 
 /* The container or user whose files describe a layer; NULL for the host. */
-static const struct layer *keeper_of(const struct lineage *lineage, size_t index)
+static const struct layer *owner_layer(const struct lineage *lineage, size_t index)
 {
     while (index--) {
         const struct layer *outer = &lineage->layers[index];
@@ -82,56 +80,56 @@ static const struct layer *keeper_of(const struct lineage *lineage, size_t index
 }
 
 static struct stores *tenant_stores(struct lookup *lookup, const char *path,
-                                    const struct layer *keeper)
+                                    const struct layer *owner)
 {
-    uint64_t key = hash_bytes(0, path, keeper->length);
+    uint64_t key = hash_bytes(0, path, owner->length);
     char container[PATH_MAX];
 
     if (lookup->tenant && lookup->tenant_key == key)
         return lookup->tenant;
     stores_close(lookup->tenant);
-    text_copy_part(container, sizeof(container), path, keeper->length);
+    text_copy_part(container, sizeof(container), path, owner->length);
     lookup->tenant_key = key;
-    if (layer_is_container(keeper))
+    if (layer_is_container(owner))
         lookup->tenant = stores_open(open_container_root(lookup, container), false);
     else
         lookup->tenant =
-            stores_open(stores_open_home(host_stores(lookup), layer_user(keeper)), true);
+            stores_open(stores_open_home(host_stores(lookup), layer_user(owner)), true);
     return lookup->tenant;
 }
 
-/* Returns whether there is nothing more to wait for. */
+/* Returns whether the names are complete, so that no retry is needed. */
 static bool look_up_layer(struct lookup *lookup, const char *path, const struct layer *layer,
-                          const struct layer *keeper, struct found_names *found)
+                          const struct layer *owner, struct found_names *found)
 {
-    if (!has_sources(layer) || (keeper && !layer_is_container(keeper) && !lookup->reads_homes))
+    if (!has_sources(layer) || (owner && !layer_is_container(owner) && !lookup->reads_homes))
         return true;
     for (enum source source = 0; source < SOURCE_COUNT && !found->runtime; source++) {
         if (source_applies(source, layer) &&
-            lookup->enter(lookup->context, keeper ? PLACE_TENANT : source))
-            stores_look_up(keeper ? tenant_stores(lookup, path, keeper) : host_stores(lookup),
-                           source, layer, found);
+            lookup->enter(lookup->context, owner ? AREA_TENANT : source))
+            stores_look_up(owner ? tenant_stores(lookup, path, owner) : host_stores(lookup), source,
+                           layer, found);
     }
     if (layer->pod_uid[0] && !found->pod[0])
         return false;
     return found->container[0] || (layer->pod_uid[0] && !layer_has_container_id(layer));
 }
 
-struct name_reading lookup_names(struct lookup *lookup, const struct identity *bare)
+struct names_result lookup_names(struct lookup *lookup, const struct identity *bare)
 {
     const char *path = bare->labels[LABEL_CGROUP];
     struct found_names found[MAX_LAYERS] = {0};
-    struct name_reading reading = {.complete = true};
+    struct names_result result = {.complete = true};
     struct lineage lineage;
 
     lineage_from_path(&lineage, path);
     for (size_t i = 0; i < lineage.count; i++) {
-        reading.complete &=
-            look_up_layer(lookup, path, &lineage.layers[i], keeper_of(&lineage, i), &found[i]);
-        reading.facts += !!found[i].container[0] + !!found[i].pod[0] + !!found[i].image[0];
+        result.complete &=
+            look_up_layer(lookup, path, &lineage.layers[i], owner_layer(&lineage, i), &found[i]);
+        result.field_count += !!found[i].container[0] + !!found[i].pod[0] + !!found[i].image[0];
     }
-    reading.identity = identity_with_names(bare, found);
-    return reading;
+    result.identity = identity_with_names(bare, found);
+    return result;
 }
 
 static bool read_ancestor(struct lookup *lookup, const char *path, struct cpu_settings *settings)
@@ -145,23 +143,23 @@ static bool read_ancestor(struct lookup *lookup, const char *path, struct cpu_se
     return cell->pointer;
 }
 
-struct settings_reading lookup_settings(struct lookup *lookup, const char *path)
+struct settings_result lookup_settings(struct lookup *lookup, const char *path)
 {
-    struct settings_reading reading = {0};
+    struct settings_result result = {0};
     char prefix[PATH_MAX];
 
-    if (!lookup->layout->cpu.present || !lookup->enter(lookup->context, PLACE_CGROUPS))
-        return reading;
+    if (!lookup->layout->cpu.present || !lookup->enter(lookup->context, AREA_CGROUPS))
+        return result;
     for (const char *at = path; *at; at++)
-        reading.count += at[0] == '/' && at[1];
-    reading.levels = allocate(reading.count, sizeof(*reading.levels));
-    reading.complete = true;
-    for (size_t level = 0, end = 0; level < reading.count && reading.complete; level++) {
+        result.count += at[0] == '/' && at[1];
+    result.levels = allocate(result.count, sizeof(*result.levels));
+    result.complete = true;
+    for (size_t level = 0, end = 0; level < result.count && result.complete; level++) {
         end += 1 + strcspn(path + end + 1, "/");
         text_copy_part(prefix, sizeof(prefix), path, end);
-        reading.complete =
-            path[end] ? read_ancestor(lookup, prefix, &reading.levels[level])
-                      : cgroup_read_settings(&lookup->layout->cpu, prefix, &reading.levels[level]);
+        result.complete =
+            path[end] ? read_ancestor(lookup, prefix, &result.levels[level])
+                      : cgroup_read_settings(&lookup->layout->cpu, prefix, &result.levels[level]);
     }
-    return reading;
+    return result;
 }

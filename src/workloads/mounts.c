@@ -13,9 +13,9 @@ static bool has_word(const char *list, size_t length, const char *word)
     return false;
 }
 
-int v1_hierarchy_id(const char *listing, const char *controller)
+int v1_hierarchy_id(const char *lines, const char *controller)
 {
-    for (const char *line = listing; *line; line += strspn(line, "\n")) {
+    for (const char *line = lines; *line; line += strspn(line, "\n")) {
         const char *list = line + strspn(line, DIGITS);
 
         if (*list == ':' && has_word(list + 1, strcspn(list + 1, ":\n"), controller))

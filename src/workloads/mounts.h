@@ -13,4 +13,4 @@ struct cgroup_mount {
 bool cgroup_mount_parse(char *line, struct cgroup_mount *mount);
 
 /* The number of the v1 hierarchy that has a controller, in /proc/PID/cgroup; or 0. */
-int v1_hierarchy_id(const char *listing, const char *controller);
+int v1_hierarchy_id(const char *lines, const char *controller);

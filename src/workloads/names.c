@@ -1,8 +1,7 @@
 /*
  * The caller only marks entries as due. One reader thread takes whatever is due as a batch, and
- * never holds the lock while it touches a file. A reader that stays too long in one place is left
- * behind and another takes over, passing over that place for that entry. If the first ever comes
- * back, its result still counts.
+ * never holds the lock while it touches a file. A reader that hangs in one area (see lookup.h) is
+ * abandoned, and a new one skips that area for that entry. If the first returns, its result counts.
  */
 #include "workloads/names.h"
 
@@ -23,42 +22,42 @@
 #define MAX_ENTRIES 16384
 
 #define STUCK_AFTER_NS (100 * NS_PER_MS)
-/* With so many readers hung in one place, the mount is dead rather than a file. */
-#define MAX_STUCK_PER_PLACE 8
+/* With this many readers hung in one area, the whole mount is taken for dead. */
+#define MAX_STUCK_PER_AREA 8
 
 /* A runtime makes a cgroup first, and sets its limits and writes some of its names just after. */
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define LAST_TIMED_RETRY_NS (10 * NS_PER_S)
 #define SLOWEST_RETRY_NS (60 * NS_PER_S)
-/* More than this at once were there before us, so their files are not about to change. */
-#define NEWBORN_BATCH 64
+/* More unread cgroups than this predate the run, so their files are not about to change. */
+#define MAX_NEW_CGROUPS 64
 /* Settings grow older with the number of workloads, which keeps the cost of refreshing fixed. */
 #define SETTINGS_AGE_NS (5 * NS_PER_S)
 #define SETTINGS_AGE_PER_ENTRY_NS (40 * NS_PER_MS)
 
-/* Names or settings, for one entry. */
-struct chore {
-    uint64_t due_ns;   /* when the reader does it unasked */
-    uint64_t stale_ns; /* from when asking makes it due */
+/* When to read one entry's names, or its CPU settings. */
+struct read_schedule {
+    uint64_t due_ns;   /* when the reader thread next reads them */
+    uint64_t stale_ns; /* from then on, names_describe() makes them due */
     uint64_t delay_ns; /* 0 until it has been tried */
 };
 
-struct entry {
+struct name_entry {
     const struct identity *bare, *best;
-    struct chore naming, settings;
-    unsigned facts;
-    unsigned hung_places;
+    struct read_schedule next_names, next_settings;
+    unsigned field_count;
+    unsigned hung_areas;
     bool settled;
     uint64_t last_asked;
 };
 
-struct reader {
+struct name_reader {
     struct names *names;
-    const struct identity *subject; /* the bare identity being read, or NULL */
-    int own_stat;                   /* its /proc/thread-self/stat */
-    unsigned place;
-    uint64_t entered_ns; /* 0 unless it is in a place */
-    bool is_left_behind; /* and counted in `stuck`, until it leaves the place */
+    const struct identity *bare; /* the bare identity being read, or NULL */
+    int own_stat;                /* its /proc/thread-self/stat */
+    unsigned area;
+    uint64_t entered_ns; /* 0 unless it is in an area */
+    bool is_abandoned;   /* and counted in `stuck`, until it leaves the area */
 };
 
 struct names {
@@ -71,41 +70,41 @@ struct names {
     struct index entries;
     size_t unsettled;
     uint64_t asks;
-    struct reader *reader;
-    unsigned stuck[PLACE_COUNT];
+    struct name_reader *reader;
+    unsigned stuck[AREA_COUNT];
     unsigned users; /* the caller and every thread; the last one frees */
 };
 
-static struct entry *find_entry(const struct names *names, uint64_t key)
+static struct name_entry *find_entry(const struct names *names, uint64_t key)
 {
     const struct index_cell *cell = index_find(&names->entries, key);
 
     return cell ? cell->pointer : NULL;
 }
 
-/* NULL if it was forgotten while its files were read. */
-static struct entry *entry_of(const struct names *names, const struct identity *bare)
+/* NULL if the entry was forgotten while its files were read. */
+static struct name_entry *entry_of(const struct names *names, const struct identity *bare)
 {
-    struct entry *entry = bare ? find_entry(names, bare->key) : NULL;
+    struct name_entry *entry = bare ? find_entry(names, bare->key) : NULL;
 
     return entry && entry->bare == bare ? entry : NULL;
 }
 
-static void settle(struct names *names, struct entry *entry)
+static void settle(struct names *names, struct name_entry *entry)
 {
     if (!entry->settled && !--names->unsettled)
         pthread_cond_broadcast(&names->progress);
     entry->settled = true;
 }
 
-static void free_entry(struct entry *entry)
+static void free_entry(struct name_entry *entry)
 {
     identity_release(entry->bare);
     identity_release(entry->best);
     free(entry);
 }
 
-static void remove_entry(struct names *names, struct entry *entry)
+static void remove_entry(struct names *names, struct name_entry *entry)
 {
     settle(names, entry);
     index_remove(&names->entries, entry->bare->key);
@@ -119,10 +118,8 @@ static void unlock_and_leave(struct names *names)
     pthread_mutex_unlock(&names->lock);
     if (!is_last)
         return;
-    for (size_t i = 0; i < names->entries.capacity; i++) {
-        if (names->entries.cells[i].key)
-            free_entry(names->entries.cells[i].pointer);
-    }
+    INDEX_FOR_EACH (cell, &names->entries)
+        free_entry(cell->pointer);
     index_free(&names->entries);
     pthread_cond_destroy(&names->work);
     pthread_cond_destroy(&names->progress);
@@ -141,7 +138,7 @@ static void wait_until(struct names *names, pthread_cond_t *condition, uint64_t 
         pthread_cond_timedwait(condition, &names->lock, &deadline);
 }
 
-static void replace_best(struct entry *entry, const struct identity *labelled,
+static void replace_best(struct name_entry *entry, const struct identity *labelled,
                          const struct cpu_settings *levels, size_t level_count)
 {
     struct identity draft = {
@@ -153,32 +150,32 @@ static void replace_best(struct entry *entry, const struct identity *labelled,
     identity_release(old);
 }
 
-static void leave_place(struct reader *reader)
+static void leave_area(struct name_reader *reader)
 {
-    struct entry *entry = entry_of(reader->names, reader->subject);
+    struct name_entry *entry = entry_of(reader->names, reader->bare);
 
-    if (reader->is_left_behind) {
-        reader->names->stuck[reader->place]--;
+    if (reader->is_abandoned) {
+        reader->names->stuck[reader->area]--;
         if (entry)
-            entry->hung_places &= ~(1U << reader->place);
+            entry->hung_areas &= ~(1U << reader->area);
     }
-    reader->is_left_behind = false;
+    reader->is_abandoned = false;
     reader->entered_ns = 0;
 }
 
 /* Called without the lock. */
-static bool enter_place(void *context, unsigned place)
+static bool enter_area(void *context, unsigned area)
 {
-    struct reader *reader = context;
+    struct name_reader *reader = context;
     struct names *names = reader->names;
 
     pthread_mutex_lock(&names->lock);
-    leave_place(reader);
-    const struct entry *entry = entry_of(names, reader->subject);
-    bool allowed = entry && names->reader == reader && !(entry->hung_places & 1U << place) &&
-                   names->stuck[place] < MAX_STUCK_PER_PLACE;
+    leave_area(reader);
+    const struct name_entry *entry = entry_of(names, reader->bare);
+    bool allowed = entry && names->reader == reader && !(entry->hung_areas & 1U << area) &&
+                   names->stuck[area] < MAX_STUCK_PER_AREA;
     if (allowed) {
-        reader->place = place;
+        reader->area = area;
         reader->entered_ns = clock_monotonic_ns();
     }
     pthread_mutex_unlock(&names->lock);
@@ -186,104 +183,102 @@ static bool enter_place(void *context, unsigned place)
 }
 
 /* Times are rounded up, so that the retries of many entries fall into one batch. */
-static void reschedule(struct chore *chore, uint64_t delay_ns, bool unasked)
+static void reschedule(struct read_schedule *schedule, uint64_t delay_ns, bool is_timed)
 {
     uint64_t step_ns = delay_ns / 4;
 
-    chore->delay_ns = delay_ns;
-    chore->stale_ns = ((clock_monotonic_ns() + delay_ns) / step_ns + 1) * step_ns;
-    chore->due_ns = unasked ? chore->stale_ns : NEVER;
+    schedule->delay_ns = delay_ns;
+    schedule->stale_ns = ((clock_monotonic_ns() + delay_ns) / step_ns + 1) * step_ns;
+    schedule->due_ns = is_timed ? schedule->stale_ns : NEVER;
 }
 
-/* A retry finds less once the container is gone. */
-static void keep_names(struct entry *entry, const struct name_reading *reading)
+/* Keeps the fuller result: a retry finds less once the container is gone. */
+static void keep_names(struct name_entry *entry, const struct names_result *result)
 {
-    if (reading->facts > entry->facts) {
-        entry->facts = reading->facts;
-        replace_best(entry, reading->identity, entry->best->levels, entry->best->level_count);
+    if (result->field_count > entry->field_count) {
+        entry->field_count = result->field_count;
+        replace_best(entry, result->identity, entry->best->levels, entry->best->level_count);
     }
 }
 
-static void plan_next_naming(struct entry *entry, bool complete, bool is_newborn)
+static void reschedule_names(struct name_entry *entry, bool complete, bool is_new)
 {
-    uint64_t first_ns = is_newborn ? FIRST_RETRY_NS : NS_PER_S;
-    uint64_t delay_ns = min_u64(max_u64(3 * entry->naming.delay_ns, first_ns), SLOWEST_RETRY_NS);
+    uint64_t first_ns = is_new ? FIRST_RETRY_NS : NS_PER_S;
+    uint64_t delay_ns =
+        min_u64(max_u64(3 * entry->next_names.delay_ns, first_ns), SLOWEST_RETRY_NS);
 
     if (complete)
-        entry->naming = (struct chore){NEVER, NEVER, delay_ns};
+        entry->next_names = (struct read_schedule){NEVER, NEVER, delay_ns};
     else
-        reschedule(&entry->naming, delay_ns, delay_ns <= LAST_TIMED_RETRY_NS);
+        reschedule(&entry->next_names, delay_ns, delay_ns <= LAST_TIMED_RETRY_NS);
 }
 
-static void keep_settings(const struct names *names, struct entry *entry,
-                          const struct settings_reading *reading, bool is_newborn)
+static void keep_settings(const struct names *names, struct name_entry *entry,
+                          const struct settings_result *result, bool is_new)
 {
     const struct identity *best = entry->best;
     uint64_t oldest_ns = max_u64(SETTINGS_AGE_NS, names->entries.count * SETTINGS_AGE_PER_ENTRY_NS);
-    uint64_t first_ns = is_newborn ? 2 * FIRST_RETRY_NS : oldest_ns;
-    uint64_t delay_ns = entry->settings.delay_ns ? 10 * entry->settings.delay_ns : first_ns;
-    size_t size = reading->count * sizeof(*reading->levels);
-    bool is_first = best->level_count != reading->count;
+    uint64_t first_ns = is_new ? 2 * FIRST_RETRY_NS : oldest_ns;
+    uint64_t delay_ns =
+        entry->next_settings.delay_ns ? 10 * entry->next_settings.delay_ns : first_ns;
+    size_t size = result->count * sizeof(*result->levels);
+    bool is_first = best->level_count != result->count;
 
     /* A cgroup that is gone keeps its last settings. */
-    if (size &&
-        (is_first || (reading->complete && memcmp(best->levels, reading->levels, size) != 0)))
-        replace_best(entry, best, reading->levels, reading->count);
-    reschedule(&entry->settings, min_u64(delay_ns, oldest_ns), delay_ns < NS_PER_S);
+    if (size && (is_first || (result->complete && memcmp(best->levels, result->levels, size) != 0)))
+        replace_best(entry, best, result->levels, result->count);
+    reschedule(&entry->next_settings, min_u64(delay_ns, oldest_ns), delay_ns < NS_PER_S);
 }
 
-/* Called with the lock, which it drops around each reading. */
-static void read_entry(struct reader *reader, struct lookup *lookup, uint64_t batch_ns,
-                       bool is_newborn)
+/* Called with the lock, which it drops around each lookup. */
+static void read_entry(struct name_reader *reader, struct lookup *lookup, uint64_t batch_ns,
+                       bool is_new)
 {
     struct names *names = reader->names;
-    struct entry *entry = entry_of(names, reader->subject);
+    struct name_entry *entry = entry_of(names, reader->bare);
 
-    if (entry && entry->settings.due_ns <= batch_ns) {
+    if (entry && entry->next_settings.due_ns <= batch_ns) {
         pthread_mutex_unlock(&names->lock);
-        struct settings_reading reading =
-            lookup_settings(lookup, reader->subject->labels[LABEL_CGROUP]);
+        struct settings_result result = lookup_settings(lookup, reader->bare->labels[LABEL_CGROUP]);
         pthread_mutex_lock(&names->lock);
-        leave_place(reader);
-        if ((entry = entry_of(names, reader->subject)))
-            keep_settings(names, entry, &reading, is_newborn);
-        free(reading.levels);
+        leave_area(reader);
+        if ((entry = entry_of(names, reader->bare)))
+            keep_settings(names, entry, &result, is_new);
+        free(result.levels);
     }
-    if (entry && entry->naming.due_ns <= batch_ns && names->reader == reader) {
+    if (entry && entry->next_names.due_ns <= batch_ns && names->reader == reader) {
         pthread_mutex_unlock(&names->lock);
-        struct name_reading reading = lookup_names(lookup, reader->subject);
+        struct names_result result = lookup_names(lookup, reader->bare);
         pthread_mutex_lock(&names->lock);
-        leave_place(reader);
-        if ((entry = entry_of(names, reader->subject)))
-            keep_names(entry, &reading);
-        /* One that was left behind passed over the remaining places, so it is no judge. */
+        leave_area(reader);
+        if ((entry = entry_of(names, reader->bare)))
+            keep_names(entry, &result);
+        /* An abandoned reader skipped the remaining areas, so its `complete` means nothing. */
         if (entry && names->reader == reader)
-            plan_next_naming(entry, reading.complete, is_newborn);
-        identity_release(reading.identity);
+            reschedule_names(entry, result.complete, is_new);
+        identity_release(result.identity);
     }
     if (entry && names->reader == reader)
         settle(names, entry);
 }
 
 /* Returns when the next batch is due, which is at once if there was one. */
-static uint64_t read_batch(struct reader *reader)
+static uint64_t read_batch(struct name_reader *reader)
 {
     struct names *names = reader->names;
     struct lookup lookup = {.layout = &names->layout,
                             .root = names->root,
                             .reads_homes = names->sources == NAMES_HOMES,
-                            .enter = enter_place,
+                            .enter = enter_area,
                             .context = reader};
     struct workload_list due = {0};
     uint64_t now_ns = clock_monotonic_ns(), next_ns = NEVER;
-    bool is_newborn = names->unsettled <= NEWBORN_BATCH;
+    bool is_new = names->unsettled <= MAX_NEW_CGROUPS;
 
-    for (size_t i = 0; i < names->entries.capacity; i++) {
-        const struct entry *entry = names->entries.cells[i].pointer;
+    INDEX_FOR_EACH (cell, &names->entries) {
+        const struct name_entry *entry = cell->pointer;
+        uint64_t due_ns = min_u64(entry->next_names.due_ns, entry->next_settings.due_ns);
 
-        if (!names->entries.cells[i].key)
-            continue;
-        uint64_t due_ns = min_u64(entry->naming.due_ns, entry->settings.due_ns);
         next_ns = min_u64(next_ns, due_ns);
         if (due_ns <= now_ns)
             *APPEND(due.identities, due.count, due.capacity) = identity_hold(entry->bare);
@@ -291,10 +286,10 @@ static uint64_t read_batch(struct reader *reader)
     if (!due.count)
         return next_ns;
     for (size_t i = 0; i < due.count && names->reader == reader; i++) {
-        reader->subject = due.identities[i];
-        read_entry(reader, &lookup, now_ns, is_newborn && names->unsettled <= NEWBORN_BATCH);
+        reader->bare = due.identities[i];
+        read_entry(reader, &lookup, now_ns, is_new && names->unsettled <= MAX_NEW_CGROUPS);
     }
-    reader->subject = NULL;
+    reader->bare = NULL;
     pthread_mutex_unlock(&names->lock);
     workloads_free(&due);
     lookup_finish(&lookup);
@@ -304,7 +299,7 @@ static uint64_t read_batch(struct reader *reader)
 
 static void *run_reader(void *argument)
 {
-    struct reader *reader = argument;
+    struct name_reader *reader = argument;
     struct names *names = reader->names;
 
     reader->own_stat = open("/proc/thread-self/stat", O_RDONLY | O_CLOEXEC);
@@ -337,20 +332,20 @@ static void start_reader(struct names *names)
 
 static void replace_stuck_reader(struct names *names, uint64_t now_ns)
 {
-    struct reader *reader = names->reader;
+    struct name_reader *reader = names->reader;
 
     if (!reader || !reader->entered_ns || now_ns < reader->entered_ns + STUCK_AFTER_NS)
         return;
-    /* On the hosts that this runs on, a slow reader is more often starved than hung. */
+    /* On a contended host, a slow reader is more often waiting for a CPU than hung. */
     if (thread_is_runnable(reader->own_stat)) {
         reader->entered_ns = now_ns;
         return;
     }
-    struct entry *entry = entry_of(names, reader->subject);
+    struct name_entry *entry = entry_of(names, reader->bare);
     if (entry)
-        entry->hung_places |= 1U << reader->place;
-    names->stuck[reader->place]++;
-    reader->is_left_behind = true;
+        entry->hung_areas |= 1U << reader->area;
+    names->stuck[reader->area]++;
+    reader->is_abandoned = true;
     start_reader(names);
 }
 
@@ -391,7 +386,7 @@ void names_close(struct names *names)
 static bool keep_if_recent(void *context, struct index_cell *cell)
 {
     struct names *names = context;
-    struct entry *entry = cell->pointer;
+    struct name_entry *entry = cell->pointer;
 
     if (entry->last_asked + MAX_ENTRIES / 2 > names->asks)
         return true;
@@ -400,27 +395,27 @@ static bool keep_if_recent(void *context, struct index_cell *cell)
     return false;
 }
 
-static struct entry *add_entry(struct names *names, const struct identity *bare)
+static struct name_entry *add_entry(struct names *names, const struct identity *bare)
 {
-    struct entry *entry = allocate(1, sizeof(*entry));
+    struct name_entry *entry = allocate(1, sizeof(*entry));
 
     if (names->entries.count == MAX_ENTRIES)
         index_filter(&names->entries, keep_if_recent, names);
     entry->bare = identity_hold(bare);
     entry->best = identity_hold(bare);
-    entry->settings.due_ns = entry->naming.due_ns = NEVER;
+    entry->next_settings.due_ns = entry->next_names.due_ns = NEVER;
     if (names->sources == NAMES_PATHS || !lookup_is_needed(bare->labels[LABEL_CGROUP]))
-        entry->naming.stale_ns = NEVER;
+        entry->next_names.stale_ns = NEVER;
     index_put(&names->entries, bare->key)->pointer = entry;
     names->unsettled++;
     return entry;
 }
 
-static bool make_due_if_stale(struct chore *chore, uint64_t now_ns)
+static bool make_due_if_stale(struct read_schedule *schedule, uint64_t now_ns)
 {
-    if (chore->due_ns != NEVER || chore->stale_ns > now_ns)
+    if (schedule->due_ns != NEVER || schedule->stale_ns > now_ns)
         return false;
-    chore->due_ns = now_ns;
+    schedule->due_ns = now_ns;
     return true;
 }
 
@@ -432,7 +427,7 @@ const struct identity *names_describe(struct names *names, const struct identity
         return identity_hold(bare);
     pthread_mutex_lock(&names->lock);
     uint64_t now_ns = clock_monotonic_ns();
-    struct entry *entry = find_entry(names, bare->key);
+    struct name_entry *entry = find_entry(names, bare->key);
     /* Cgroup v1 can rename a directory. */
     if (entry && entry->bare != bare &&
         (entry->bare->kind != bare->kind || strcmp(entry->bare->labels[LABEL_CGROUP], path) != 0)) {
@@ -443,8 +438,8 @@ const struct identity *names_describe(struct names *names, const struct identity
         entry = add_entry(names, bare);
     entry->last_asked = ++names->asks;
 
-    bool has_work = make_due_if_stale(&entry->naming, now_ns);
-    has_work |= make_due_if_stale(&entry->settings, now_ns);
+    bool has_work = make_due_if_stale(&entry->next_names, now_ns);
+    has_work |= make_due_if_stale(&entry->next_settings, now_ns);
     if (has_work && !names->reader)
         start_reader(names);
     else if (has_work)
@@ -472,7 +467,7 @@ void names_complete(struct names *names, const struct identity **bare)
 void names_forget(struct names *names, uint64_t key)
 {
     pthread_mutex_lock(&names->lock);
-    struct entry *entry = find_entry(names, key);
+    struct name_entry *entry = find_entry(names, key);
     if (entry)
         remove_entry(names, entry);
     pthread_mutex_unlock(&names->lock);

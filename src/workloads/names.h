@@ -49,8 +49,8 @@ struct workload_list {
 int workloads_find(struct workload_list *list, const struct cgroup_layout *layout,
                    struct error *error);
 /* Returns at once, so that a later workloads_list() finds the names ready. */
-void workloads_start_naming(const struct workload_list *list, struct names *names);
-/* Finds them, and names them as far as the patience allows. */
+void workloads_request_names(const struct workload_list *list, struct names *names);
+/* Finds them, and waits up to `timeout_ns` for their names. */
 int workloads_list(struct workload_list *list, struct names *names, uint64_t timeout_ns,
                    struct error *error);
 void workloads_free(struct workload_list *list);

@@ -18,11 +18,11 @@
 #define LIST_LIMIT (16 << 20)
 #define MAX_DIRECTORIES 16
 #define MAX_LISTED 65536
-/* The kubelet cuts a link's name to this length. So few digits of an id identify nothing. */
+/* The kubelet cuts a log link's name to this length, which can leave too few digits of the id. */
 #define CUT_LINK_LENGTH 255
 #define MIN_ID_PREFIX 8
 
-struct store {
+struct source_dirs {
     bool discovered, denied;
     int directories[MAX_DIRECTORIES];
     size_t directory_count, entries_seen;
@@ -33,7 +33,7 @@ struct stores {
     int root;
     bool is_home;
     char node[NAME_SIZE];
-    struct store of[SOURCE_COUNT];
+    struct source_dirs of[SOURCE_COUNT];
 };
 
 struct stores *stores_open(int root, bool is_home)
@@ -49,14 +49,12 @@ void stores_close(struct stores *stores)
 {
     if (!stores)
         return;
-    for (struct store *store = stores->of; store < stores->of + SOURCE_COUNT; store++) {
-        for (size_t i = 0; i < store->directory_count; i++)
-            close(store->directories[i]);
-        for (size_t i = 0; i < store->listed.capacity; i++) {
-            if (store->listed.cells[i].key)
-                free(store->listed.cells[i].pointer);
-        }
-        index_free(&store->listed);
+    for (struct source_dirs *dirs = stores->of; dirs < stores->of + SOURCE_COUNT; dirs++) {
+        for (size_t i = 0; i < dirs->directory_count; i++)
+            close(dirs->directories[i]);
+        INDEX_FOR_EACH (cell, &dirs->listed)
+            free(cell->pointer);
+        index_free(&dirs->listed);
     }
     if (stores->root >= 0)
         close(stores->root);
@@ -92,7 +90,7 @@ static bool is_forbidden(int directory)
     return false;
 }
 
-static int open_noting_denial(struct store *store, int root, const char *path)
+static int open_noting_denial(struct source_dirs *dirs, int root, const char *path)
 {
     int directory = directory_open_in(root, path);
 
@@ -101,33 +99,33 @@ static int open_noting_denial(struct store *store, int root, const char *path)
         directory = -1;
         errno = EACCES;
     }
-    store->denied |= directory < 0 && errno == EACCES;
+    dirs->denied |= directory < 0 && errno == EACCES;
     return directory;
 }
 
-static int add_directory(struct store *store, int root, const char *path)
+static int add_directory(struct source_dirs *dirs, int root, const char *path)
 {
-    if (store->directory_count == MAX_DIRECTORIES)
+    if (dirs->directory_count == MAX_DIRECTORIES)
         return -1;
-    int directory = open_noting_denial(store, root, path);
+    int directory = open_noting_denial(dirs, root, path);
     if (directory >= 0)
-        store->directories[store->directory_count++] = directory;
+        dirs->directories[dirs->directory_count++] = directory;
     return directory;
 }
 
-static bool has_room(struct store *store)
+static bool has_room(struct source_dirs *dirs)
 {
-    return ++store->entries_seen < MAX_LISTED;
+    return ++dirs->entries_seen < MAX_LISTED;
 }
 
-/* An id listed twice, as a cut one can be, names nobody. */
-static void remember(void *context, const char *id, const struct found_names *found)
+/* A truncated id that is listed twice is ambiguous, so its names are blanked. */
+static void add_listed(void *context, const char *id, const struct found_names *found)
 {
-    struct store *store = context;
+    struct source_dirs *dirs = context;
 
-    if (store->listed.count >= MAX_LISTED)
+    if (dirs->listed.count >= MAX_LISTED)
         return;
-    struct index_cell *cell = index_put(&store->listed, hash_string(0, id));
+    struct index_cell *cell = index_put(&dirs->listed, hash_string(0, id));
     if (cell->pointer && strlen(id) < CONTAINER_ID_LENGTH / 2)
         memset(cell->pointer, 0, 4);
     else if (!cell->pointer)
@@ -135,9 +133,9 @@ static void remember(void *context, const char *id, const struct found_names *fo
                                       found->namespace, 0, found->image);
 }
 
-static bool recall(const struct store *store, const char *id, struct found_names *found)
+static bool find_listed(const struct source_dirs *dirs, const char *id, struct found_names *found)
 {
-    const struct index_cell *cell = index_find(&store->listed, hash_string(0, id));
+    const struct index_cell *cell = index_find(&dirs->listed, hash_string(0, id));
     char *fields[] = {found->container, found->pod, found->namespace, found->image};
 
     if (!cell)
@@ -148,7 +146,7 @@ static bool recall(const struct store *store, const char *id, struct found_names
     return true;
 }
 
-static bool note_container_log(void *store, int directory, const char *name)
+static bool note_container_log(void *dirs, int directory, const char *name)
 {
     struct found_names found;
     char id[NAME_SIZE];
@@ -156,31 +154,31 @@ static bool note_container_log(void *store, int directory, const char *name)
     (void)directory;
     if (parse_container_log_name(name, &found, id) &&
         (strlen(id) == CONTAINER_ID_LENGTH || strlen(name) == CUT_LINK_LENGTH))
-        remember(store, id, &found);
-    return has_room(store);
+        add_listed(dirs, id, &found);
+    return has_room(dirs);
 }
 
-static bool note_pod_log(void *store, int directory, const char *name)
+static bool note_pod_log(void *dirs, int directory, const char *name)
 {
     struct found_names found;
     char uid[NAME_SIZE];
 
     (void)directory;
     if (parse_pod_log_name(name, &found, uid))
-        remember(store, uid, &found);
-    return has_room(store);
+        add_listed(dirs, uid, &found);
+    return has_room(dirs);
 }
 
-static void discover_kubelet(struct stores *stores, struct store *store)
+static void discover_kubelet(struct stores *stores, struct source_dirs *dirs)
 {
     static const char *const folders[] = {"/var/log/containers", "/var/log/pods"};
     static entry_visitor *const visitors[] = {note_container_log, note_pod_log};
 
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        int directory = add_directory(store, stores->root, folders[i]);
+        int directory = add_directory(dirs, stores->root, folders[i]);
 
         if (directory >= 0)
-            directory_list(directory_open_in(directory, "."), visitors[i], store);
+            directory_list(directory_open_in(directory, "."), visitors[i], dirs);
     }
     char *node = read_in(stores->root, "/etc", "hostname", NAME_SIZE, NULL);
     if (node)
@@ -200,18 +198,18 @@ static void name_static_pod(const struct stores *stores, struct found_names *fou
         *node = '\0';
 }
 
-static bool look_in_kubelet(struct stores *stores, struct store *store, const struct layer *layer,
-                            struct found_names *found)
+static bool look_in_kubelet(struct stores *stores, struct source_dirs *dirs,
+                            const struct layer *layer, struct found_names *found)
 {
     char id[NAME_SIZE];
     size_t length = layer_has_container_id(layer) ? CONTAINER_ID_LENGTH : 0;
 
-    for (; store->listed.count && length >= MIN_ID_PREFIX; length--) {
+    for (; dirs->listed.count && length >= MIN_ID_PREFIX; length--) {
         text_copy_part(id, sizeof(id), layer->id, length);
-        if (length != 32 && recall(store, id, found)) /* 32 digits are a static pod's uid */
+        if (length != 32 && find_listed(dirs, id, found)) /* 32 digits are a static pod's uid */
             break;
     }
-    if (!found->pod[0] && !recall(store, layer->pod_uid, found))
+    if (!found->pod[0] && !find_listed(dirs, layer->pod_uid, found))
         return false;
     if (strlen(layer->pod_uid) == 32)
         name_static_pod(stores, found);
@@ -219,14 +217,14 @@ static bool look_in_kubelet(struct stores *stores, struct store *store, const st
 }
 
 /* Docker's containers pass through containerd too, but are named only in Docker's files. */
-static bool add_containerd_namespace(void *store, int directory, const char *name)
+static bool add_containerd_namespace(void *dirs, int directory, const char *name)
 {
     if (!text_after(name, "moby"))
-        add_directory(store, directory, name);
-    return has_room(store);
+        add_directory(dirs, directory, name);
+    return has_room(dirs);
 }
 
-static void discover_containerd(struct stores *stores, struct store *store)
+static void discover_containerd(struct stores *stores, struct source_dirs *dirs)
 {
     static const char *const states[] = {"/run/containerd", "/run/k3s/containerd",
                                          "/run/k0s/containerd",
@@ -237,20 +235,20 @@ static void discover_containerd(struct stores *stores, struct store *store)
     for (size_t i = 0; i < COUNT_OF(states) * COUNT_OF(shims); i++) {
         snprintf(path, sizeof(path), "%s/io.containerd.runtime.%s", states[i / COUNT_OF(shims)],
                  shims[i % COUNT_OF(shims)]);
-        directory_list(open_noting_denial(store, stores->root, path), add_containerd_namespace,
-                       store);
+        directory_list(open_noting_denial(dirs, stores->root, path), add_containerd_namespace,
+                       dirs);
     }
 }
 
-static bool add_storage_driver(void *store, int directory, const char *name)
+static bool add_storage_driver(void *dirs, int directory, const char *name)
 {
     if (text_ends_with(name, "-containers"))
-        add_directory(store, directory, name);
-    return has_room(store);
+        add_directory(dirs, directory, name);
+    return has_room(dirs);
 }
 
 /* CRI-O and Podman share one storage library. */
-static void discover_storage(struct stores *stores, struct store *store)
+static void discover_storage(struct stores *stores, struct source_dirs *dirs)
 {
     static const char *const keys[] = {"runroot", "graphroot"};
     static const char *const usual[] = {"/run/containers/storage", "/var/lib/containers/storage"};
@@ -258,93 +256,91 @@ static void discover_storage(struct stores *stores, struct store *store)
     size_t size = 0;
 
     if (stores->is_home) {
-        directory_list(open_noting_denial(store, stores->root, ".local/share/containers/storage"),
-                       add_storage_driver, store);
+        directory_list(open_noting_denial(dirs, stores->root, ".local/share/containers/storage"),
+                       add_storage_driver, dirs);
         return;
     }
     char *config = read_in(stores->root, "/etc/containers", "storage.conf", CONFIG_LIMIT, &size);
     for (size_t i = 0; i < COUNT_OF(keys); i++) {
         parse_setting_line(config, config ? size : 0, keys[i], moved, sizeof(moved));
         if (moved[0] && strcmp(moved, usual[i]) != 0)
-            directory_list(open_noting_denial(store, stores->root, moved), add_storage_driver,
-                           store);
-        directory_list(open_noting_denial(store, stores->root, usual[i]), add_storage_driver,
-                       store);
+            directory_list(open_noting_denial(dirs, stores->root, moved), add_storage_driver, dirs);
+        directory_list(open_noting_denial(dirs, stores->root, usual[i]), add_storage_driver, dirs);
     }
     free(config);
 }
 
-static void discover_podman(struct stores *stores, struct store *store)
+static void discover_podman(struct stores *stores, struct source_dirs *dirs)
 {
     static const char *const lists[] = {"containers.json", "volatile-containers.json"};
 
-    discover_storage(stores, store);
-    for (size_t i = 0; i < store->directory_count * COUNT_OF(lists); i++) {
+    discover_storage(stores, dirs);
+    for (size_t i = 0; i < dirs->directory_count * COUNT_OF(lists); i++) {
         size_t size;
-        char *list = file_read_all(store->directories[i / COUNT_OF(lists)],
+        char *list = file_read_all(dirs->directories[i / COUNT_OF(lists)],
                                    lists[i % COUNT_OF(lists)], LIST_LIMIT, &size);
 
         if (list) {
-            parse_container_list(list, size, remember, store);
+            parse_container_list(list, size, add_listed, dirs);
             wipe(list, size);
         }
     }
 }
 
 /* With user namespaces, Docker keeps everything one level down, in "UID.GID". */
-static bool add_docker_containers(void *store, int directory, const char *name)
+static bool add_docker_containers(void *dirs, int directory, const char *name)
 {
     char path[PATH_MAX];
 
     snprintf(path, sizeof(path), "%s/containers", name);
     if (text_is_all(name, DIGITS "."))
-        add_directory(store, directory, path);
-    return has_room(store);
+        add_directory(dirs, directory, path);
+    return has_room(dirs);
 }
 
-static void add_docker_root(struct stores *stores, struct store *store, const char *path)
+static void add_docker_root(struct stores *stores, struct source_dirs *dirs, const char *path)
 {
     char *containers = format_string("%s/containers", path);
 
-    add_directory(store, stores->root, containers);
+    add_directory(dirs, stores->root, containers);
     free(containers);
-    directory_list(directory_open_in(stores->root, path), add_docker_containers, store);
+    directory_list(directory_open_in(stores->root, path), add_docker_containers, dirs);
 }
 
-static void discover_docker(struct stores *stores, struct store *store)
+static void discover_docker(struct stores *stores, struct source_dirs *dirs)
 {
     char moved[PATH_MAX] = "", old_key[PATH_MAX] = "";
-    const struct json_wish wishes[] = {{{"data-root"}, moved, sizeof(moved)},
-                                       {{"graph"}, old_key, sizeof(old_key)}};
+    const struct json_field fields[] = {{{"data-root"}, moved, sizeof(moved)},
+                                        {{"graph"}, old_key, sizeof(old_key)}};
     size_t size;
 
     if (stores->is_home) {
-        add_docker_root(stores, store, ".local/share/docker");
+        add_docker_root(stores, dirs, ".local/share/docker");
         return;
     }
     char *config = read_in(stores->root, "/etc/docker", "daemon.json", CONFIG_LIMIT, &size);
     if (config) {
-        json_pick(config, size, wishes, COUNT_OF(wishes));
+        json_pick(config, size, fields, COUNT_OF(fields));
         wipe(config, size);
     }
     if (moved[0] || old_key[0])
-        add_docker_root(stores, store, moved[0] ? moved : old_key);
-    add_docker_root(stores, store, "/var/lib/docker");
-    add_docker_root(stores, store, "/var/snap/docker/common/var-lib-docker");
+        add_docker_root(stores, dirs, moved[0] ? moved : old_key);
+    add_docker_root(stores, dirs, "/var/lib/docker");
+    add_docker_root(stores, dirs, "/var/snap/docker/common/var-lib-docker");
 }
 
-static void discover_proxmox(struct stores *stores, struct store *store)
+static void discover_proxmox(struct stores *stores, struct source_dirs *dirs)
 {
-    add_directory(store, stores->root, "/etc/pve/qemu-server");
-    add_directory(store, stores->root, "/etc/pve/lxc");
+    add_directory(dirs, stores->root, "/etc/pve/qemu-server");
+    add_directory(dirs, stores->root, "/etc/pve/lxc");
 }
 
-static bool parse_first(const struct store *store, const char *folder, const char *file,
+static bool parse_first(const struct source_dirs *dirs, const char *folder, const char *file,
                         names_parser *parse, struct found_names *found)
 {
-    for (size_t i = 0; i < store->directory_count; i++) {
+    for (size_t i = 0; i < dirs->directory_count; i++) {
         size_t size;
-        char *text = read_in(store->directories[i], folder, file, CONFIG_LIMIT, &size);
+        char *text = read_in(dirs->directories[i], folder, file, CONFIG_LIMIT, &size);
 
         if (!text)
             continue;
@@ -356,46 +352,46 @@ static bool parse_first(const struct store *store, const char *folder, const cha
     return false;
 }
 
-static struct store *discover(struct stores *stores, enum source source)
+static struct source_dirs *discover(struct stores *stores, enum source source)
 {
-    static void (*const discoverers[SOURCE_COUNT])(struct stores *, struct store *) = {
+    static void (*const discoverers[SOURCE_COUNT])(struct stores *, struct source_dirs *) = {
         discover_kubelet, discover_containerd, discover_storage,
         discover_docker,  discover_podman,     discover_proxmox,
     };
-    struct store *store = &stores->of[source];
+    struct source_dirs *dirs = &stores->of[source];
     bool has_rootless_form = source == SOURCE_DOCKER || source == SOURCE_PODMAN;
 
-    if (!store->discovered && stores->root >= 0 && (!stores->is_home || has_rootless_form))
-        discoverers[source](stores, store);
-    store->discovered = true;
-    return store;
+    if (!dirs->discovered && stores->root >= 0 && (!stores->is_home || has_rootless_form))
+        discoverers[source](stores, dirs);
+    dirs->discovered = true;
+    return dirs;
 }
 
-static bool ask(struct stores *stores, enum source source, const struct layer *layer,
-                struct found_names *found)
+static bool read_source(struct stores *stores, enum source source, const struct layer *layer,
+                        struct found_names *found)
 {
-    struct store *store = discover(stores, source);
+    struct source_dirs *dirs = discover(stores, source);
     char path[NAME_SIZE + 16];
 
     switch (source) {
     case SOURCE_KUBELET:
-        return look_in_kubelet(stores, store, layer, found);
+        return look_in_kubelet(stores, dirs, layer, found);
     case SOURCE_CONTAINERD:
-        return parse_first(store, layer->id, "config.json", parse_containerd_bundle, found);
+        return parse_first(dirs, layer->id, "config.json", parse_containerd_bundle, found);
     case SOURCE_CRIO:
         snprintf(path, sizeof(path), "%s/userdata", layer->id);
-        return parse_first(store, path, "config.json", parse_crio_bundle, found);
+        return parse_first(dirs, path, "config.json", parse_crio_bundle, found);
     case SOURCE_DOCKER:
         /* Anyone can give a container a pod's labels, so only its cgroup makes it part of one. */
-        return parse_first(store, layer->id, "config.v2.json",
+        return parse_first(dirs, layer->id, "config.v2.json",
                            layer->pod_uid[0] ? parse_docker_pod_config : parse_docker_config,
                            found);
     case SOURCE_PODMAN:
         found->runtime = RUNTIME_PODMAN;
-        return recall(store, layer->id, found);
+        return find_listed(dirs, layer->id, found);
     default:
         snprintf(path, sizeof(path), "%s.conf", layer->id);
-        return parse_first(store, ".", path, parse_proxmox_config, found);
+        return parse_first(dirs, ".", path, parse_proxmox_config, found);
     }
 }
 
@@ -410,7 +406,7 @@ void stores_look_up(struct stores *stores, enum source source, const struct laye
 {
     struct found_names more = {0};
 
-    if (!ask(stores, source, layer, &more))
+    if (!read_source(stores, source, layer, &more))
         return;
     fill(found->container, more.container);
     fill(found->pod, more.pod);
@@ -454,10 +450,10 @@ const char *source_name(enum source source)
 
 size_t stores_probe(struct stores *stores, enum source source, bool *denied)
 {
-    const struct store *store = discover(stores, source);
+    const struct source_dirs *dirs = discover(stores, source);
 
-    *denied = store->denied;
-    return store->directory_count;
+    *denied = dirs->denied;
+    return dirs->directory_count;
 }
 
 int stores_open_home(const struct stores *stores, long uid)

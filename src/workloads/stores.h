@@ -6,7 +6,7 @@
 
 #include "workloads/labels.h"
 
-/* In the order they are asked: the first to give a field is believed. */
+/* In the order they are read: the first to give a field wins. */
 enum source {
     SOURCE_KUBELET,
     SOURCE_CONTAINERD,

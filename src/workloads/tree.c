@@ -5,9 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-    PRUNES_BEFORE_FORGETTING = 2,
-};
+#define PRUNES_BEFORE_FORGETTING 2
 
 struct node {
     char *name; /* NULL if only its removal has been seen */
@@ -35,8 +33,7 @@ static struct node *put_node(struct tree *tree, uint32_t id)
 
 static void free_node(struct node *node)
 {
-    if (node)
-        free(node->name);
+    free(node->name);
     free(node);
 }
 
@@ -48,8 +45,8 @@ static void mark_removed(struct tree *tree, struct node *node)
 
 void tree_free(struct tree *tree)
 {
-    for (size_t i = 0; i < tree->nodes.capacity; i++)
-        free_node(tree->nodes.cells[i].pointer);
+    INDEX_FOR_EACH (cell, &tree->nodes)
+        free_node(cell->pointer);
     index_free(&tree->nodes);
     *tree = (struct tree){0};
 }
@@ -91,9 +88,9 @@ int tree_scan(struct tree *tree, const struct hierarchy *hierarchy, struct error
     tree->scans++;
     if (cgroup_walk(hierarchy, add_scanned, tree, error) < 0)
         return -1;
-    for (size_t i = 0; i < tree->nodes.capacity; i++) {
-        struct node *node = tree->nodes.cells[i].pointer;
-        if (node && node->last_scan != tree->scans)
+    INDEX_FOR_EACH (cell, &tree->nodes) {
+        struct node *node = cell->pointer;
+        if (node->last_scan != tree->scans)
             mark_removed(tree, node);
     }
     return 0;

@@ -8,13 +8,13 @@
 #include "os/file_bytes.h"
 #include "output/message.h"
 #include "recording/schema.h"
-#include "why/narrator.h"
-#include "why/tape.h"
+#include "why/capture_file.h"
+#include "why/printer.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
-#define TAPE "tests/why/planted-6.12.why"
+#define CAPTURE "tests/why/planted-6.12.why"
 #define LEAVE_DAMAGED 0xdd
 #define RECORDS_IN_SEED 24
 
@@ -127,7 +127,7 @@ TARGET(recording, sow_recordings)
     free(bytes);
 }
 
-static const struct narration narrations[] = {
+static const struct why_print_options print_modes[] = {
     {.min_ns = NO_MINIMUM},
     {.json = true, .min_ns = NO_MINIMUM},
     {.explain = true},
@@ -135,44 +135,44 @@ static const struct narration narrations[] = {
     {0},
 };
 
-static struct narrator narrator_for(uint8_t choice, struct memstream *capture)
+static struct why_printer printer_for(uint8_t choice, struct memstream *capture)
 {
-    return (struct narrator){narrations[choice % COUNT_OF(narrations)],
-                             {memstream_begin(capture), .width = 80}};
+    return (struct why_printer){print_modes[choice % COUNT_OF(print_modes)],
+                                {memstream_begin(capture), .width = 80}};
 }
 
-static void conclude(struct narrator *narrator, struct memstream *capture)
+static void conclude(struct why_printer *printer, struct memstream *capture)
 {
-    (narrator->options.json ? expect_json_lines : expect_plain_text)(capture);
-    if (narrator->reducer && narrator->options.summary_only) {
-        narrator_write_html(narrator, memstream_begin(capture));
+    (printer->options.json ? expect_json_lines : expect_plain_text)(capture);
+    if (printer->reducer && printer->options.summary_only) {
+        why_printer_write_html(printer, memstream_begin(capture));
         expect_anything(capture);
     }
-    narrator_free(narrator);
+    why_printer_free(printer);
 }
 
-/* Cuts the fixture into short captures, as tapes or as bare records. */
+/* Cuts the fixture into short captures, as files or as bare records. */
 struct cutter {
-    bool as_tapes;
+    bool as_files;
     size_t records, seeds;
     struct why_start start;
-    struct tape tape;
+    struct capture_writer writer;
     struct encoder bare;
 };
 
 static size_t record_size(const struct why_head *head)
 {
     if (head->type == WHY_INTERRUPTED)
-        return sizeof(*head) + head->count * sizeof(struct why_piece);
+        return sizeof(*head) + head->count * sizeof(struct why_irq_span);
     return head->type == WHY_WAKEUP
                ? offsetof(struct why_boundary, wakeup.waker) + sizeof(struct why_waker)
-               : offsetof(struct why_boundary, looks) + head->count * sizeof(struct why_look);
+               : offsetof(struct why_boundary, snaps) + head->count * sizeof(struct why_snapshot);
 }
 
 static void cut_seed(void *context, const struct why_event *event)
 {
     struct cutter *cutter = context;
-    struct encoder *out = cutter->as_tapes ? &cutter->tape.file : &cutter->bare;
+    struct encoder *out = cutter->as_files ? &cutter->writer.file : &cutter->bare;
 
     if (event->kind == EVENT_START)
         cutter->start =
@@ -183,52 +183,54 @@ static void cut_seed(void *context, const struct why_event *event)
     size_t place = cutter->records++ % (10 * RECORDS_IN_SEED);
     if (place == 0) {
         out->size = 0;
-        encode_number(out, cutter->seeds++ % COUNT_OF(narrations));
+        encode_number(out, cutter->seeds++ % COUNT_OF(print_modes));
         encode_number(&cutter->bare, cutter->start.abilities);
         cutter->start.time_ns = head->time_ns;
-        tape_put(&cutter->tape, &(struct why_event){EVENT_START, .start = &cutter->start});
-        tape_put(&cutter->tape,
-                 &(struct why_event){EVENT_CGROUP,
-                                     .cgroup = &(struct why_cgroup){
-                                         .inode = event->record->boundary.task.group, "/a"}});
+        capture_file_put(&cutter->writer,
+                         &(struct why_event){EVENT_START, .start = &cutter->start});
+        capture_file_put(&cutter->writer,
+                         &(struct why_event){
+                             EVENT_CGROUP, .cgroup = &(struct why_cgroup){
+                                               .inode = event->record->boundary.task.group, "/a"}});
     }
     if (place < RECORDS_IN_SEED) {
-        tape_put(&cutter->tape, event);
+        capture_file_put(&cutter->writer, event);
         put_piece(&cutter->bare, head, record_size(head));
     } else if (place == RECORDS_IN_SEED) {
-        tape_put(&cutter->tape, &(struct why_event){EVENT_SECOND, .time_ns = head->time_ns});
-        tape_put(&cutter->tape, &(struct why_event){EVENT_END, .time_ns = head->time_ns});
+        capture_file_put(&cutter->writer,
+                         &(struct why_event){EVENT_SECOND, .time_ns = head->time_ns});
+        capture_file_put(&cutter->writer, &(struct why_event){EVENT_END, .time_ns = head->time_ns});
         seed(out->bytes, out->size);
     }
 }
 
-static void sow_captures(bool as_tapes)
+static void sow_captures(bool as_files)
 {
-    struct cutter cutter = {as_tapes};
-    struct tape_damage damage;
+    struct cutter cutter = {as_files};
+    struct capture_damage damage;
     struct file_bytes file;
 
-    HOLDS(file_bytes_open(&file, TAPE) == 0);
-    HOLDS(tape_play(file.bytes, file.size, cut_seed, &cutter, &damage, &error) == 0);
-    tape_free(&cutter.tape);
+    HOLDS(file_bytes_open(&file, CAPTURE) == 0);
+    HOLDS(capture_file_read(file.bytes, file.size, cut_seed, &cutter, &damage, &error) == 0);
+    capture_writer_free(&cutter.writer);
     encoder_free(&cutter.bare);
     file_bytes_close(&file);
 }
 
-static void sow_tapes(void)
+static void sow_capture_files(void)
 {
     sow_captures(true);
 }
 
-TARGET(why_tape, sow_tapes)
+TARGET(why_capture, sow_capture_files)
 {
     struct memstream capture;
-    struct narrator narrator = narrator_for(take_byte(&input), &capture);
+    struct why_printer printer = printer_for(take_byte(&input), &capture);
     uint8_t *bytes = mended(input);
-    struct tape_damage damage;
+    struct capture_damage damage;
 
-    tape_play(bytes, input.size, narrator_hear, &narrator, &damage, &error);
-    conclude(&narrator, &capture);
+    capture_file_read(bytes, input.size, why_printer_on_event, &printer, &damage, &error);
+    conclude(&printer, &capture);
     free(bytes);
 }
 
@@ -237,25 +239,25 @@ static void sow_why_records(void)
     sow_captures(false);
 }
 
-/* Unlike a tape's, these can fill every byte, and names need not end. */
+/* Unlike a file's, these can fill every byte, and names need not end. */
 TARGET(why_records, sow_why_records)
 {
     struct memstream capture;
-    struct narrator narrator = narrator_for(take_byte(&input), &capture);
+    struct why_printer printer = printer_for(take_byte(&input), &capture);
     struct why_start start = {"host", "6.12", "thread 1", .abilities = take_byte(&input)};
     uint64_t end_ns = 0;
 
-    narrator_hear(&narrator, &(struct why_event){EVENT_START, .start = &start});
+    why_printer_on_event(&printer, &(struct why_event){EVENT_START, .start = &start});
     while (input.size) {
         struct input piece = take_piece(&input);
         union why_record record;
 
         take(&piece, &record, sizeof(record));
-        narrator_hear(&narrator, &(struct why_event){EVENT_RECORD, .record = &record});
+        why_printer_on_event(&printer, &(struct why_event){EVENT_RECORD, .record = &record});
         if (why_head_is_sound(&record.head))
             end_ns = max_u64(end_ns, record.head.time_ns);
     }
-    why_reducer_catch_up(narrator.reducer, end_ns);
-    narrator_hear(&narrator, &(struct why_event){EVENT_END, .time_ns = end_ns});
-    conclude(&narrator, &capture);
+    why_reducer_catch_up(printer.reducer, end_ns);
+    why_printer_on_event(&printer, &(struct why_event){EVENT_END, .time_ns = end_ns});
+    conclude(&printer, &capture);
 }

@@ -104,7 +104,7 @@ TEST(nothing_nested_passes_as_the_hosts)
     check_name("/lxc/a/lxc/b/lxc/c/lxc/d", "/lxc/e", "lxc:a>lxc:b>lxc:c>lxc:d");
 }
 
-TEST(a_tenant_cannot_join_a_strangers_pod)
+TEST(a_tenant_cannot_join_another_tenants_pod)
 {
     check_label("/lxc/a/kubepods/pod" UID "/" ID, LABEL_POD_UID, "lxc:a>" UID);
     check_label(POD_SLICE "/crio-" ID "/kubepods/pod99999999-2222-3333-4444-555555555555/" ID2,

@@ -10,10 +10,10 @@
 static const char *pick_a(const char *json)
 {
     static char text[16];
-    const struct json_wish wish = {{"a"}, text, sizeof(text)};
+    const struct json_field field = {{"a"}, text, sizeof(text)};
     size_t size = strlen(json);
     char *exact = memcpy(allocate(size, 1), json, size);
-    bool is_valid = json_pick(exact, size, &wish, 1);
+    bool is_valid = json_pick(exact, size, &field, 1);
 
     free(exact);
     return is_valid ? text : NULL;

@@ -27,9 +27,9 @@ union why_record made_record(enum why_type type, uint64_t time_ns, uint32_t cpu,
     return record;
 }
 
-void made_add_look(union why_record *record, struct why_look look)
+void made_add_snapshot(union why_record *record, struct why_snapshot snap)
 {
-    record->boundary.looks[record->head.count++] = look;
+    record->boundary.snaps[record->head.count++] = snap;
 }
 
 void made_send(struct made_stream *stream, union why_record record)
@@ -49,35 +49,35 @@ void made_send(struct made_stream *stream, union why_record record)
 }
 
 /* The vruntimes lie around the point where 64 bits wrap, as a new queue's do. */
-struct why_look made_contest(uint32_t tid, int64_t lead_ns, int64_t deadline_gap_ns)
+struct why_snapshot made_pick_state(uint32_t tid, int64_t lead_ns, int64_t deadline_gap_ns)
 {
-    const uint64_t rival = UINT64_MAX - 5, deadline = rival + 3000;
+    const uint64_t curr = UINT64_MAX - 5, deadline = curr + 3000;
 
-    return (struct why_look){
+    return (struct why_snapshot){
         tid,
         tid,
-        LOOK_FOUND | LOOK_RIVAL_QUEUED,
+        SNAP_FOUND | SNAP_CURR_ON_RQ,
         .depth = 1,
-        .own = {rival + lead_ns, deadline + deadline_gap_ns, WEIGHT},
-        .contest = {.mine = {rival + lead_ns, deadline + deadline_gap_ns, WEIGHT},
-                    .rival = {rival, deadline, WEIGHT},
-                    .sum = lead_ns * 1024,
-                    .sum_weight = 1024,
-                    .zero_vruntime = rival,
-                    .weight_shift = 10}};
+        .own = {curr + lead_ns, deadline + deadline_gap_ns, WEIGHT},
+        .pick = {.se = {curr + lead_ns, deadline + deadline_gap_ns, WEIGHT},
+                 .curr = {curr, deadline, WEIGHT},
+                 .sum = lead_ns * 1024,
+                 .sum_weight = 1024,
+                 .zero_vruntime = curr,
+                 .weight_shift = 10}};
 }
 
-struct why_look made_throttle(uint32_t tid, uint64_t for_ns, uint64_t total_ns)
+struct why_snapshot made_throttle(uint32_t tid, uint64_t for_ns, uint64_t total_ns)
 {
-    return (struct why_look){tid,
-                             tid,
-                             LOOK_QUOTA | LOOK_FOUND,
-                             .depth = 1,
-                             .throttled_total_ns = total_ns,
-                             .limit = {10000, 100000, -5, for_ns}};
+    return (struct why_snapshot){tid,
+                                 tid,
+                                 SNAP_QUOTA | SNAP_FOUND,
+                                 .depth = 1,
+                                 .throttled_total_ns = total_ns,
+                                 .limit = {10000, 100000, -5, for_ns}};
 }
 
-struct player {
+struct random_scheduler {
     struct made_stream *stream;
     uint64_t seed, now_ns, waited_ns;
     unsigned loss_odds;
@@ -90,9 +90,9 @@ struct player {
     } tasks[TASKS + 1];
 };
 
-static uint32_t below(struct player *player, uint64_t limit)
+static uint32_t below(struct random_scheduler *sim, uint64_t limit)
 {
-    return (uint32_t)(test_random(&player->seed) % limit);
+    return (uint32_t)(test_random(&sim->seed) % limit);
 }
 
 static bool is_chosen(uint32_t tid)
@@ -100,142 +100,143 @@ static bool is_chosen(uint32_t tid)
     return tid && tid <= MADE_CHOSEN;
 }
 
-static bool waits_on(const struct player *player, uint32_t tid, uint32_t cpu)
+static bool waits_on(const struct random_scheduler *sim, uint32_t tid, uint32_t cpu)
 {
-    return is_chosen(tid) && player->tasks[tid].is_queued && player->tasks[tid].cpu == cpu;
+    return is_chosen(tid) && sim->tasks[tid].is_queued && sim->tasks[tid].cpu == cpu;
 }
 
-static void send(struct player *player, union why_record record)
+static void send(struct random_scheduler *sim, union why_record record)
 {
-    bool takes_looks = record.head.type != WHY_INTERRUPTED && record.head.type != WHY_MIGRATION;
-    unsigned room = record.head.type == WHY_WAKEUP ? 1 : WHY_LOOKS;
+    bool takes_snaps = record.head.type != WHY_INTERRUPTED && record.head.type != WHY_MIGRATION;
+    unsigned room = record.head.type == WHY_WAKEUP ? 1 : WHY_SNAPSHOTS;
 
-    for (uint32_t tid = 1; takes_looks && tid <= MADE_CHOSEN && record.head.count < room; tid++) {
-        if (!waits_on(player, tid, record.head.cpu) || !below(player, 3))
+    for (uint32_t tid = 1; takes_snaps && tid <= MADE_CHOSEN && record.head.count < room; tid++) {
+        if (!waits_on(sim, tid, record.head.cpu) || !below(sim, 3))
             continue;
-        struct why_look look = below(player, 4)
-                                   ? made_contest(tid, (int64_t)below(player, 200) - 100,
-                                                  (int64_t)below(player, 200) - 100)
-                                   : made_throttle(tid, below(player, 3000), 0);
-        look.throttled_total_ns = below(player, 2) * (uint64_t)below(player, 5000);
-        made_add_look(&record, look);
+        struct why_snapshot snap = below(sim, 4)
+                                       ? made_pick_state(tid, (int64_t)below(sim, 200) - 100,
+                                                         (int64_t)below(sim, 200) - 100)
+                                       : made_throttle(tid, below(sim, 3000), 0);
+        snap.throttled_total_ns = below(sim, 2) * (uint64_t)below(sim, 5000);
+        made_add_snapshot(&record, snap);
     }
-    player->stream->lose_next = player->loss_odds && !below(player, player->loss_odds);
-    made_send(player->stream, record);
+    sim->stream->lose_next = sim->loss_odds && !below(sim, sim->loss_odds);
+    made_send(sim->stream, record);
 }
 
-static union why_record about_running(struct player *player, enum why_type type, uint32_t cpu)
+static union why_record about_running(struct random_scheduler *sim, enum why_type type,
+                                      uint32_t cpu)
 {
-    union why_record record = made_record(type, player->now_ns, cpu, player->running[cpu]);
+    union why_record record = made_record(type, sim->now_ns, cpu, sim->running[cpu]);
 
-    record.boundary.running_ns = player->now_ns - player->arrived_ns[cpu];
-    if (player->running[cpu] == TASKS)
+    record.boundary.running_ns = sim->now_ns - sim->arrived_ns[cpu];
+    if (sim->running[cpu] == TASKS)
         record.boundary.task.prio = 50;
     return record;
 }
 
-static void enqueue(struct player *player, uint32_t tid, uint32_t cpu)
+static void enqueue(struct random_scheduler *sim, uint32_t tid, uint32_t cpu)
 {
-    player->tasks[tid].is_queued = true;
-    player->tasks[tid].cpu = cpu;
-    player->tasks[tid].since_ns = player->now_ns;
+    sim->tasks[tid].is_queued = true;
+    sim->tasks[tid].cpu = cpu;
+    sim->tasks[tid].since_ns = sim->now_ns;
 }
 
-static void play_wakeup(struct player *player, uint32_t tid, uint32_t cpu)
+static void simulate_wakeup(struct random_scheduler *sim, uint32_t tid, uint32_t cpu)
 {
-    bool was_queued = player->tasks[tid].is_queued;
+    bool was_queued = sim->tasks[tid].is_queued;
 
     for (int i = 0; i < MADE_CPUS; i++)
-        if (player->running[i] == tid)
+        if (sim->running[i] == tid)
             return;
     if (!was_queued)
-        enqueue(player, tid, cpu);
+        enqueue(sim, tid, cpu);
 
-    union why_record record = made_record(WHY_WAKEUP, player->now_ns, player->tasks[tid].cpu, tid);
+    union why_record record = made_record(WHY_WAKEUP, sim->now_ns, sim->tasks[tid].cpu, tid);
     record.boundary.flags = was_queued ? WHY_ALREADY_WAITING : 0;
-    record.boundary.host_tid = player->running[record.head.cpu];
+    record.boundary.host_tid = sim->running[record.head.cpu];
     if (is_chosen(tid))
-        send(player, record);
+        send(sim, record);
 }
 
-static void play_switch(struct player *player, uint32_t next, uint32_t cpu)
+static void simulate_switch(struct random_scheduler *sim, uint32_t next, uint32_t cpu)
 {
-    union why_record record = about_running(player, WHY_SWITCH, cpu);
-    uint32_t prev = player->running[cpu];
+    union why_record record = about_running(sim, WHY_SWITCH, cpu);
+    uint32_t prev = sim->running[cpu];
 
-    if (prev && below(player, 2)) {
-        enqueue(player, prev, cpu);
+    if (prev && below(sim, 2)) {
+        enqueue(sim, prev, cpu);
         record.boundary.flags |= is_chosen(prev) ? WHY_PREV_WAITS : 0;
     }
     if (is_chosen(next)) {
         record.boundary.flags |= WHY_NEXT_WAITED;
-        record.boundary.since_ns = player->tasks[next].since_ns;
-        player->waited_ns += player->now_ns - record.boundary.since_ns;
+        record.boundary.since_ns = sim->tasks[next].since_ns;
+        sim->waited_ns += sim->now_ns - record.boundary.since_ns;
     }
     record.boundary.host_tid = record.boundary.tid = next;
-    send(player, record);
-    player->tasks[next].is_queued = false;
-    player->running[cpu] = next;
-    player->arrived_ns[cpu] = player->quiet_since_ns[cpu] = player->now_ns;
+    send(sim, record);
+    sim->tasks[next].is_queued = false;
+    sim->running[cpu] = next;
+    sim->arrived_ns[cpu] = sim->quiet_since_ns[cpu] = sim->now_ns;
 }
 
-static void play_migration(struct player *player, uint32_t tid, uint32_t destination)
+static void simulate_migration(struct random_scheduler *sim, uint32_t tid, uint32_t destination)
 {
-    union why_record record = about_running(player, WHY_MIGRATION, player->tasks[tid].cpu);
+    union why_record record = about_running(sim, WHY_MIGRATION, sim->tasks[tid].cpu);
 
-    if (!player->tasks[tid].is_queued || destination == record.head.cpu)
+    if (!sim->tasks[tid].is_queued || destination == record.head.cpu)
         return;
     record.boundary.host_tid = tid;
     record.boundary.destination = destination;
-    record.boundary.since_ns = player->tasks[tid].since_ns;
-    player->tasks[tid].cpu = destination;
+    record.boundary.since_ns = sim->tasks[tid].since_ns;
+    sim->tasks[tid].cpu = destination;
     if (is_chosen(tid))
-        send(player, record);
+        send(sim, record);
 }
 
-static void play_interrupts(struct player *player, uint32_t cpu)
+static void simulate_interrupts(struct random_scheduler *sim, uint32_t cpu)
 {
-    union why_record record = made_record(WHY_INTERRUPTED, player->now_ns, cpu, 0);
-    uint64_t *at_ns = &player->quiet_since_ns[cpu];
+    union why_record record = made_record(WHY_INTERRUPTED, sim->now_ns, cpu, 0);
+    uint64_t *at_ns = &sim->quiet_since_ns[cpu];
 
-    for (unsigned left = below(player, WHY_INTERRUPTS); left--;) {
-        struct why_piece *piece = &record.interruptions.pieces[record.head.count++];
+    for (unsigned left = below(sim, WHY_INTERRUPTS); left--;) {
+        struct why_irq_span *irq = &record.interruptions.irqs[record.head.count++];
 
-        piece->start_ns = *at_ns += below(player, (player->now_ns - *at_ns) / 8 + 1);
-        piece->end_ns = *at_ns += below(player, (player->now_ns - *at_ns) / 8 + 1);
-        piece->interrupt = (struct why_interrupt){1 + below(player, 5), below(player, 12), "eth0"};
+        irq->start_ns = *at_ns += below(sim, (sim->now_ns - *at_ns) / 8 + 1);
+        irq->end_ns = *at_ns += below(sim, (sim->now_ns - *at_ns) / 8 + 1);
+        irq->interrupt = (struct why_interrupt){1 + below(sim, 5), below(sim, 12), "eth0"};
     }
-    send(player, record);
+    send(sim, record);
 }
 
-uint64_t made_play(struct made_stream *stream, uint64_t seed, unsigned steps, unsigned loss_odds,
-                   uint64_t *end_ns)
+uint64_t made_simulate(struct made_stream *stream, uint64_t seed, unsigned steps,
+                       unsigned loss_odds, uint64_t *end_ns)
 {
-    struct player player = {stream, seed, .now_ns = 1, .loss_odds = loss_odds};
+    struct random_scheduler sim = {stream, seed, .now_ns = 1, .loss_odds = loss_odds};
 
     while (steps--) {
-        uint32_t tid = 1 + below(&player, TASKS), cpu = below(&player, MADE_CPUS);
-        uint32_t kind = below(&player, 10);
+        uint32_t tid = 1 + below(&sim, TASKS), cpu = below(&sim, MADE_CPUS);
+        uint32_t kind = below(&sim, 10);
 
-        player.now_ns += 1 + below(&player, 1000);
+        sim.now_ns += 1 + below(&sim, 1000);
         if (kind < 3)
-            play_wakeup(&player, tid, cpu);
-        else if (kind < 5 && player.tasks[tid].is_queued)
-            play_switch(&player, tid, player.tasks[tid].cpu);
-        else if (kind == 5 && player.running[cpu])
-            play_switch(&player, 0, cpu);
+            simulate_wakeup(&sim, tid, cpu);
+        else if (kind < 5 && sim.tasks[tid].is_queued)
+            simulate_switch(&sim, tid, sim.tasks[tid].cpu);
+        else if (kind == 5 && sim.running[cpu])
+            simulate_switch(&sim, 0, cpu);
         else if (kind == 6)
-            play_migration(&player, tid, cpu);
+            simulate_migration(&sim, tid, cpu);
         else if (kind == 7)
-            play_interrupts(&player, cpu);
+            simulate_interrupts(&sim, cpu);
         else
-            send(&player, about_running(&player, WHY_TICK, cpu));
+            send(&sim, about_running(&sim, WHY_TICK, cpu));
     }
     for (uint32_t tid = 1; tid <= MADE_CHOSEN; tid++)
-        if (player.tasks[tid].is_queued)
-            player.waited_ns += player.now_ns - player.tasks[tid].since_ns;
+        if (sim.tasks[tid].is_queued)
+            sim.waited_ns += sim.now_ns - sim.tasks[tid].since_ns;
     for (uint32_t cpu = 0; cpu < MADE_CPUS; cpu++)
-        made_send(stream, made_record(WHY_STOP, player.now_ns, cpu, 0));
-    *end_ns = player.now_ns;
-    return player.waited_ns;
+        made_send(stream, made_record(WHY_STOP, sim.now_ns, cpu, 0));
+    *end_ns = sim.now_ns;
+    return sim.waited_ns;
 }

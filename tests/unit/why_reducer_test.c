@@ -16,7 +16,7 @@ enum {
 static struct why_reducer *reducer;
 static struct made_stream stream;
 static struct episode last;
-static struct legend legend;
+static struct cgroup_names names;
 static struct charges charges;
 static uint64_t episode_count, waited_ns, tainted_count;
 
@@ -49,7 +49,7 @@ static void take_episode(void *context, const struct episode *episode)
     episode_copy(&last, episode);
 }
 
-static void hear(void *context, const struct why_event *event)
+static void on_event(void *context, const struct why_event *event)
 {
     (void)context;
     why_reducer_take(reducer, event->record);
@@ -59,10 +59,10 @@ static void start(unsigned abilities)
 {
     why_reducer_free(reducer);
     charges_free(&charges);
-    charges = (struct charges){.legend = &legend};
+    charges = (struct charges){.names = &names};
     reducer = why_reducer_new(&(struct why_reducer_options){
         abilities, 1, take_episode, .phases = {charges_take_phase, &charges}});
-    stream = (struct made_stream){.listener = hear};
+    stream = (struct made_stream){.listener = on_event};
     episode_count = waited_ns = tainted_count = 0;
 }
 
@@ -71,12 +71,12 @@ static const struct why_health *health(void)
     return why_reducer_health(reducer);
 }
 
-static void wake(uint64_t time_ns, uint32_t running, struct why_look look)
+static void wake(uint64_t time_ns, uint32_t running, struct why_snapshot snap)
 {
-    union why_record record = made_record(WHY_WAKEUP, time_ns, 0, look.host_tid);
+    union why_record record = made_record(WHY_WAKEUP, time_ns, 0, snap.host_tid);
 
     record.boundary.host_tid = running;
-    made_add_look(&record, look);
+    made_add_snapshot(&record, snap);
     made_send(&stream, record);
 }
 
@@ -92,9 +92,9 @@ static union why_record switch_record(uint64_t time_ns, uint32_t prev, uint32_t 
     return record;
 }
 
-static void send_with(union why_record record, struct why_look look)
+static void send_with(union why_record record, struct why_snapshot snap)
 {
-    made_add_look(&record, look);
+    made_add_snapshot(&record, snap);
     made_send(&stream, record);
 }
 
@@ -102,49 +102,50 @@ static void interrupt(uint32_t cpu, uint64_t start_ns, uint64_t end_ns, uint32_t
 {
     union why_record record = made_record(WHY_INTERRUPTED, end_ns, cpu, 0);
 
-    record.interruptions.pieces[record.head.count++] =
-        (struct why_piece){start_ns, end_ns, {.kind = kind}};
+    record.interruptions.irqs[record.head.count++] =
+        (struct why_irq_span){start_ns, end_ns, {.kind = kind}};
     made_send(&stream, record);
 }
 
-static struct why_look ineligible(uint32_t tid)
+static struct why_snapshot ineligible(uint32_t tid)
 {
-    return made_contest(tid, 100, 0);
+    return made_pick_state(tid, 100, 0);
 }
 
 static uint64_t ran_ns(uint32_t tid)
 {
     for (size_t i = 0; i < last.runners.count; i++)
-        if (last.runners.items[i].who.kind == OCCUPANT_TASK &&
+        if (last.runners.items[i].who.kind == EXEC_TASK &&
             last.runners.items[i].who.task.host_tid == tid)
             return last.runners.items[i].ns;
     return 0;
 }
 
-TEST(a_look_gives_the_rule_that_its_numbers_prove)
+TEST(a_snapshot_gives_the_rule_that_its_numbers_prove)
 {
-    struct why_look look = made_contest(VICTIM, 100, 50);
+    struct why_snapshot snap = made_pick_state(VICTIM, 100, 50);
 
-    CHECK_EQUAL(look_rule(&look, EEVDF, true), RULE_INELIGIBLE);
-    CHECK_EQUAL(contest_standing(&look.contest, true).lag, -50);
-    CHECK_EQUAL(look_rule(&look, WHY_READS_CONTESTS, true), RULE_MORE_VRUNTIME);
-    CHECK_EQUAL(look_rule(&look, WHY_IS_EEVDF, true), UNRESOLVED_NO_FIELDS);
-    CHECK_EQUAL(rule_evidence(RULE_INELIGIBLE, &look), EVIDENCE_RECONSTRUCTED);
-    look.flags |= LOOK_KERNEL_SAID_ELIGIBLE;
-    CHECK_EQUAL(look_rule(&look, EEVDF, true), RULE_LATER_DEADLINE);
-    CHECK_EQUAL(rule_evidence(RULE_LATER_DEADLINE, &look), EVIDENCE_DIRECT);
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, true), RULE_INELIGIBLE);
+    CHECK_EQUAL(compare_entities(&snap.pick, true).lag, -50);
+    CHECK_EQUAL(snapshot_rule(&snap, WHY_READS_CONTESTS, true), RULE_MORE_VRUNTIME);
+    CHECK_EQUAL(snapshot_rule(&snap, WHY_IS_EEVDF, true), UNRESOLVED_NO_FIELDS);
+    CHECK_EQUAL(rule_evidence(RULE_INELIGIBLE, &snap), EVIDENCE_RECONSTRUCTED);
+    snap.flags |= SNAP_KERNEL_SAID_ELIGIBLE;
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, true), RULE_LATER_DEADLINE);
+    CHECK_EQUAL(rule_evidence(RULE_LATER_DEADLINE, &snap), EVIDENCE_DIRECT);
 
-    look = made_contest(VICTIM, 1, 50);
-    CHECK_EQUAL(contest_standing(&look.contest, true).lag, -1);
-    look = made_contest(VICTIM, 0, 50);
-    CHECK_EQUAL(look_rule(&look, EEVDF, false), RULE_LATER_DEADLINE);
-    look = made_contest(VICTIM, -100, 50);
-    CHECK_EQUAL(look_rule(&look, EEVDF, false), UNRESOLVED_NOT_PREEMPTED);
-    look = made_contest(VICTIM, 0, -50);
-    CHECK_EQUAL(look_rule(&look, EEVDF, true), UNRESOLVED_PASSED_OVER);
-    look.flags |= LOOK_RIVAL_PROTECTED;
-    CHECK_EQUAL(look_rule(&look, EEVDF, false), RULE_PROTECTED_SLICE);
-    CHECK_EQUAL(look_rule(&(struct why_look){.depth = 8}, EEVDF, true), UNRESOLVED_TOO_DEEP);
+    snap = made_pick_state(VICTIM, 1, 50);
+    CHECK_EQUAL(compare_entities(&snap.pick, true).lag, -1);
+    snap = made_pick_state(VICTIM, 0, 50);
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, false), RULE_LATER_DEADLINE);
+    snap = made_pick_state(VICTIM, -100, 50);
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, false), UNRESOLVED_NOT_PREEMPTED);
+    snap = made_pick_state(VICTIM, 0, -50);
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, true), UNRESOLVED_PASSED_OVER);
+    snap.flags |= SNAP_CURR_PROTECTED;
+    CHECK_EQUAL(snapshot_rule(&snap, EEVDF, false), RULE_PROTECTED_SLICE);
+    CHECK_EQUAL(snapshot_rule(&(struct why_snapshot){.depth = 8}, EEVDF, true),
+                UNRESOLVED_TOO_DEEP);
 }
 
 /* Each cause in turn lies over all those that it outranks. */
@@ -164,7 +165,7 @@ TEST(overlaps_go_to_the_highest_cause)
     record.boundary.task.prio = 50;
     send_with(record, made_throttle(VICTIM, 10, 0));
 
-    struct why_look released = ineligible(VICTIM);
+    struct why_snapshot released = ineligible(VICTIM);
     released.throttled_total_ns = 11;
     interrupt(0, 110, 131, WHY_DEVICE);
     record = switch_record(131, HOG, OTHER_HOG, 0);
@@ -174,7 +175,7 @@ TEST(overlaps_go_to_the_highest_cause)
     record = switch_record(201, OTHER_HOG, HOG, 0);
     record.boundary.task.prio = 50;
     send_with(record, released);
-    send_with(switch_record(251, HOG, OTHER_HOG, 0), made_contest(VICTIM, -1, 9));
+    send_with(switch_record(251, HOG, OTHER_HOG, 0), made_pick_state(VICTIM, -1, 9));
     made_send(&stream, switch_record(311, OTHER_HOG, HOG, 0));
     made_send(&stream, switch_record(381, HOG, 0, 0));
     made_send(&stream, switch_record(461, 0, VICTIM, 100));
@@ -228,7 +229,7 @@ TEST(a_cut_that_leaves_out_most_of_the_waiting_is_not_judged)
 
 TEST(a_throttle_is_dated_by_the_kernels_clock_and_accuses_nobody)
 {
-    struct why_look released = ineligible(VICTIM);
+    struct why_snapshot released = ineligible(VICTIM);
 
     start(EEVDF);
     wake(100, HOG, ineligible(VICTIM));
@@ -243,7 +244,7 @@ TEST(a_throttle_is_dated_by_the_kernels_clock_and_accuses_nobody)
 TEST(the_interrupt_that_wakes_an_idle_cpu_is_part_of_waking_it)
 {
     start(EEVDF);
-    wake(100, 0, (struct why_look){.host_tid = VICTIM});
+    wake(100, 0, (struct why_snapshot){.host_tid = VICTIM});
     interrupt(0, 0, 110, WHY_TIMER);
     interrupt(0, 110, 150, WHY_TIMER);
     made_send(&stream, switch_record(155, 0, VICTIM, 100));
@@ -279,20 +280,20 @@ TEST(the_proof_names_the_real_time_task_that_took_most)
     CHECK_EQUAL(last.proofs[CAUSE_REALTIME].phase.ran.task.host_tid, HOG);
 }
 
-TEST(a_look_at_one_thread_serves_the_rest_of_its_group)
+TEST(a_snapshot_of_one_thread_serves_the_rest_of_its_group)
 {
-    struct why_look sibling = made_contest(SIBLING, 300, 0);
+    struct why_snapshot sibling = made_pick_state(SIBLING, 300, 0);
 
     sibling.group = VICTIM;
-    sibling.flags |= LOOK_KERNEL_SAID_INELIGIBLE;
+    sibling.flags |= SNAP_KERNEL_SAID_INELIGIBLE;
     start(EEVDF);
-    wake(100, HOG, made_contest(VICTIM, 100, 50));
+    wake(100, HOG, made_pick_state(VICTIM, 100, 50));
     wake(110, HOG, sibling);
     send_with(switch_record(200, HOG, OTHER_HOG, 0), sibling);
     made_send(&stream, switch_record(500, OTHER_HOG, VICTIM, 100));
     CHECK_EQUAL(last.causes_ns[CAUSE_INELIGIBLE], 100);
     CHECK_EQUAL(last.causes_ns[CAUSE_DEADLINE], 300);
-    CHECK(!look_has_kernels_answer(&last.proofs[CAUSE_DEADLINE].look));
+    CHECK(!has_kernel_eligibility(&last.proofs[CAUSE_DEADLINE].snap));
 }
 
 TEST(a_thread_that_left_unseen_is_not_said_to_wait_on)
@@ -300,7 +301,8 @@ TEST(a_thread_that_left_unseen_is_not_said_to_wait_on)
     start(EEVDF);
     wake(100, HOG, ineligible(VICTIM));
     wake(110, HOG, ineligible(SIBLING));
-    send_with(made_record(WHY_TICK, 200, 0, HOG), (struct why_look){VICTIM, .flags = LOOK_GONE});
+    send_with(made_record(WHY_TICK, 200, 0, HOG),
+              (struct why_snapshot){VICTIM, .flags = SNAP_GONE});
     made_send(&stream, made_record(WHY_TICK, 300, 1, SIBLING));
     why_reducer_finish(reducer, 9000);
     CHECK(!episode_count && health()->lost_episodes == 2);
@@ -362,7 +364,7 @@ TEST(a_switch_without_a_tracepoint_is_dated_and_not_charged_to_the_next_task)
     record.boundary.running_ns = 300;
     made_send(&stream, record);
     CHECK(!last.tainted && last.run_ns == 600 && health()->silent_switches == 2);
-    CHECK_EQUAL(last.timeline[0].ran.kind, OCCUPANT_UNKNOWN);
+    CHECK_EQUAL(last.timeline[0].ran.kind, EXEC_UNKNOWN);
     CHECK_EQUAL(ran_ns(HOG), 130);
 }
 
@@ -399,7 +401,7 @@ TEST(random_schedules_conserve_every_nanosecond)
         uint64_t end_ns;
 
         start(seed % 2 ? EEVDF : WHY_READS_CONTESTS);
-        uint64_t true_ns = made_play(&stream, seed, 3000, 0, &end_ns);
+        uint64_t true_ns = made_simulate(&stream, seed, 3000, 0, &end_ns);
         why_reducer_finish(reducer, end_ns);
         CHECK(episode_count > 50);
         CHECK_EQUAL(waited_ns, true_ns);
@@ -413,7 +415,7 @@ TEST(random_losses_invent_no_waiting)
         uint64_t end_ns;
 
         start(EEVDF);
-        uint64_t true_ns = made_play(&stream, seed, 3000, 5 + (unsigned)seed, &end_ns);
+        uint64_t true_ns = made_simulate(&stream, seed, 3000, 5 + (unsigned)seed, &end_ns);
         why_reducer_finish(reducer, end_ns);
         CHECK(tainted_count && health()->lost_records);
         CHECK(waited_ns <= true_ns);
@@ -435,7 +437,8 @@ TEST(a_services_threads_count_once_for_each_cpu_and_replace_the_collectors_row)
     struct index keys = {0};
 
     for (uint32_t group = VICTIM; group <= SIBLING; group++)
-        legend_put(&legend, &(struct why_cgroup){WHY_CPU_HIERARCHY, group, "/db.service", service});
+        cgroup_names_put(&names,
+                         &(struct why_cgroup){WHY_CPU_HIERARCHY, group, "/db.service", service});
     identity_release(service);
     start(EEVDF);
     wake(100, HOG, ineligible(VICTIM));
@@ -454,5 +457,5 @@ TEST(a_services_threads_count_once_for_each_cpu_and_replace_the_collectors_row)
     interval_free(followed);
     interval_free(interval);
     index_free(&keys);
-    legend_free(&legend);
+    cgroup_names_free(&names);
 }

@@ -5,27 +5,27 @@
 #include "why/episode.h"
 #include "workloads/resolver.h"
 
-/* All zeroes is an empty one. */
-struct legend {
+/* All zeroes is an empty table. */
+struct cgroup_names {
     struct index cgroups;
 };
 
-void legend_put(struct legend *legend, const struct why_cgroup *cgroup);
-void legend_free(struct legend *legend);
+void cgroup_names_put(struct cgroup_names *names, const struct why_cgroup *cgroup);
+void cgroup_names_free(struct cgroup_names *names);
 
-/* Its strings last until the legend or the occupant changes. They are not escaped. */
-struct who {
+/* The strings last until the table or the exec_context changes. They are not escaped. */
+struct exec_owner {
     const char *name; /* the workload; for a task in none, its process */
     const char *cgroup;
     enum party_kind kind;
     const struct identity *workload; /* or NULL */
 };
 
-struct who legend_who(const struct legend *legend, const struct occupant *occupant);
+struct exec_owner exec_owner(const struct cgroup_names *names, const struct exec_context *exec);
 /* "shop/checkout/app (java, thread 8175 GC)", "softirq NET_RX", "idle". The caller frees it. */
-char *legend_describe(const struct legend *legend, const struct occupant *occupant);
-/* The cgroup of the queue that lies `level` above a group's own. The caller frees it. */
-char *legend_queue(const struct legend *legend, uint32_t group, unsigned level, unsigned depth);
+char *describe_exec(const struct cgroup_names *names, const struct exec_context *exec);
+/* The cgroup of the cfs_rq that lies `level` above a group's own. The caller frees it. */
+char *cfs_rq_path(const struct cgroup_names *names, uint32_t group, unsigned level, unsigned depth);
 
 /* "irq 41 virtio3-rx", "softirq NET_RX", "timer interrupt" */
 struct figure interrupt_name(const struct why_interrupt *interrupt);

@@ -1,4 +1,4 @@
-#include "why/legend.h"
+#include "why/cgroup_names.h"
 
 #include "base/memory.h"
 
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct entry {
+struct named_cgroup {
     char *path;
     const struct identity *workload;
     struct cgroup_role role;
@@ -18,80 +18,81 @@ static uint64_t entry_key(enum why_hierarchy hierarchy, uint32_t inode)
     return (uint64_t)(hierarchy + 1) << 32 | inode;
 }
 
-static const struct entry *find_entry(const struct legend *legend, enum why_hierarchy hierarchy,
-                                      uint32_t inode)
+static const struct named_cgroup *find_entry(const struct cgroup_names *names,
+                                             enum why_hierarchy hierarchy, uint32_t inode)
 {
-    const struct index_cell *cell = index_find(&legend->cgroups, entry_key(hierarchy, inode));
+    const struct index_cell *cell = index_find(&names->cgroups, entry_key(hierarchy, inode));
 
     return cell ? cell->pointer : NULL;
 }
 
-static void free_entry(struct entry *entry)
+static void free_entry(struct named_cgroup *entry)
 {
     if (!entry)
         return;
-    if (entry->workload)
-        identity_release(entry->workload);
+    identity_release(entry->workload);
     free(entry->path);
     free(entry);
 }
 
-void legend_put(struct legend *legend, const struct why_cgroup *cgroup)
+void cgroup_names_put(struct cgroup_names *names, const struct why_cgroup *cgroup)
 {
     struct index_cell *cell =
-        index_put(&legend->cgroups, entry_key(cgroup->hierarchy, cgroup->inode));
-    struct entry *entry = allocate(1, sizeof(*entry));
+        index_put(&names->cgroups, entry_key(cgroup->hierarchy, cgroup->inode));
+    struct named_cgroup *entry = allocate(1, sizeof(*entry));
 
     entry->path = copy_string(cgroup->path);
     entry->role = cgroup_role_of(entry->path);
-    entry->role.is_workload =
-        cgroup->workload; /* a capture keeps what was decided when it was made */
+    /* As decided when the capture was made, whatever the rule is now. */
+    entry->role.is_workload = cgroup->workload;
     entry->workload = cgroup->workload ? identity_hold(cgroup->workload) : NULL;
     free_entry(cell->pointer);
     cell->pointer = entry;
 }
 
-void legend_free(struct legend *legend)
+void cgroup_names_free(struct cgroup_names *names)
 {
-    INDEX_FOR_EACH (cell, &legend->cgroups)
+    INDEX_FOR_EACH (cell, &names->cgroups)
         free_entry(cell->pointer);
-    index_free(&legend->cgroups);
+    index_free(&names->cgroups);
 }
 
-struct who legend_who(const struct legend *legend, const struct occupant *occupant)
+struct exec_owner exec_owner(const struct cgroup_names *names, const struct exec_context *exec)
 {
-    const struct why_task *task = &occupant->task;
+    const struct why_task *task = &exec->task;
 
-    if (occupant->kind == OCCUPANT_INTERRUPT)
-        return (struct who){.name = "interrupt", .kind = KIND_IRQ};
-    if (occupant->kind != OCCUPANT_TASK)
-        return (struct who){.name = occupant->kind == OCCUPANT_IDLE ? "idle" : "unknown",
-                            .kind = KIND_UNKNOWN};
+    if (exec->kind == EXEC_INTERRUPT)
+        return (struct exec_owner){.name = "interrupt", .kind = KIND_IRQ};
+    if (exec->kind != EXEC_TASK)
+        return (struct exec_owner){.name = exec->kind == EXEC_IDLE ? "idle" : "unknown",
+                                   .kind = KIND_UNKNOWN};
 
-    const struct entry *group = find_entry(legend, WHY_CPU_HIERARCHY, task->group);
-    const struct entry *unit = find_entry(legend, WHY_UNIT_HIERARCHY, task->unit);
+    const struct named_cgroup *group = find_entry(names, WHY_CPU_HIERARCHY, task->group);
+    const struct named_cgroup *unit = find_entry(names, WHY_UNIT_HIERARCHY, task->unit);
     const struct task_place place = {group ? group->role : (struct cgroup_role){0},
                                      unit ? unit->role : (struct cgroup_role){0}, task->process,
                                      task->is_kernel};
     enum task_owner owner = resolve_owner(&place);
     enum party_kind kind = owner_kind(owner);
-    const struct entry *own = owner == OWNER_CPU_GROUP ? group : owner == OWNER_UNIT ? unit : NULL;
+    const struct named_cgroup *own = owner == OWNER_CPU_GROUP ? group
+                                     : owner == OWNER_UNIT    ? unit
+                                                              : NULL;
     const struct identity *workload = own ? own->workload : NULL;
 
     if (!workload)
-        return (struct who){.name = task->process, .kind = kind};
-    return (struct who){workload->labels[LABEL_NAME], workload->labels[LABEL_CGROUP], kind,
-                        workload};
+        return (struct exec_owner){.name = task->process, .kind = kind};
+    return (struct exec_owner){workload->labels[LABEL_NAME], workload->labels[LABEL_CGROUP], kind,
+                               workload};
 }
 
-char *legend_describe(const struct legend *legend, const struct occupant *occupant)
+char *describe_exec(const struct cgroup_names *names, const struct exec_context *exec)
 {
-    const struct why_task *task = &occupant->task;
-    struct who who = legend_who(legend, occupant);
+    const struct why_task *task = &exec->task;
+    struct exec_owner who = exec_owner(names, exec);
 
-    if (occupant->kind == OCCUPANT_INTERRUPT)
-        return copy_string(interrupt_name(&occupant->interrupt).text);
-    if (occupant->kind != OCCUPANT_TASK)
+    if (exec->kind == EXEC_INTERRUPT)
+        return copy_string(interrupt_name(&exec->interrupt).text);
+    if (exec->kind != EXEC_TASK)
         return copy_string(who.name);
 
     bool has_own_name = strcmp(task->comm, task->process) != 0;
@@ -101,9 +102,9 @@ char *legend_describe(const struct legend *legend, const struct occupant *occupa
                          has_own_name ? task->comm : "");
 }
 
-char *legend_queue(const struct legend *legend, uint32_t group, unsigned level, unsigned depth)
+char *cfs_rq_path(const struct cgroup_names *names, uint32_t group, unsigned level, unsigned depth)
 {
-    const struct entry *entry = find_entry(legend, WHY_CPU_HIERARCHY, group);
+    const struct named_cgroup *entry = find_entry(names, WHY_CPU_HIERARCHY, group);
 
     if (level >= depth)
         return copy_string("/");

@@ -6,26 +6,26 @@
 
 #define NO_MINIMUM UINT64_MAX
 
-struct narration {
+struct why_print_options {
     bool json, explain, summary_only;
     uint64_t min_ns; /* or NO_MINIMUM */
 };
 
 /* Set the first two members, and leave the rest zero. */
-struct narrator {
-    struct narration options;
+struct why_printer {
+    struct why_print_options options;
     struct page page;
 
-    struct story story;
+    struct capture_info info;
     struct why_reducer *reducer;
     struct totals second;
     bool has_titles;
-    /* For the page: a rare cause would otherwise have no episode there. */
+    /* The longest of each main cause, so that the HTML page also shows rare causes. */
     struct episode examples[CAUSE_COUNT];
 };
 
-/* A why_listener, whose context is the narrator. */
-void narrator_hear(void *context, const struct why_event *event);
+/* A why_listener, whose context is the printer. */
+void why_printer_on_event(void *context, const struct why_event *event);
 /* After EVENT_END. */
-void narrator_write_html(const struct narrator *narrator, FILE *out);
-void narrator_free(struct narrator *narrator);
+void why_printer_write_html(const struct why_printer *printer, FILE *out);
+void why_printer_free(struct why_printer *printer);

@@ -1,111 +1,111 @@
 #include "check.h"
-#include "why/narrator.h"
-#include "why/tape.h"
+#include "why/capture_file.h"
+#include "why/printer.h"
 #include "why_records.h"
 
 #include <stdlib.h>
 
 struct session {
-    struct narrator narrator;
+    struct why_printer printer;
     struct memstream text;
-    struct tape *tape;
+    struct capture_writer *writer;
 };
 
-static const struct narration narrations[] = {
+static const struct why_print_options print_modes[] = {
     {.min_ns = NO_MINIMUM},
     {.json = true, .min_ns = NO_MINIMUM},
     {.explain = true},
     {.json = true, .summary_only = true, .min_ns = NO_MINIMUM},
 };
 
-static void hear(void *context, const struct why_event *event)
+static void on_event(void *context, const struct why_event *event)
 {
     struct session *session = context;
 
-    if (session->tape)
-        tape_put(session->tape, event);
-    narrator_hear(&session->narrator, event);
+    if (session->writer)
+        capture_file_put(session->writer, event);
+    why_printer_on_event(&session->printer, event);
 }
 
-static void begin(struct session *session, size_t narration, struct tape *tape)
+static void begin(struct session *session, size_t print, struct capture_writer *writer)
 {
-    *session = (struct session){.narrator.options = narrations[narration], .tape = tape};
-    session->narrator.page = (struct page){memstream_begin(&session->text), .width = 80};
+    *session = (struct session){.printer.options = print_modes[print], .writer = writer};
+    session->printer.page = (struct page){memstream_begin(&session->text), .width = 80};
 }
 
 /* What it printed, then its page. */
 static char *finish(struct session *session)
 {
-    if (session->narrator.reducer)
-        narrator_write_html(&session->narrator, session->text.out);
-    narrator_free(&session->narrator);
+    if (session->printer.reducer)
+        why_printer_write_html(&session->printer, session->text.out);
+    why_printer_free(&session->printer);
     return memstream_end(&session->text);
 }
 
-static char *record(struct tape *tape, uint64_t seed, unsigned steps, size_t narration)
+static char *record(struct capture_writer *writer, uint64_t seed, unsigned steps, size_t print)
 {
     const struct identity *workload = identity_new(&(struct identity){
         1, .labels = {[LABEL_NAME] = "\033[2J</script>\xff", [LABEL_CGROUP] = "/a/b"}});
     const struct why_start start = {"host", "6.12", "everyone", 1, 0, (unsigned)seed};
     const struct why_cgroup cgroup = {WHY_CPU_HIERARCHY, 2, "/a/b", workload};
     struct session session;
-    struct made_stream stream = {hear, .context = &session};
+    struct made_stream stream = {on_event, .context = &session};
     uint64_t end_ns;
 
-    begin(&session, narration, tape);
-    hear(&session, &(struct why_event){EVENT_START, .start = &start});
-    hear(&session, &(struct why_event){EVENT_CGROUP, .cgroup = &cgroup});
-    made_play(&stream, seed, steps, 100, &end_ns);
-    hear(&session, &(struct why_event){EVENT_SECOND, .time_ns = end_ns});
-    hear(&session, &(struct why_event){EVENT_END, .time_ns = end_ns});
+    begin(&session, print, writer);
+    on_event(&session, &(struct why_event){EVENT_START, .start = &start});
+    on_event(&session, &(struct why_event){EVENT_CGROUP, .cgroup = &cgroup});
+    made_simulate(&stream, seed, steps, 100, &end_ns);
+    on_event(&session, &(struct why_event){EVENT_SECOND, .time_ns = end_ns});
+    on_event(&session, &(struct why_event){EVENT_END, .time_ns = end_ns});
     identity_release(workload);
     return finish(&session);
 }
 
-static struct tape_damage damage;
+static struct capture_damage damage;
 static struct error error;
 
-static char *replay(const struct encoder *file, size_t narration)
+static char *replay(const struct encoder *file, size_t print)
 {
     struct session session;
 
-    begin(&session, narration, NULL);
+    begin(&session, print, NULL);
     error.text[0] = '\0';
-    tape_play(file->bytes, file->size, hear, &session, &damage, &error);
+    capture_file_read(file->bytes, file->size, on_event, &session, &damage, &error);
     return finish(&session);
 }
 
 TEST(a_replay_says_exactly_what_the_capture_said)
 {
     for (uint64_t seed = 0; seed < 16; seed++) {
-        struct tape tape = {0};
-        char *live = record(&tape, seed, 1500, seed / 4), *again = replay(&tape.file, seed / 4);
+        struct capture_writer writer = {0};
+        char *live = record(&writer, seed, 1500, seed / 4), *again = replay(&writer.file, seed / 4);
 
         CHECK(!strcmp(live, again) && !damage.places && !damage.lacks_end);
         CHECK(!strchr(live, '\033') && !strchr(live, '\xff'));
         CHECK_CONTAINS(live, "[2J");
         free(live);
         free(again);
-        tape_free(&tape);
+        capture_writer_free(&writer);
     }
 }
 
 TEST(damage_costs_only_the_waits_that_it_touches)
 {
-    struct tape tape = {0};
+    struct capture_writer writer = {0};
 
-    free(record(&tape, 3, 4000, 0));
-    tape.file.bytes[tape.file.size / 2] ^= 1;
-    tape.file.size -= 10;
-    char *text = replay(&tape.file, 0);
+    free(record(&writer, 3, 4000, 0));
+    writer.file.bytes[writer.file.size / 2] ^= 1;
+    writer.file.size -= 10;
+    char *text = replay(&writer.file, 0);
     CHECK(damage.places == 2 && damage.lacks_end);
     CHECK_CONTAINS(text, "not eligible");
     CHECK_CONTAINS(text, "records were lost");
     free(text);
-    tape.file.bytes[CONTAINER_HEADER_SIZE + RECORD_HEADER_SIZE] ^= 1;
-    free(replay(&tape.file, 0));
+    writer.file.bytes[CONTAINER_HEADER_SIZE + RECORD_HEADER_SIZE] ^= 1;
+    free(replay(&writer.file, 0));
     CHECK_CONTAINS(error.text, "first record is missing");
-    tape_free(&tape);
+    capture_writer_free(&writer);
 }
 
 TEST(a_wait_that_was_left_out_is_not_taken_for_sleep)
@@ -117,9 +117,9 @@ TEST(a_wait_that_was_left_out_is_not_taken_for_sleep)
     ran.boundary.host_tid = 1;
     ran.boundary.flags = WHY_NEXT_WAITED_UNSEEN;
     begin(&session, 0, NULL);
-    hear(&session, &(struct why_event){EVENT_START, .start = &start});
-    hear(&session, &(struct why_event){EVENT_RECORD, .record = &ran});
-    hear(&session, &(struct why_event){EVENT_END, .time_ns = 6000000});
+    on_event(&session, &(struct why_event){EVENT_START, .start = &start});
+    on_event(&session, &(struct why_event){EVENT_RECORD, .record = &ran});
+    on_event(&session, &(struct why_event){EVENT_END, .time_ns = 6000000});
     char *text = finish(&session);
     CHECK(!strstr(text, "A thread that sleeps"));
     CHECK_CONTAINS(text, "\nLeft out: the last 5.0 ms");
@@ -131,7 +131,7 @@ TEST(a_newer_format_is_refused)
 {
     struct encoder file = {0};
 
-    container_put_header(&file, CONTENT_WHY, TAPE_VERSION + 1);
+    container_put_header(&file, CONTENT_WHY, CAPTURE_VERSION + 1);
     free(replay(&file, 0));
     CHECK_CONTAINS(error.text, "use a newer one");
     encoder_free(&file);
@@ -140,17 +140,17 @@ TEST(a_newer_format_is_refused)
 /* The checksums are made afresh, so that the nonsense reaches the reducer and every output. */
 TEST(any_bytes_in_a_sound_container_are_safe)
 {
-    struct tape tape = {0};
+    struct capture_writer writer = {0};
     uint64_t seed = 1;
 
-    free(record(&tape, 3, 120, 0));
+    free(record(&writer, 3, 120, 0));
     for (unsigned round = 0; round < 300; round++) {
         struct encoder file = {0}, payload = {0};
         struct container container;
         struct record part;
 
-        container_open(&container, tape.file.bytes, tape.file.size, CONTENT_WHY, 1, &error);
-        container_put_header(&file, CONTENT_WHY, TAPE_VERSION);
+        container_open(&container, writer.file.bytes, writer.file.size, CONTENT_WHY, 1, &error);
+        container_put_header(&file, CONTENT_WHY, CAPTURE_VERSION);
         while (container_next(&container, &part)) {
             payload.size = 0;
             encode_bytes(&payload, part.payload, part.size);
@@ -165,5 +165,5 @@ TEST(any_bytes_in_a_sound_container_are_safe)
         encoder_free(&payload);
         encoder_free(&file);
     }
-    tape_free(&tape);
+    capture_writer_free(&writer);
 }

@@ -1,0 +1,22 @@
+/* Resolves a query on this host: the workloads of its -p and -t, and all workloads that exist. */
+#pragma once
+
+#include "model/findings.h"
+#include "trace/options.h"
+
+struct query_scope;
+
+/* Fails if a process or thread does not exist. The query must outlive the result. */
+struct query_scope *scope_open(struct query *query, const struct trace_options *options,
+                               struct error *error);
+/* Call it once measuring has begun: on a busy host, reading names earlier would hold that up. */
+void scope_request_names(struct query_scope *scope);
+void scope_close(struct query_scope *scope);
+
+/*
+ * Follows the chosen threads into other workloads. The first call fails if the query matches
+ * neither a cgroup nor a party of the interval, which also has processes and kernel threads.
+ */
+int scope_update(struct query_scope *scope, const struct interval *interval, struct error *error);
+/* Sets query->frozen to the chosen workloads that are frozen now. */
+void scope_find_frozen(struct query_scope *scope);
