@@ -358,9 +358,7 @@ int targets_refresh(struct targets *targets, struct error *error)
     return result;
 }
 
-/*
- * kill() succeeds on a zombie, and a thread group's leader stays one until its other threads exit.
- */
+/* kill() succeeds on a zombie, and a group leader stays a zombie until its other threads exit. */
 static bool has_ended(int id, bool whole_process)
 {
     char path[40], text[4096] = "";

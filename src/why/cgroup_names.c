@@ -1,6 +1,7 @@
 #include "why/cgroup_names.h"
 
 #include "base/memory.h"
+#include "workloads/resolver.h"
 
 #include <inttypes.h>
 #include <stdio.h>

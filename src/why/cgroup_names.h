@@ -3,7 +3,6 @@
 
 #include "output/format.h"
 #include "why/episode.h"
-#include "workloads/resolver.h"
 
 /* All zeroes is an empty table. */
 struct cgroup_names {

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "workloads/classify.h"
+#include "workloads/resolver.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -87,7 +87,7 @@ static void put_pick(struct json *json, const struct capture_info *info,
                      const struct why_snapshot *snap)
 {
     const struct why_pick_state *pick = &snap->pick;
-    struct entity_comparison cmp = compare_entities(pick, snap->flags & SNAP_CURR_ON_RQ);
+    struct entity_comparison cmp = compare_entities(snap);
 
     json_uint(json, "vruntime", pick->se.vruntime);
     json_uint(json, "weight", shown_weight(&pick->se));
@@ -140,16 +140,14 @@ static void put_proofs(struct json *json, const struct capture_info *info,
     json_begin_array(json, "proof");
     for (size_t i = 0; i < count; i++) {
         const struct proof *proof = &episode->proofs[ranked[i]];
-        struct proof_text text = describe_proof(info, episode, ranked[i]);
 
         json_begin_object(json, NULL);
         put_phase(json, info, episode, &proof->phase);
         json_string(json, "evidence", evidence_key(rule_evidence(proof->phase.rule, &proof->snap)));
         put_state(json, info, proof);
         for (enum proof_step step = 0; step < STEP_COUNT; step++)
-            json_string(json, step_key(step), text.steps[step]);
+            put_owned(json, step_key(step), describe_step(info, episode, ranked[i], step));
         json_end_object(json);
-        proof_text_free(&text);
     }
     json_end_array(json);
 }

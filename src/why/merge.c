@@ -1,6 +1,5 @@
 #include "why/merge.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 struct merge {

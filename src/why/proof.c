@@ -92,7 +92,7 @@ static void write_comparison(FILE *out, const struct capture_info *info,
                              const struct why_snapshot *snap)
 {
     const struct why_pick_state *pick = &snap->pick;
-    struct entity_comparison cmp = compare_entities(pick, snap->flags & SNAP_CURR_ON_RQ);
+    struct entity_comparison cmp = compare_entities(snap);
     char *queue = cfs_rq_path(&info->names, snap->group, snap->level, snap->depth);
     char *entity = describe_entity(info, snap->group, snap->level, snap->depth);
 
@@ -169,31 +169,22 @@ static char *observation(const struct capture_info *info, const struct episode *
     return memstream_end(&text);
 }
 
-struct proof_text describe_proof(const struct capture_info *info, const struct episode *episode,
-                                 enum cause cause)
+char *describe_step(const struct capture_info *info, const struct episode *episode,
+                    enum cause cause, enum proof_step step)
 {
     const struct proof *proof = &episode->proofs[cause];
     uint64_t ns = episode->causes_ns[cause], own_ns = proof->phase.end_ns - proof->phase.start_ns;
     struct figure share = format_share(ns, episode_total_ns(episode));
 
-    return (struct proof_text){{
-        [STEP_OBSERVED] = observation(info, episode, proof),
-        [STEP_RULE] = copy_string(wording[proof->phase.rule][0]),
-        [STEP_DECISION] = copy_string(wording[proof->phase.rule][1]),
-        [STEP_EFFECT] =
-            own_ns == ns
-                ? format_string("It waited %s, %s of the episode.", format_duration(ns).text,
-                                share.text)
-                : format_string("It waited %s in this phase, and %s for this cause: "
-                                "%s of the episode.",
-                                format_duration(own_ns).text, format_duration(ns).text, share.text),
-    }};
-}
-
-void proof_text_free(struct proof_text *text)
-{
-    for (int step = 0; step < STEP_COUNT; step++)
-        free(text->steps[step]);
+    if (step == STEP_OBSERVED)
+        return observation(info, episode, proof);
+    if (step != STEP_EFFECT)
+        return copy_string(wording[proof->phase.rule][step - STEP_RULE]);
+    if (own_ns == ns)
+        return format_string("It waited %s, %s of the episode.", format_duration(ns).text,
+                             share.text);
+    return format_string("It waited %s in this phase, and %s for this cause: %s of the episode.",
+                         format_duration(own_ns).text, format_duration(ns).text, share.text);
 }
 
 char *describe_beginning(const struct capture_info *info, const struct episode *episode)

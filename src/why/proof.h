@@ -22,17 +22,12 @@ enum proof_step {
     STEP_COUNT,
 };
 
-/* The sentences are not escaped. */
-struct proof_text {
-    char *steps[STEP_COUNT];
-};
-
 const char *step_key(enum proof_step step);
-struct proof_text describe_proof(const struct capture_info *info, const struct episode *episode,
-                                 enum cause cause);
-void proof_text_free(struct proof_text *text);
 
-/* Each of these is freed by the caller. "woken by softirq NET_RX", "preempted". */
+/* The caller frees each of these. They are not escaped. */
+char *describe_step(const struct capture_info *info, const struct episode *episode,
+                    enum cause cause, enum proof_step step);
+/* "woken by softirq NET_RX" */
 char *describe_beginning(const struct capture_info *info, const struct episode *episode);
 /* The sched_entity on the cfs_rq at `level`: "the thread", or the group that holds it. */
 char *describe_entity(const struct capture_info *info, uint32_t group, unsigned level,

@@ -195,9 +195,9 @@ static void compare_evidence(struct why_health *health, const struct why_snapsho
 {
     if (!has_pick_state(snap) || !has_kernel_eligibility(snap))
         return;
-    struct entity_comparison cmp = compare_entities(&snap->pick, snap->flags & SNAP_CURR_ON_RQ);
+    bool kernel_said_eligible = snap->flags & SNAP_KERNEL_SAID_ELIGIBLE;
     health->verdicts_compared++;
-    health->verdicts_agreed += cmp.eligible == !!(snap->flags & SNAP_KERNEL_SAID_ELIGIBLE);
+    health->verdicts_agreed += compare_entities(snap).eligible == kernel_said_eligible;
 }
 
 static void apply_snapshot(struct why_reducer *reducer, const struct why_boundary *record,

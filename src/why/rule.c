@@ -79,8 +79,10 @@ static uint64_t summed_weight(const struct why_pick_state *pick, uint64_t weight
 }
 
 /* cfs_rq->curr is not in the queue's sums, so this adds it back, as avg_vruntime() does. */
-struct entity_comparison compare_entities(const struct why_pick_state *pick, bool curr_on_rq)
+struct entity_comparison compare_entities(const struct why_snapshot *snap)
 {
+    const struct why_pick_state *pick = &snap->pick;
+    bool curr_on_rq = snap->flags & SNAP_CURR_ON_RQ;
     int64_t se = (int64_t)(pick->se.vruntime - pick->zero_vruntime);
     int64_t curr = (int64_t)(pick->curr.vruntime - pick->zero_vruntime);
     __int128_t sum = pick->sum, weight = pick->sum_weight & WEIGHT_MASK;
@@ -114,7 +116,7 @@ enum sched_rule snapshot_rule(const struct why_snapshot *snap, unsigned abilitie
     if (!has_pick_state(snap))
         return snap->depth >= WHY_LEVELS ? UNRESOLVED_TOO_DEEP : UNRESOLVED_NOT_READ;
 
-    struct entity_comparison cmp = compare_entities(&snap->pick, snap->flags & SNAP_CURR_ON_RQ);
+    struct entity_comparison cmp = compare_entities(snap);
     if (!(abilities & WHY_IS_EEVDF))
         return cmp.vruntime_gap >= 0 ? RULE_MORE_VRUNTIME : unexplained;
     if (has_kernel_eligibility(snap) ? snap->flags & SNAP_KERNEL_SAID_INELIGIBLE : !cmp.eligible)

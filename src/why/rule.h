@@ -61,7 +61,7 @@ struct entity_comparison {
     int64_t vruntime_gap; /* se->vruntime - curr->vruntime */
 };
 
-struct entity_comparison compare_entities(const struct why_pick_state *pick, bool curr_on_rq);
+struct entity_comparison compare_entities(const struct why_snapshot *snap);
 
 static inline bool has_pick_state(const struct why_snapshot *snap)
 {

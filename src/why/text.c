@@ -190,15 +190,16 @@ static void print_proof(const struct page *page, const struct capture_info *info
                         const struct episode *episode, enum cause cause)
 {
     const struct proof *proof = &episode->proofs[cause];
-    struct proof_text text = describe_proof(info, episode, cause);
 
     putc('\n', page->out);
     page_paragraph(page, 2, STYLE_BOLD, "%s: %s (%s)", cause_label(cause),
                    format_duration(episode->causes_ns[cause]).text,
                    evidence_key(rule_evidence(proof->phase.rule, &proof->snap)));
-    for (enum proof_step step = 0; step < STEP_COUNT; step++)
-        page_paragraph(page, 4, STYLE_PLAIN, "%s: %s", step_key(step), text.steps[step]);
-    proof_text_free(&text);
+    for (enum proof_step step = 0; step < STEP_COUNT; step++) {
+        char *text = describe_step(info, episode, cause, step);
+        page_paragraph(page, 4, STYLE_PLAIN, "%s: %s", step_key(step), text);
+        free(text);
+    }
 }
 
 void why_print_explanation(const struct page *page, const struct capture_info *info,
@@ -277,19 +278,17 @@ static void print_runners(const struct page *page, const struct capture_info *in
     if (!runners->count)
         return;
     struct table *table = table_new(columns, COUNT_OF(columns));
-    for (size_t i = 0; i < runners->count; i++) {
+    for (size_t i = 0; i < runners->count && i < RUNNERS_SHOWN; i++) {
         const struct exec_context *who = &runners->items[i].who;
 
-        if (i >= RUNNERS_SHOWN) {
-            rest_ns += runners->items[i].ns;
-            continue;
-        }
         table_text(table, who->kind == EXEC_INTERRUPT ? interrupt_name(&who->interrupt).text
                                                       : exec_owner(&info->names, who).name);
         table_text(table, who->kind == EXEC_TASK ? who->task.process : "");
         table_text(table, format_duration(runners->items[i].ns).text);
         table_text(table, format_share(runners->items[i].ns, info->totals.total_ns).text);
     }
+    for (size_t i = RUNNERS_SHOWN; i < runners->count; i++)
+        rest_ns += runners->items[i].ns;
     if (rest_ns) {
         table_cell(table, "%zu other%s", runners->count - RUNNERS_SHOWN,
                    plural(runners->count - RUNNERS_SHOWN));

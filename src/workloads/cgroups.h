@@ -6,7 +6,6 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stdint.h>
 
 struct hierarchy {
     bool present;

@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Kubernetes makes its random suffixes from these, and template hashes from the second set. */

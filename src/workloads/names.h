@@ -5,7 +5,6 @@
 #pragma once
 
 #include "workloads/cgroups.h"
-#include "workloads/identity.h"
 
 struct names;
 

@@ -126,7 +126,7 @@ TEST(a_snapshot_gives_the_rule_that_its_numbers_prove)
     struct why_snapshot snap = made_pick_state(VICTIM, 100, 50);
 
     CHECK_EQUAL(snapshot_rule(&snap, EEVDF, true), RULE_INELIGIBLE);
-    CHECK_EQUAL(compare_entities(&snap.pick, true).lag, -50);
+    CHECK_EQUAL(compare_entities(&snap).lag, -50);
     CHECK_EQUAL(snapshot_rule(&snap, WHY_READS_CONTESTS, true), RULE_MORE_VRUNTIME);
     CHECK_EQUAL(snapshot_rule(&snap, WHY_IS_EEVDF, true), UNRESOLVED_NO_FIELDS);
     CHECK_EQUAL(rule_evidence(RULE_INELIGIBLE, &snap), EVIDENCE_RECONSTRUCTED);
@@ -135,7 +135,7 @@ TEST(a_snapshot_gives_the_rule_that_its_numbers_prove)
     CHECK_EQUAL(rule_evidence(RULE_LATER_DEADLINE, &snap), EVIDENCE_DIRECT);
 
     snap = made_pick_state(VICTIM, 1, 50);
-    CHECK_EQUAL(compare_entities(&snap.pick, true).lag, -1);
+    CHECK_EQUAL(compare_entities(&snap).lag, -1);
     snap = made_pick_state(VICTIM, 0, 50);
     CHECK_EQUAL(snapshot_rule(&snap, EEVDF, false), RULE_LATER_DEADLINE);
     snap = made_pick_state(VICTIM, -100, 50);
