@@ -52,6 +52,19 @@ static inline struct index_cell *index_find(const struct index *index, uint64_t 
     }
 }
 
+/* The value, which is 0 or NULL if the key is absent. */
+static inline uint64_t index_number(const struct index *index, uint64_t key)
+{
+    const struct index_cell *cell = index_find(index, key);
+
+    return cell ? cell->number : 0;
+}
+
+static inline void *index_pointer(const struct index *index, uint64_t key)
+{
+    return (void *)(uintptr_t)index_number(index, key);
+}
+
 /* Finds the cell, or adds it with a zero value. It is valid until the next change. */
 struct index_cell *index_put(struct index *index, uint64_t key);
 /* Grows the table once, to hold `count` keys in all. */

@@ -174,9 +174,7 @@ static struct account *process_account(struct task_map *tasks, const struct know
 
 static struct known_process *find_process(const struct task_map *tasks, uint32_t tgid)
 {
-    struct index_cell *cell = index_find(&tasks->processes, tgid);
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&tasks->processes, tgid);
 }
 
 struct account *task_map_process(struct task_map *tasks, uint32_t tgid)

@@ -106,7 +106,7 @@ static void *run_probe(void *argument)
     struct source_probe *probe = argument;
     struct stores *stores = stores_open(open(probe->root, O_PATH | O_CLOEXEC), false);
 
-    for (enum source source = 0; source < SOURCE_COUNT; source++) {
+    for (enum name_source source = 0; source < SOURCE_COUNT; source++) {
         bool denied;
         size_t directories = stores_probe(stores, source, &denied);
         char found = (char)(denied ? SOURCE_DENIED : directories ? SOURCE_READABLE : 0);
@@ -148,7 +148,7 @@ static struct source_summary probe_sources(const char *root)
     struct pollfd results = {.fd = start_probe(root), .events = POLLIN};
     struct source_summary sources = {0};
 
-    for (enum source source = 0; source < SOURCE_COUNT && !sources.hung; source++) {
+    for (enum name_source source = 0; source < SOURCE_COUNT && !sources.hung; source++) {
         /* CRI-O and Podman share containers/storage, so finding it does not say which is used. */
         bool is_storage = source == SOURCE_CRIO || source == SOURCE_PODMAN;
         const char *name = is_storage ? "cri-o or podman" : source_name(source);

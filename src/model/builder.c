@@ -16,9 +16,7 @@ static uint64_t key_of(const struct identity *identity)
 
 struct account *builder_find(const struct builder *builder, uint64_t key)
 {
-    struct index_cell *cell = index_find(&builder->by_key, key);
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&builder->by_key, key);
 }
 
 struct account *builder_add(struct builder *builder, const struct identity *identity)

@@ -17,9 +17,7 @@ enum host_count {
 const struct party_sum *ranking_find(const struct ranking *ranking, enum party_kind kind,
                                      const char *name)
 {
-    const struct index_cell *cell = index_find(&ranking->positions, hash_string(kind, name));
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&ranking->positions, hash_string(kind, name));
 }
 
 static struct party_sum *sum_of(struct ranking *ranking, const struct identity *identity)

@@ -21,7 +21,7 @@ static int parse_names(const char *text, void *field, struct error *error)
 
     if (position < 0)
         return -1;
-    *(enum name_sources *)field = (enum name_sources)position;
+    *(enum name_mode *)field = (enum name_mode)position;
     return 0;
 }
 

@@ -17,7 +17,7 @@ struct trace_options {
     const char *btf_path; /* NULL: the kernel's own, else one embedded for this release */
     enum object_choice object;
     const char *root; /* the host's filesystem; NULL for "/" */
-    enum name_sources names;
+    enum name_mode names;
     bool debug;
 
     double sample;       /* 0 means 1 */

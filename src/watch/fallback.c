@@ -58,13 +58,6 @@ static void counters_free(struct proc_counters *counters)
     index_free(&counters->throttled_ns);
 }
 
-static uint64_t number_at(const struct index *index, uint64_t key)
-{
-    const struct index_cell *cell = index_find(index, key);
-
-    return cell ? cell->number : 0;
-}
-
 /* A counter that went back belongs to a new thread or cgroup with the same id or path. */
 static uint64_t growth(uint64_t before, uint64_t after)
 {
@@ -96,8 +89,8 @@ static void add_limits(struct proc_scan *scan, struct account *victim, char *pat
 {
     for (char *slash; (slash = strrchr(path, '/')) && slash[1]; *slash = '\0') {
         uint64_t key = cgroup_key(KIND_WORKLOAD, path);
-        uint64_t ns = growth(number_at(&scan->last->throttled_ns, key),
-                             number_at(&scan->now.throttled_ns, key));
+        uint64_t ns = growth(index_number(&scan->last->throttled_ns, key),
+                             index_number(&scan->now.throttled_ns, key));
 
         if (!ns ||
             index_put(&scan->limits_seen, hash_string(victim->identity->key, path))->number++)
@@ -164,8 +157,8 @@ static bool visit_thread(void *context, int tasks, const char *name)
         index_put(&scan->now.runnable, tid);
     if (!scan->builder)
         return true;
-    times.run_ns = growth(number_at(&scan->last->run_ns, tid), times.run_ns);
-    times.waited_ns = growth(number_at(&scan->last->waited_ns, tid), times.waited_ns);
+    times.run_ns = growth(index_number(&scan->last->run_ns, tid), times.run_ns);
+    times.waited_ns = growth(index_number(&scan->last->waited_ns, tid), times.waited_ns);
     /* A starved thread's counters stand still until it runs. */
     if (!times.run_ns && state.is_runnable && index_find(&scan->last->runnable, tid))
         times.waited_ns = scan->builder->totals.duration_ns;

@@ -22,9 +22,7 @@ static uint64_t entry_key(enum why_hierarchy hierarchy, uint32_t inode)
 static const struct named_cgroup *find_entry(const struct cgroup_names *names,
                                              enum why_hierarchy hierarchy, uint32_t inode)
 {
-    const struct index_cell *cell = index_find(&names->cgroups, entry_key(hierarchy, inode));
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&names->cgroups, entry_key(hierarchy, inode));
 }
 
 static void free_entry(struct named_cgroup *entry)

@@ -9,7 +9,7 @@
 /* What the traced kernel let us see. Stored in captures: only add at the end. */
 enum why_ability {
     WHY_IS_EEVDF = 1 << 0,
-    WHY_READS_CONTESTS = 1 << 1, /* cfs_rq has the fields that compare_entities() uses */
+    WHY_READS_PICK_STATE = 1 << 1, /* cfs_rq has the fields that compare_entities() uses */
     WHY_HOOKS_ELIGIBILITY = 1 << 2,
     WHY_READS_RUN_DELAY = 1 << 3,
 };

@@ -23,7 +23,7 @@ static unsigned find_abilities(const struct kernel *kernel)
     for (size_t i = 0; is_eevdf && i < COUNT_OF(average); i++)
         readable &= kernel_has_field(kernel, "cfs_rq", average[i][0]) ||
                     kernel_has_field(kernel, "cfs_rq", average[i][1]);
-    return (is_eevdf ? WHY_IS_EEVDF : 0) | (readable ? WHY_READS_CONTESTS : 0) |
+    return (is_eevdf ? WHY_IS_EEVDF : 0) | (readable ? WHY_READS_PICK_STATE : 0) |
            (kernel_has_field(kernel, "sched_info", "run_delay") ? WHY_READS_RUN_DELAY : 0);
 }
 

@@ -42,9 +42,7 @@ static struct cpu_waits *get_cpu(struct why_reducer *reducer, uint32_t number)
 
 static struct waiter *find_waiter(const struct why_reducer *reducer, uint32_t host_tid)
 {
-    struct index_cell *cell = index_find(&reducer->waiters, host_tid);
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&reducer->waiters, host_tid);
 }
 
 static void join_cpu(struct why_reducer *reducer, struct waiter *waiter, uint32_t number)

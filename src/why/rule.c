@@ -111,7 +111,7 @@ enum sched_rule snapshot_rule(const struct why_snapshot *snap, unsigned abilitie
 
     if (snap->flags & SNAP_NOT_FAIR)
         return UNRESOLVED_OTHER_CLASS;
-    if (!(abilities & WHY_READS_CONTESTS))
+    if (!(abilities & WHY_READS_PICK_STATE))
         return UNRESOLVED_NO_FIELDS;
     if (!has_pick_state(snap))
         return snap->depth >= WHY_LEVELS ? UNRESOLVED_TOO_DEEP : UNRESOLVED_NOT_READ;

@@ -19,7 +19,7 @@
 #define PROCESS_LIST_LIMIT (64 << 20)
 #define INITIAL_CGROUP_NAMESPACE_INODE 0xEFFFFFFBU
 
-struct search {
+struct mount_search {
     struct hierarchy cpu, freezer, systemd, unified;
     bool saw_subtree;
 };
@@ -28,7 +28,8 @@ struct search {
  * mountinfo cannot say whether a mount shows the whole hierarchy, since it counts from the reader's
  * namespace. The inode number can: the root of every kernfs is 1.
  */
-static void consider_mount(struct search *search, struct hierarchy *hierarchy, const char *path)
+static void consider_mount(struct mount_search *search, struct hierarchy *hierarchy,
+                           const char *path)
 {
     struct statfs filesystem;
     struct stat status;
@@ -50,7 +51,7 @@ static void consider_mount(struct search *search, struct hierarchy *hierarchy, c
     text_copy(hierarchy->mount, PATH_MAX, path);
 }
 
-static void consider_line(struct search *search, char *line, const char *prefix)
+static void consider_line(struct mount_search *search, char *line, const char *prefix)
 {
     struct cgroup_mount mount;
 
@@ -77,7 +78,7 @@ static char *read_under(const char *root, const char *path, size_t limit)
     return text;
 }
 
-static void search_mounts(struct search *search, const char *root, const char *mountinfo)
+static void search_mounts(struct mount_search *search, const char *root, const char *mountinfo)
 {
     char *text = read_under(root, mountinfo, MOUNTS_LIMIT);
 
@@ -152,7 +153,8 @@ static void find_namespace_roots(struct cgroup_layout *layout)
     free(listing);
 }
 
-static int choose(struct cgroup_layout *layout, const struct search *search, struct error *error)
+static int choose(struct cgroup_layout *layout, const struct mount_search *search,
+                  struct error *error)
 {
     bool cpu_is_v1 = search->cpu.id != 0;
 
@@ -189,7 +191,7 @@ static int choose(struct cgroup_layout *layout, const struct search *search, str
 
 int cgroup_layout_read(struct cgroup_layout *layout, const char *root, struct error *error)
 {
-    struct search search = {.unified.is_v2 = true};
+    struct mount_search search = {.unified.is_v2 = true};
     struct stat status;
     char prefix[PATH_MAX / 2];
 

@@ -18,7 +18,7 @@ void lookup_finish(struct lookup *lookup)
 
 static bool has_sources(const struct layer *layer)
 {
-    for (enum source source = 0; source < SOURCE_COUNT; source++) {
+    for (enum name_source source = 0; source < SOURCE_COUNT; source++) {
         if (source_applies(source, layer))
             return true;
     }
@@ -104,11 +104,16 @@ static bool look_up_layer(struct lookup *lookup, const char *path, const struct 
 {
     if (!has_sources(layer) || (owner && !layer_is_container(owner) && !lookup->reads_homes))
         return true;
-    for (enum source source = 0; source < SOURCE_COUNT && !found->runtime; source++) {
-        if (source_applies(source, layer) &&
-            lookup->enter(lookup->context, owner ? AREA_TENANT : source))
-            stores_look_up(owner ? tenant_stores(lookup, path, owner) : host_stores(lookup), source,
-                           layer, found);
+    for (enum name_source source = 0; source < SOURCE_COUNT && !found->runtime; source++) {
+        if (!source_applies(source, layer) ||
+            !lookup->enter(lookup->context, owner ? AREA_TENANT : source))
+            continue;
+        struct found_names before = *found;
+        stores_look_up(owner ? tenant_stores(lookup, path, owner) : host_stores(lookup), source,
+                       layer, found);
+        print_debug("names: %s's files %s a workload whose path fits that runtime",
+                    source_name(source),
+                    memcmp(&before, found, sizeof(before)) != 0 ? "named" : "did not name");
     }
     if (layer->pod_uid[0] && !found->pod[0])
         return false;

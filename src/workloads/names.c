@@ -63,7 +63,7 @@ struct name_reader {
 struct names {
     struct cgroup_layout layout;
     char *root;
-    enum name_sources sources;
+    enum name_mode sources;
 
     pthread_mutex_t lock; /* guards all below, and the readers */
     pthread_cond_t work, progress;
@@ -77,9 +77,7 @@ struct names {
 
 static struct name_entry *find_entry(const struct names *names, uint64_t key)
 {
-    const struct index_cell *cell = index_find(&names->entries, key);
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&names->entries, key);
 }
 
 /* NULL if the entry was forgotten while its files were read. */
@@ -350,11 +348,17 @@ static void replace_stuck_reader(struct names *names, uint64_t now_ns)
 }
 
 struct names *names_open(const struct cgroup_layout *layout, const char *root,
-                         enum name_sources sources)
+                         enum name_mode sources)
 {
     struct names *names = allocate(1, sizeof(*names));
     pthread_condattr_t monotonic;
+    static const char *const modes[] = {
+        [NAMES_AUTO] = "cgroup paths and the host's runtimes' files, which is the default",
+        [NAMES_PATHS] = "cgroup paths alone, as --names asked",
+        [NAMES_HOMES] = "cgroup paths and runtimes' files, rootless ones too, as --names asked",
+    };
 
+    print_debug("names: from %s; the host is at %s", modes[sources], root ? root : "/");
     names->layout = *layout;
     names->root = copy_string(root ? root : "/");
     names->sources = sources;

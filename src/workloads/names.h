@@ -9,14 +9,14 @@
 struct names;
 
 /* In the order of the words of --names. */
-enum name_sources {
+enum name_mode {
     NAMES_AUTO,
     NAMES_PATHS, /* no runtime's files are read */
     NAMES_HOMES, /* rootless runtimes' stores too, in users' home directories */
 };
 
 struct names *names_open(const struct cgroup_layout *layout, const char *root,
-                         enum name_sources sources);
+                         enum name_mode sources);
 void names_close(struct names *names);
 
 /*

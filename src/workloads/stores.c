@@ -352,7 +352,7 @@ static bool parse_first(const struct source_dirs *dirs, const char *folder, cons
     return false;
 }
 
-static struct source_dirs *discover(struct stores *stores, enum source source)
+static struct source_dirs *discover(struct stores *stores, enum name_source source)
 {
     static void (*const discoverers[SOURCE_COUNT])(struct stores *, struct source_dirs *) = {
         discover_kubelet, discover_containerd, discover_storage,
@@ -367,7 +367,7 @@ static struct source_dirs *discover(struct stores *stores, enum source source)
     return dirs;
 }
 
-static bool read_source(struct stores *stores, enum source source, const struct layer *layer,
+static bool read_source(struct stores *stores, enum name_source source, const struct layer *layer,
                         struct found_names *found)
 {
     struct source_dirs *dirs = discover(stores, source);
@@ -401,7 +401,7 @@ static void fill(char field[NAME_SIZE], const char *text)
         text_copy(field, NAME_SIZE, text);
 }
 
-void stores_look_up(struct stores *stores, enum source source, const struct layer *layer,
+void stores_look_up(struct stores *stores, enum name_source source, const struct layer *layer,
                     struct found_names *found)
 {
     struct found_names more = {0};
@@ -417,7 +417,7 @@ void stores_look_up(struct stores *stores, enum source source, const struct laye
         found->runtime = more.runtime;
 }
 
-bool source_applies(enum source source, const struct layer *layer)
+bool source_applies(enum name_source source, const struct layer *layer)
 {
     enum runtime runtime = layer->runtime;
     bool is_crio = runtime == RUNTIME_CRIO || runtime == RUNTIME_CRIO_MONITOR;
@@ -440,7 +440,7 @@ bool source_applies(enum source source, const struct layer *layer)
            runtime == RUNTIME_PODMAN_MONITOR;
 }
 
-const char *source_name(enum source source)
+const char *source_name(enum name_source source)
 {
     static const char *const names[SOURCE_COUNT] = {"kubelet", "containerd", "cri-o",
                                                     "docker",  "podman",     "proxmox"};
@@ -448,7 +448,7 @@ const char *source_name(enum source source)
     return names[source];
 }
 
-size_t stores_probe(struct stores *stores, enum source source, bool *denied)
+size_t stores_probe(struct stores *stores, enum name_source source, bool *denied)
 {
     const struct source_dirs *dirs = discover(stores, source);
 

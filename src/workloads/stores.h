@@ -7,7 +7,7 @@
 #include "workloads/labels.h"
 
 /* In the order they are read: the first to give a field wins. */
-enum source {
+enum name_source {
     SOURCE_KUBELET,
     SOURCE_CONTAINERD,
     SOURCE_CRIO,
@@ -26,13 +26,13 @@ void stores_close(struct stores *stores);
 /* The home directory of one of this filesystem's users, or -1. */
 int stores_open_home(const struct stores *stores, long uid);
 
-const char *source_name(enum source source);
+const char *source_name(enum name_source source);
 /* Whether the source could know such a layer at all. Pure. */
-bool source_applies(enum source source, const struct layer *layer);
+bool source_applies(enum name_source source, const struct layer *layer);
 
 /* Fills the fields of `found` that are still empty. */
-void stores_look_up(struct stores *stores, enum source source, const struct layer *layer,
+void stores_look_up(struct stores *stores, enum name_source source, const struct layer *layer,
                     struct found_names *found);
 
 /* For `check`: how many of the source's directories were found, and whether one was forbidden. */
-size_t stores_probe(struct stores *stores, enum source source, bool *denied);
+size_t stores_probe(struct stores *stores, enum name_source source, bool *denied);

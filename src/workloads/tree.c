@@ -17,9 +17,7 @@ struct node {
 
 static struct node *find_node(const struct tree *tree, uint32_t id)
 {
-    struct index_cell *cell = index_find(&tree->nodes, id);
-
-    return cell ? cell->pointer : NULL;
+    return index_pointer(&tree->nodes, id);
 }
 
 static struct node *put_node(struct tree *tree, uint32_t id)

@@ -87,6 +87,25 @@ class Names(unittest.TestCase):
                 if (row["cgroup"] or "").startswith(self.path(""))]
         self.assertEqual(len(ours), len(SCENE))
 
+    def test_debug_says_what_was_chosen_and_why(self):
+        def debug_lines(*flags):
+            result = run("--json", "--debug", "--root", self.root, "-d", "0.3", *flags)
+            self.assertEqual(len(result.json()), 1)
+            lines = result.stderr.splitlines()
+            self.assertEqual(len(lines), len(set(lines)))
+            self.assertTrue(all(line.startswith("schedblame: debug: ") for line in lines), lines)
+            return result.stderr
+
+        chosen = debug_lines()
+        for line in ("btf: /sys/kernel/btf/vmlinux, since", r"object: \d\.\d+, since a probe",
+                     r"hook: on_switch, attached to \w+ sched_switch", "cgroups: CPU groups from /",
+                     "cgroups: units from ", "names: from .*default", "names: .*'s files named"):
+            self.assertRegex(chosen, line)
+        asked = debug_lines("--object", "4.18", "--names", "paths")
+        self.assertIn("object: 4.18, as --object asked", asked)
+        self.assertIn("on_switch, attached to raw_tp", asked)
+        self.assertNotIn("'s files", asked)
+
     def test_an_unknown_layout_and_a_corrupt_file_pass_in_silence(self):
         self.assertEqual(self.name(self.result, SCENE[-1][0]), self.path(SCENE[-1][0]))
         self.assertEqual(self.result.stderr, "")

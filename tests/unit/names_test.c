@@ -44,7 +44,7 @@ int openat(int directory, const char *path, int flags, ...)
     return (int)syscall(SYS_openat, directory, path, flags, 0);
 }
 
-static void open_names(enum name_sources sources)
+static void open_names(enum name_mode sources)
 {
     struct cgroup_layout layout = {.cpu = {.present = true, .is_v2 = true}};
 

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-#define EEVDF (WHY_IS_EEVDF | WHY_READS_CONTESTS)
+#define EEVDF (WHY_IS_EEVDF | WHY_READS_PICK_STATE)
 enum {
     VICTIM = 1,
     SIBLING = 2,
@@ -127,7 +127,7 @@ TEST(a_snapshot_gives_the_rule_that_its_numbers_prove)
 
     CHECK_EQUAL(snapshot_rule(&snap, EEVDF, true), RULE_INELIGIBLE);
     CHECK_EQUAL(compare_entities(&snap).lag, -50);
-    CHECK_EQUAL(snapshot_rule(&snap, WHY_READS_CONTESTS, true), RULE_MORE_VRUNTIME);
+    CHECK_EQUAL(snapshot_rule(&snap, WHY_READS_PICK_STATE, true), RULE_MORE_VRUNTIME);
     CHECK_EQUAL(snapshot_rule(&snap, WHY_IS_EEVDF, true), UNRESOLVED_NO_FIELDS);
     CHECK_EQUAL(rule_evidence(RULE_INELIGIBLE, &snap), EVIDENCE_RECONSTRUCTED);
     snap.flags |= SNAP_KERNEL_SAID_ELIGIBLE;
@@ -400,7 +400,7 @@ TEST(random_schedules_conserve_every_nanosecond)
     for (uint64_t seed = 1; seed <= 60; seed++) {
         uint64_t end_ns;
 
-        start(seed % 2 ? EEVDF : WHY_READS_CONTESTS);
+        start(seed % 2 ? EEVDF : WHY_READS_PICK_STATE);
         uint64_t true_ns = made_simulate(&stream, seed, 3000, 0, &end_ns);
         why_reducer_finish(reducer, end_ns);
         CHECK(episode_count > 50);
