@@ -62,8 +62,8 @@ static void charge_part(struct runqueue *rq, const struct held_wait *wait, culpr
 OUT_OF_LINE void charge_unusual_run(struct runqueue *rq, const struct held_wait *wait,
                                     const struct past_run *run, uint64_t ns)
 {
-    if (wait->kind <= WAIT_DOUBTED && run->weight != RUN_EXACT)
-        ns = run->weight == RUN_KEPT ? scale_u64(ns, rq->kept_weight, 1 << WEIGHT_SHIFT) : 0;
+    if (wait->kind <= WAIT_DOUBTED && run->weight == RUN_KEPT)
+        ns = (uint64_t)((__uint128_t)ns * rq->kept_weight >> WEIGHT_SHIFT);
     uint64_t stolen_ns = scale_u64(ns, run->stolen_ns, run->length_ns);
     uint64_t interrupted_ns = scale_u64(ns, run->interrupted_ns, run->length_ns);
 
@@ -84,10 +84,10 @@ ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uin
 
         if (began_ns >= to_ns)
             continue;
-        if (UNLIKELY(wait->kind | run->weight | run->interrupted_ns | run->stolen_ns))
-            charge_unusual_run(rq, wait, run, to_ns - began_ns);
-        else
+        if (!UNLIKELY(wait->kind | run->weight | run->interrupted_ns | run->stolen_ns))
             account_charge(victim, run->culprit, to_ns - began_ns);
+        else if (run->weight != RUN_DROPPED || wait->kind > WAIT_DOUBTED)
+            charge_unusual_run(rq, wait, run, to_ns - began_ns);
         to_ns = began_ns;
     }
     if (UNLIKELY(from_ns < to_ns))
