@@ -30,7 +30,6 @@ enum {
 #define WALK_DUTY_DIVISOR 1000
 
 struct collector {
-    struct cgroup_layout layout;
     struct blame_tracer tracer;
     struct blame_settings settings, wanted_settings;
     struct cpu_list set_aside; /* by isolcpus or nohz_full */
@@ -52,7 +51,7 @@ struct collector {
 static int walk_cgroups(struct collector *collector, struct error *error)
 {
     struct task_map *tasks = &collector->reducer->tasks;
-    const struct cgroup_layout *layout = &collector->layout;
+    const struct cgroup_layout *layout = names_layout(collector->tracker.names);
     uint64_t used_ns = clock_thread_ns();
     int status = layout->cpu.present ? tree_scan(&tasks->cpu_tree, &layout->cpu, error) : 0;
 
@@ -160,7 +159,8 @@ static int64_t scan_cpus(struct collector *collector)
     drain_rings(collector);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         log_reader_feed(&collector->log, reducer, cpu, scans[cpu].cpu.cursor);
-    cpu_times_read(collector->layout.proc, &sum, collector->cpu_times, reducer->cpu_count);
+    cpu_times_read(names_layout(collector->tracker.names)->proc, &sum, collector->cpu_times,
+                   reducer->cpu_count);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         scans[cpu].softirq_ns = collector->cpu_times[cpu].softirq_ns;
         scans[cpu].stolen_ns = collector->cpu_times[cpu].stolen_ns;
@@ -288,15 +288,15 @@ static int start(struct collector *collector, const struct trace_options *option
 {
     struct blame_tracer *tracer = &collector->tracer;
 
-    if (loader_check_allowed(error) ||
-        cgroup_layout_read(&collector->layout, options->root, error) ||
-        blame_tracer_load(tracer, options, &collector->layout, error))
+    if (loader_check_allowed(error))
+        return -1;
+    struct names *names = collector->tracker.names = trace_open_names(options, error);
+    if (!names || blame_tracer_load(tracer, options, names_layout(names), error))
         return -1;
     collector->reducer = reducer_open(&tracer->shape);
     collector->cursors = allocate(tracer->shape.cpu_count, sizeof(*collector->cursors));
     collector->scans = allocate(tracer->shape.cpu_count, sizeof(*collector->scans));
     collector->cpu_times = allocate(tracer->shape.cpu_count, sizeof(*collector->cpu_times));
-    collector->tracker.names = names_open(&collector->layout, options->root, options->names);
     collector->next_epoch_ns = clock_monotonic_ns() + EPOCH_NS;
     log_reader_open(&collector->log, tracer->object, tracer->log);
     set_cpus_aside(collector);

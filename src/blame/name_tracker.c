@@ -9,8 +9,7 @@ void name_tracker_close(struct name_tracker *tracker)
 {
     while (tracker->newcomer_count)
         identity_release(tracker->newcomers[--tracker->newcomer_count].bare);
-    if (tracker->names)
-        names_close(tracker->names);
+    names_close(tracker->names);
 }
 
 static void retry_newcomers(struct name_tracker *tracker, const struct matrix *matrix,

@@ -208,32 +208,23 @@ static void describe_names(struct checklist *list, const struct trace_options *o
     free(sources.denied);
 }
 
-static int count_workloads(struct workload_counts *counts, const struct cgroup_layout *layout,
-                           const struct trace_options *options, struct error *error)
-{
-    struct names *names = names_open(layout, options->root, options->names);
-    struct workload_list workloads;
-
-    int status = workloads_list(&workloads, names, NAMES_TIMEOUT_MS * NS_PER_MS, error);
-    *counts = count_by_kind(&workloads);
-    workloads_free(&workloads);
-    names_close(names);
-    return status;
-}
-
 void check_workloads(struct checklist *list, const struct trace_options *options)
 {
-    struct cgroup_layout layout;
-    struct workload_counts counts;
+    struct workload_list workloads;
     struct error error;
+    struct names *names = trace_open_names(options, &error);
 
-    if (cgroup_layout_read(&layout, options->root, &error) ||
-        count_workloads(&counts, &layout, options, &error)) {
+    if (!names || workloads_list(&workloads, names, NAMES_TIMEOUT_MS * NS_PER_MS, &error)) {
         checklist_fail(list, "cgroups", &error);
         checklist_add(list, "names", STATUS_SKIPPED, "not tried");
+        names_close(names);
         return;
     }
-    describe_cgroups(list, &layout, &counts);
+    struct workload_counts counts = count_by_kind(&workloads);
+
+    workloads_free(&workloads);
+    describe_cgroups(list, names_layout(names), &counts);
+    names_close(names);
     if (options->names == NAMES_PATHS)
         checklist_add(list, "names", STATUS_OK, "from cgroup paths alone, as --names asks");
     else

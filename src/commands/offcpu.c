@@ -185,8 +185,7 @@ static int print_outputs(const struct offcpu_settings *settings, const struct pr
     return finish_output(stdout) ? EXIT_FAILED : status;
 }
 
-static int profile_targets(struct offcpu_settings *settings, struct targets *targets,
-                           const struct cgroup_layout *layout, struct names *names)
+static int profile_targets(struct offcpu_settings *settings, struct targets *targets)
 {
     struct error error;
     struct profile profile;
@@ -210,7 +209,7 @@ static int profile_targets(struct offcpu_settings *settings, struct targets *tar
     bool is_whole = profiler_finish(profiler, &profile, &error) == 0;
 
     profiler_close(profiler);
-    profile_find_workloads(&profile, layout, names);
+    profile_find_workloads(&profile, targets_names(targets));
     status |= is_whole ? print_outputs(settings, &profile) : print_error(&error);
     profile_free(&profile);
     return status;
@@ -218,22 +217,17 @@ static int profile_targets(struct offcpu_settings *settings, struct targets *tar
 
 static int run_with(struct offcpu_settings *settings)
 {
-    struct cgroup_layout layout;
     struct error error;
     unsigned files = settings->files[0].path || settings->files[1].path ? MAY(CREATE) : 0;
 
     trace_start(&settings->trace, &settings->selector, POLICY_OFFCPU, files);
-    if (signals_open(&error) < 0 || cgroup_layout_read(&layout, settings->trace.root, &error) < 0)
-        return print_error(&error);
 
-    struct names *names = names_open(&layout, settings->trace.root, settings->trace.names);
+    struct targets *targets = signals_open(&error) < 0
+                                  ? NULL
+                                  : targets_open(&settings->selector, &settings->trace, &error);
+    int status = targets ? profile_targets(settings, targets) : print_error(&error);
 
-    struct targets *targets = targets_open(&settings->selector, &layout, names, &error);
-    int status = targets ? profile_targets(settings, targets, &layout, names) : print_error(&error);
-
-    if (targets)
-        targets_close(targets);
-    names_close(names);
+    targets_close(targets);
     return status;
 }
 

@@ -8,42 +8,23 @@
 
 #define NAME_TIMEOUT_NS (500 * NS_PER_MS)
 
-static const struct identity *home_of(const struct cgroup_layout *layout, uint32_t pid)
+void profile_find_workloads(struct profile *profile, struct names *names)
 {
-    struct task_cgroups cgroups;
-    struct error error;
-    const struct identity *identity = resolve_thread(layout, (int)pid, &cgroups, &error);
-
-    if (identity && identity->labels[LABEL_CGROUP])
-        return identity;
-    identity_release(identity);
-    return NULL;
-}
-
-static bool release(void *context, struct index_cell *cell)
-{
-    (void)context;
-    if (cell->pointer)
-        identity_release(cell->pointer);
-    return false;
-}
-
-void profile_find_workloads(struct profile *profile, const struct cgroup_layout *layout,
-                            struct names *names)
-{
-    struct cgroup_layout ours = *layout;
+    struct cgroup_layout layout = *names_layout(names);
     struct index by_pid = {0};
 
     if (profile->health.has_no_proc)
         return;
-    memcpy(ours.proc, "/proc", sizeof("/proc")); /* the ids are of our own namespace */
+    memcpy(layout.proc, "/proc", sizeof("/proc")); /* the ids are of our own namespace */
     for (size_t i = 0; i < profile->entry_count; i++) {
         const struct profile_entry *entry = &profile->entries[i];
+        struct task_cgroups cgroups;
+        struct error ignored;
 
         if (!entry->thread.pid || entry->has_exited || index_find(&by_pid, entry->thread.pid))
             continue;
-
-        const struct identity *bare = home_of(&ours, entry->thread.pid);
+        const struct identity *bare =
+            resolve_thread(&layout, (int)entry->thread.pid, &cgroups, &ignored);
 
         index_put(&by_pid, entry->thread.pid)->pointer = (void *)bare;
         if (bare)
@@ -51,11 +32,12 @@ void profile_find_workloads(struct profile *profile, const struct cgroup_layout 
     }
     names_settle(names, NAME_TIMEOUT_NS);
     for (size_t i = 0; i < profile->entry_count; i++) {
-        const struct index_cell *cell = index_find(&by_pid, profile->entries[i].thread.pid);
+        const struct identity *bare = index_pointer(&by_pid, profile->entries[i].thread.pid);
 
-        if (cell && cell->pointer)
-            profile->entries[i].workload = names_describe(names, cell->pointer);
+        if (bare && bare->labels[LABEL_CGROUP])
+            profile->entries[i].workload = names_describe(names, bare);
     }
-    index_filter(&by_pid, release, NULL);
+    INDEX_FOR_EACH (cell, &by_pid)
+        identity_release(cell->pointer);
     index_free(&by_pid);
 }

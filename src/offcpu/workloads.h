@@ -5,5 +5,4 @@
 #include "workloads/names.h"
 
 /* A process that has exited, or is in no workload's cgroup, is left without. */
-void profile_find_workloads(struct profile *profile, const struct cgroup_layout *layout,
-                            struct names *names);
+void profile_find_workloads(struct profile *profile, struct names *names);

@@ -60,3 +60,12 @@ void trace_start(const struct trace_options *options, const struct selector *sel
                               (options->names == NAMES_HOMES ? MAY(HOMES) : 0) |
                               (options->root || chooses_tasks ? MAY(PROCESSES) : 0));
 }
+
+struct names *trace_open_names(const struct trace_options *options, struct error *error)
+{
+    struct cgroup_layout layout;
+
+    if (cgroup_layout_read(&layout, options->root, error))
+        return NULL;
+    return names_open(&layout, options->root, options->names);
+}

@@ -36,3 +36,6 @@ extern const struct flag collector_flags[]; /* --sample, --buffer, --max-groups 
  */
 void trace_start(const struct trace_options *options, const struct selector *selector,
                  enum policy_id policy, unsigned asked);
+
+/* Finds the host's cgroups, which names_layout() then gives. NULL on failure. */
+struct names *trace_open_names(const struct trace_options *options, struct error *error);

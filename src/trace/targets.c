@@ -22,7 +22,6 @@ extern const struct embedded embedded_pid_level_418, embedded_pid_level_510;
 struct targets {
     const struct selector *selector;
     struct selector workloads; /* the selector without its processes and threads */
-    const struct cgroup_layout *layout;
     struct names *names;
     struct map *map, *hints;
 
@@ -68,7 +67,7 @@ static void cgroup_list_free(struct cgroup_list *list)
 static int list_cgroups(struct cgroup_list *list, const struct targets *targets,
                         struct error *error)
 {
-    const struct cgroup_layout *layout = targets->layout;
+    const struct cgroup_layout *layout = names_layout(targets->names);
     bool one_hierarchy = layout->units.present && layout->units.id == layout->cpu.id;
 
     *list = (struct cgroup_list){.names = targets->names, .kind = TARGET_CPU_GROUP};
@@ -168,8 +167,8 @@ static int check_ids(const struct selector *selector, struct error *error)
     return 0;
 }
 
-struct targets *targets_open(const struct selector *selector, const struct cgroup_layout *layout,
-                             struct names *names, struct error *error)
+struct targets *targets_open(const struct selector *selector, const struct trace_options *options,
+                             struct error *error)
 {
     struct targets *targets = allocate(1, sizeof(*targets));
     struct cgroup_list list = {0};
@@ -180,10 +179,9 @@ struct targets *targets_open(const struct selector *selector, const struct cgrou
                       .namespaces = selector->namespaces,
                       .qos_classes = selector->qos_classes,
                       .cgroups = selector->cgroups},
-        .layout = layout,
-        .names = names,
+        .names = trace_open_names(options, error),
     };
-    if (check_ids(selector, error) < 0 ||
+    if (!targets->names || check_ids(selector, error) < 0 ||
         (!selector_is_empty(&targets->workloads) && find_workloads(targets, &list, error) < 0)) {
         targets_close(targets);
         targets = NULL;
@@ -198,6 +196,7 @@ void targets_close(struct targets *targets)
 {
     if (!targets)
         return;
+    names_close(targets->names);
     index_free(&targets->cgroups);
     free(targets->description);
     free(targets);
@@ -260,7 +259,7 @@ static uint64_t id_bits(const struct id_list *ids)
 int targets_prepare(struct targets *targets, const struct kernel *kernel, struct object *object,
                     struct error *error)
 {
-    const struct cgroup_layout *layout = targets->layout;
+    const struct cgroup_layout *layout = names_layout(targets->names);
     struct stat space = {.st_ino = HOST_PID_NAMESPACE};
     uint32_t level = 0;
 
@@ -392,4 +391,9 @@ bool targets_have_ended(const struct targets *targets)
 const char *targets_description(const struct targets *targets)
 {
     return targets->description;
+}
+
+struct names *targets_names(const struct targets *targets)
+{
+    return targets->names;
 }

@@ -12,10 +12,10 @@ struct targets;
 
 /*
  * An empty selector chooses everyone. Fails if a process, a thread or a name does not exist.
- * The arguments must outlive the result.
+ * The selector must outlive the result.
  */
-struct targets *targets_open(const struct selector *selector, const struct cgroup_layout *layout,
-                             struct names *names, struct error *error);
+struct targets *targets_open(const struct selector *selector, const struct trace_options *options,
+                             struct error *error);
 void targets_close(struct targets *targets);
 
 /* Before object_load(). */
@@ -31,3 +31,5 @@ bool targets_have_ended(const struct targets *targets);
 
 /* "thread 8172", "shop/checkout-7d9f-x2k/app and 2 more". It is not escaped. */
 const char *targets_description(const struct targets *targets);
+/* The name readers that the choice was made with. They last until targets_close(). */
+struct names *targets_names(const struct targets *targets);

@@ -217,12 +217,12 @@ static struct proc_scan begin_scan(const struct fallback *fallback)
 
 struct fallback *fallback_open(const struct trace_options *options, struct error *error)
 {
-    struct cgroup_layout layout;
+    struct names *names = trace_open_names(options, error);
 
-    if (cgroup_layout_read(&layout, options->root, error))
+    if (!names)
         return NULL;
     struct fallback *fallback = allocate(1, sizeof(*fallback));
-    fallback->names = names_open(&layout, options->root, options->names);
+    fallback->names = names;
 
     struct proc_scan scan = begin_scan(fallback);
     if (!run_scan(fallback, &scan, error))

@@ -13,7 +13,6 @@
 
 struct query_scope {
     struct query *query;
-    struct cgroup_layout layout;
     struct names *names; /* NULL if the query is about everyone */
     struct workload_list existing;
     struct index task_workloads; /* the keys of selector.task_workloads */
@@ -27,7 +26,7 @@ static int list_existing(struct query_scope *scope, uint64_t timeout_ns, struct 
     workloads_free(&scope->existing);
 
     int status = timeout_ns ? workloads_list(&scope->existing, scope->names, timeout_ns, error)
-                            : workloads_find(&scope->existing, &scope->layout, error);
+                            : workloads_find(&scope->existing, names_layout(scope->names), error);
     scope->query->existing = scope->existing.identities;
     scope->query->existing_count = scope->existing.count;
     return status;
@@ -36,7 +35,8 @@ static int list_existing(struct query_scope *scope, uint64_t timeout_ns, struct 
 static int add_task_workload(struct query_scope *scope, int tid, struct error *error)
 {
     struct task_cgroups cgroups;
-    const struct identity *workload = resolve_thread(&scope->layout, tid, &cgroups, error);
+    const struct identity *workload =
+        resolve_thread(names_layout(scope->names), tid, &cgroups, error);
 
     if (!workload)
         return -1;
@@ -55,7 +55,7 @@ static int add_task_workload(struct query_scope *scope, int tid, struct error *e
 /* The threads of one process can be in different cgroups, as a virtual machine's are. */
 static void add_thread_workloads(struct query_scope *scope, int pid)
 {
-    char *path = format_string("%s/%d/task", scope->layout.proc, pid);
+    char *path = format_string("%s/%d/task", names_layout(scope->names)->proc, pid);
     DIR *threads = opendir(path);
     struct error ended;
 
@@ -90,11 +90,10 @@ struct query_scope *scope_open(struct query *query, const struct trace_options *
     scope->query = query;
     if (selector_is_empty(&query->selector))
         return scope;
-    if (cgroup_layout_read(&scope->layout, options->root, error) == 0) {
-        scope->names = names_open(&scope->layout, options->root, options->names);
-        if (find_task_workloads(scope, error) == 0 && list_existing(scope, 0, error) == 0)
-            return scope;
-    }
+    scope->names = trace_open_names(options, error);
+    if (scope->names && find_task_workloads(scope, error) == 0 &&
+        list_existing(scope, 0, error) == 0)
+        return scope;
     scope_close(scope);
     return NULL;
 }
@@ -143,7 +142,7 @@ static void note_frozen(struct query_scope *scope, const struct identity *const 
         if (!path || !selector_matches(&scope->query->selector, candidates[i]))
             continue;
         read++;
-        if (cgroup_is_frozen(&scope->layout, path))
+        if (cgroup_is_frozen(names_layout(scope->names), path))
             index_put(&scope->frozen, hash_string(0, path));
     }
 }

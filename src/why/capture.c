@@ -28,8 +28,6 @@ struct backlog {
 
 struct why_capture {
     struct why_capture_options options;
-    struct cgroup_layout layout;
-    struct names *names;
     struct targets *targets;
     struct object *object;
     struct rings *rings;
@@ -172,10 +170,7 @@ static int load(struct why_capture *capture, struct error *error)
 {
     const struct why_capture_options *options = &capture->options;
 
-    if (cgroup_layout_read(&capture->layout, options->trace->root, error) < 0)
-        return -1;
-    capture->names = names_open(&capture->layout, options->trace->root, options->trace->names);
-    capture->targets = targets_open(options->selector, &capture->layout, capture->names, error);
+    capture->targets = targets_open(options->selector, options->trace, error);
     if (!capture->targets)
         return -1;
     capture->object = probes_load(options->trace, capture->targets, options->direct_evidence,
@@ -183,7 +178,7 @@ static int load(struct why_capture *capture, struct error *error)
     if (!capture->object || open_rings(capture, error) < 0)
         return -1;
     capture->finder =
-        cgroup_finder_open(&capture->layout, capture->names, options->listener, options->context);
+        cgroup_finder_open(targets_names(capture->targets), options->listener, options->context);
     return 0;
 }
 
@@ -231,7 +226,6 @@ void why_capture_close(struct why_capture *capture)
     object_close(capture->object);
     cgroup_finder_close(capture->finder);
     targets_close(capture->targets);
-    names_close(capture->names);
     free_backlog(&capture->backlog);
     free_backlog(&capture->spare);
     free(capture);

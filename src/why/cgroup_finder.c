@@ -45,9 +45,9 @@ static void scan(struct hierarchy_cache *cache)
         tree_scan(&cache->tree, cache->hierarchy, &ignored);
 }
 
-struct cgroup_finder *cgroup_finder_open(const struct cgroup_layout *layout, struct names *names,
-                                         why_listener *listener, void *context)
+struct cgroup_finder *cgroup_finder_open(struct names *names, why_listener *listener, void *context)
 {
+    const struct cgroup_layout *layout = names_layout(names);
     struct cgroup_finder *finder = allocate(1, sizeof(*finder));
 
     *finder = (struct cgroup_finder){

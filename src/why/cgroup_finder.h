@@ -7,8 +7,8 @@
 struct cgroup_finder;
 
 /* The arguments must outlive it. The listener gets EVENT_CGROUP. */
-struct cgroup_finder *cgroup_finder_open(const struct cgroup_layout *layout, struct names *names,
-                                         why_listener *listener, void *context);
+struct cgroup_finder *cgroup_finder_open(struct names *names, why_listener *listener,
+                                         void *context);
 void cgroup_finder_close(struct cgroup_finder *finder);
 
 /* Emits each cgroup that this record is the first to mention. */
