@@ -45,8 +45,8 @@ static bool can_be_named(const struct runqueue *rq, const struct held_wait *wait
     if (wait->kind == WAIT_DOUBTED)
         return account == wait->workload->account || account == rq->matrix->unknown;
     /* An ordinary task runs ahead of a real-time one only when sched_rt_runtime_us has run out. */
-    return wait->kind != WAIT_OF_REALTIME_TASK || culprit & 1 ||
-           account->identity->kind == KIND_IRQ || account == rq->matrix->forced_idle;
+    return wait->kind != WAIT_REALTIME || culprit & 1 || account->identity->kind == KIND_IRQ ||
+           account == rq->matrix->forced_idle;
 }
 
 static void charge_part(struct runqueue *rq, const struct held_wait *wait, culprit_key culprit,
@@ -60,10 +60,14 @@ static void charge_part(struct runqueue *rq, const struct held_wait *wait, culpr
 
 /* The kernel says how much interrupts took of a run, not when, so they get that share of a wait. */
 OUT_OF_LINE void charge_unusual_run(struct runqueue *rq, const struct held_wait *wait,
-                                    const struct past_run *run, uint64_t ns)
+                                    const struct past_run *run, uint64_t from_ns, uint64_t to_ns)
 {
-    if (wait->kind <= WAIT_DOUBTED && run->weight == RUN_KEPT)
-        ns = (uint64_t)((__uint128_t)ns * rq->kept_weight >> WEIGHT_SHIFT);
+    uint64_t sampled_ns =
+        run->weight ? to_ns - min_u64(max_u64(from_ns, wait->found_ns), to_ns) : 0;
+    uint64_t ns = to_ns - from_ns - sampled_ns;
+
+    if (run->weight == RUN_KEPT)
+        ns += (uint64_t)((__uint128_t)sampled_ns * rq->kept_weight >> WEIGHT_SHIFT);
     uint64_t stolen_ns = scale_u64(ns, run->stolen_ns, run->length_ns);
     uint64_t interrupted_ns = scale_u64(ns, run->interrupted_ns, run->length_ns);
 
@@ -86,17 +90,21 @@ ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uin
             continue;
         if (!UNLIKELY(wait->kind | run->weight | run->interrupted_ns | run->stolen_ns))
             account_charge(victim, run->culprit, to_ns - began_ns);
-        else if (run->weight != RUN_DROPPED || wait->kind > WAIT_DOUBTED)
-            charge_unusual_run(rq, wait, run, to_ns - began_ns);
+        else if (run->weight != RUN_DROPPED || began_ns < wait->found_ns)
+            charge_unusual_run(rq, wait, run, began_ns, to_ns);
         to_ns = began_ns;
     }
     if (UNLIKELY(from_ns < to_ns))
         charge_unplaced(rq, victim, to_ns - from_ns);
 }
 
-void history_charge(struct runqueue *rq, struct held_wait wait)
+void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
+                    enum wait_kind kind)
 {
-    charge(rq, &wait, wait.to_ns);
+    uint64_t to_ns = rq->run_began_ns;
+
+    charge(rq, &(struct held_wait){workload, from_ns, to_ns, to_ns, kind}, to_ns);
+    workload->has_waited = true;
 }
 
 /* What a held wait has after `time_ns` stays held. */
@@ -129,17 +137,15 @@ void history_settle(struct runqueue *rq, uint64_t time_ns)
 void history_restart(struct runqueue *rq)
 {
     history_settle(rq, rq->run_began_ns);
-    rq->runs = 0;
+    rq->runs = rq->settled_runs = 0;
     rq->opened_ns = rq->settled_ns = rq->run_began_ns;
 }
 
 /* The ring is about to overwrite its oldest runs. */
 OUT_OF_LINE void settle_oldest_runs(struct runqueue *rq)
 {
-    const struct past_run *oldest = &rq->history[rq->runs % HISTORY_RUNS];
-
     for (int i = 0; i < SETTLED_AT_ONCE; i++)
-        rq->settled_ns += oldest[i].length_ns;
+        rq->settled_ns += rq->history[rq->settled_runs++ % HISTORY_RUNS].length_ns;
     history_settle(rq, rq->settled_ns);
 }
 
@@ -152,7 +158,7 @@ ALWAYS_INLINE void add_run(struct runqueue *rq, struct past_run run)
         newest->length_ns <= UINT32_MAX - run.length_ns) {
         newest->length_ns += run.length_ns;
     } else {
-        if (UNLIKELY(rq->runs % SETTLED_AT_ONCE == 0) && rq->runs >= HISTORY_RUNS)
+        if (UNLIKELY(rq->runs - rq->settled_runs == HISTORY_RUNS))
             settle_oldest_runs(rq);
         rq->history[rq->runs++ % HISTORY_RUNS] = run;
     }
@@ -196,7 +202,8 @@ void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uin
     /* No wait has just ended if the workload was throttled until now. */
     if (!wait || wait->to_ns != workload->since_ns || from_ns >= wait->to_ns)
         return;
-    struct held_wait rest = {workload, max_u64(from_ns, wait->from_ns), wait->to_ns, WAIT_DOUBTED};
+    struct held_wait rest = {workload, max_u64(from_ns, wait->from_ns), wait->to_ns, wait->found_ns,
+                             WAIT_DOUBTED};
 
     wait->to_ns = rest.from_ns;
     if (!is_sure)
@@ -251,7 +258,6 @@ void history_charge_task(struct runqueue *rq, struct account *account,
         return;
     if (shared && shared != workload)
         from_ns = charge_shared_throttle(workload, shared, from_ns, to_ns);
-    history_charge(rq, (struct held_wait){workload, believable_start_ns(rq, from_ns), to_ns, kind});
+    history_charge(rq, workload, believable_start_ns(rq, from_ns), kind);
     workload->since_ns = to_ns;
-    workload->has_waited = true;
 }

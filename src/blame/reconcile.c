@@ -158,7 +158,7 @@ static void take_open_wait(struct runqueue *rq, const struct rq_scan *scan,
         if (!live_of(account)->can_be_victim)
             return;
         live_of(account)->uncounted_ns += rq->now_ns - since_ns;
-        history_charge_task(rq, account, group ? group->workload : NULL, since_ns, WAIT_OF_TASK);
+        history_charge_task(rq, account, group ? group->workload : NULL, since_ns, WAIT_ORDINARY);
     }
     live_of(account)->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
     account_note_open_wait(account, rq->now_ns - since_ns);

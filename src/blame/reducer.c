@@ -11,15 +11,16 @@
  * comes to light later, and only moves the start or the end of a stretch that is not yet charged.
  * After lost batches, and once a second, the state is set from a whole picture (reconcile.c).
  *
- * These invariants hold on each CPU, whatever the input. The test and fuzz builds assert them.
+ * These invariants hold on each CPU between any two calls, whatever the input. The test and fuzz
+ * builds assert them.
  *
- *  1. The clock never goes back: opened_ns <= run_began_ns <= now_ns.
+ *  1. opened_ns <= run_began_ns <= now_ns.
  *  2. Every moment from opened_ns to run_began_ns lies in exactly one run. The history forgets only
  *     its oldest runs, and waiting before those goes to `unknown`.
- *  3. States are derived, never counted up from events. A group_rq's follows from its last sample
- *     and the runner. A workload_rq's is the highest of its groups'.
- *  4. A workload_rq's since_ns only moves forward, and never past now_ns. Its time before that is
- *     charged or held, and its time after is not. So no moment counts twice.
+ *  3. A group_rq's state follows from its tasks, its flags and the runner. Each sample overwrites
+ *     those, so no error outlives the next. A workload_rq's state is the highest of its groups'.
+ *  4. A workload_rq's since_ns only moves forward, and never past now_ns. Only its time before that
+ *     is ever held or charged, so no moment counts twice.
  *  5. A wait is charged only to runs that have ended, and no charge is ever taken back.
  *  6. A cut leaves no waiting uncharged but that within the open run.
  */
@@ -27,10 +28,17 @@
 
 #include "blame/runqueue.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 /* A shorter interval may hold no interrupt at all. */
 #define SURE_OF_AN_INTERRUPT_NS (50 * NS_PER_MS)
+
+void invariant_failed(int number, const char *condition)
+{
+    fprintf(stderr, "the reducer broke invariant %d: %s\n", number, condition);
+    abort();
+}
 
 /* The invariants that hold between any two calls. The others are asserted where they apply. */
 static void check_invariants(const struct runqueue *rq)
@@ -41,9 +49,9 @@ static void check_invariants(const struct runqueue *rq)
     if (!CHECKS_INVARIANTS)
         return;
     INVARIANT(1, rq->opened_ns <= rq->run_began_ns && rq->run_began_ns <= rq->now_ns);
-    for (uint64_t i = 0; i < min_u64(rq->runs, HISTORY_RUNS); i++)
-        history_ns += rq->history[i].length_ns;
-    INVARIANT(2, rq->runs >= HISTORY_RUNS || history_ns == rq->run_began_ns - rq->opened_ns);
+    for (uint64_t i = rq->settled_runs; i < rq->runs; i++)
+        history_ns += rq->history[i % HISTORY_RUNS].length_ns;
+    INVARIANT(2, history_ns == rq->run_began_ns - rq->settled_ns);
     for (size_t i = 0; i < rq->group_count; i++) {
         INVARIANT(3, rq->groups[i]->state == group_rq_state(rq, rq->groups[i]));
         groups[rq->groups[i]->state]++;
@@ -239,6 +247,8 @@ struct interval *reducer_cut(struct reducer *reducer)
             workload->has_waited = workload->state == WAITING;
             INVARIANT(6, workload->state != WAITING || workload->since_ns >= rq->opened_ns);
         }
+        for (size_t i = 0; i < rq->wait_count; i++)
+            INVARIANT(6, rq->waits[i].from_ns >= rq->opened_ns);
         check_invariants(rq);
     }
     return interval;

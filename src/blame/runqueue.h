@@ -6,8 +6,6 @@
 #include "blame/rq_scan.h"
 #include "blame/task_map.h"
 
-#include <assert.h>
-
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -16,7 +14,9 @@
 #ifndef CHECKS_INVARIANTS
 #define CHECKS_INVARIANTS 0
 #endif
-#define INVARIANT(number, condition) assert(!CHECKS_INVARIANTS || ((condition) && #number))
+#define INVARIANT(number, condition) \
+    (CHECKS_INVARIANTS && !(condition) ? invariant_failed(number, #condition) : (void)0)
+_Noreturn void invariant_failed(int number, const char *condition);
 
 /* Where a workload's groups differ, the highest wins: a limit is never a neighbour's fault. */
 enum rq_state {
@@ -30,6 +30,7 @@ enum rq_state {
 struct workload_rq {
     struct account *account;
     uint64_t since_ns;            /* its time before this is charged, or held in rq->waits */
+    uint64_t found_ns;            /* when the run began in which its wait came to light */
     uint64_t delayed_ns;          /* when it last left NOT_WAITING */
     uint64_t run_ns;              /* here, in this interval */
     uint16_t groups[STATE_COUNT]; /* how many are in each state */
@@ -81,18 +82,17 @@ struct past_run {
     uint32_t length_ns, interrupted_ns, stolen_ns;
 };
 
-/* --sample applies to the first two. */
 enum wait_kind {
-    WAIT_COUNTED, /* a group's counter showed it */
+    WAIT_ORDINARY,
     WAIT_DOUBTED, /* the waiter may already have left, so no neighbour is named */
-    WAIT_OF_TASK, /* only the task's sched_info.last_queued showed it */
-    WAIT_OF_REALTIME_TASK,
+    WAIT_REALTIME,
 };
 
 /* A stretch of waiting that has ended, and is held until the run that it ended in has too. */
 struct held_wait {
     struct workload_rq *workload;
     uint64_t from_ns, to_ns;
+    uint64_t found_ns; /* --sample spares the part before this, which came to light late */
     enum wait_kind kind;
 };
 
@@ -143,8 +143,9 @@ struct runqueue {
 
     struct past_run *history; /* a ring of the runs that ended in this interval */
     uint64_t runs;            /* the newest is at (runs - 1) % HISTORY_RUNS */
-    uint64_t settled_ns;      /* when the oldest run that is safe from being overwritten began */
-    uint64_t kept_weight;     /* 1/p, shifted left by WEIGHT_SHIFT */
+    uint64_t settled_runs,
+        settled_ns;       /* how many may be overwritten, and when the last of them ended */
+    uint64_t kept_weight; /* 1/p, shifted left by WEIGHT_SHIFT */
     uint64_t idle_ns, busy_ns, lost_ns, switches;
 
     struct interruptions interruptions;
@@ -215,7 +216,9 @@ void history_add(struct runqueue *rq, const struct run *run);
 void history_settle(struct runqueue *rq, uint64_t time_ns);
 /* Settles all but the open run, and forgets the runs before it. */
 void history_restart(struct runqueue *rq);
-void history_charge(struct runqueue *rq, struct held_wait wait);
+/* Charges a wait that only a task's last_queued showed, from `from_ns` up to the open run. */
+void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
+                    enum wait_kind kind);
 /*
  * The workload has just stopped waiting, but the waiter may have left at any time since `from_ns`.
  * If `is_sure`, it left then, and the rest is dropped. Otherwise the rest is in doubt.
@@ -275,7 +278,8 @@ ALWAYS_INLINE void workload_rq_hold_wait(struct runqueue *rq, struct workload_rq
 {
     INVARIANT(4, workload->state == WAITING && end_ns >= workload->since_ns);
     if (end_ns > workload->since_ns) {
-        runqueue_hold(rq, (struct held_wait){workload, workload->since_ns, end_ns, WAIT_COUNTED});
+        runqueue_hold(rq, (struct held_wait){workload, workload->since_ns, end_ns,
+                                             workload->found_ns, WAIT_ORDINARY});
         rq->waited_ns = max_u64(rq->waited_ns, end_ns);
     }
     workload->since_ns = end_ns;
@@ -286,6 +290,9 @@ ALWAYS_INLINE void workload_rq_change(struct runqueue *rq, struct workload_rq *w
 {
     time_ns = max_u64(time_ns, workload->since_ns);
     if (workload->state == WAITING) {
+        /* Only history_shorten_wait() may end a wait before a run that it was seen to outlast. */
+        if (workload->found_ns < rq->run_began_ns)
+            time_ns = max_u64(time_ns, rq->run_began_ns);
         workload_rq_hold_wait(rq, workload, time_ns);
         rq->waiting_count--;
     } else if (UNLIKELY(workload->state == THROTTLED)) {
@@ -300,6 +307,7 @@ ALWAYS_INLINE void workload_rq_change(struct runqueue *rq, struct workload_rq *w
         workload->throttled_at_ns = time_ns;
     } else if (state == WAITING) {
         rq->waiting_count++;
+        workload->found_ns = rq->run_began_ns;
         workload->has_waited = true;
     }
 }

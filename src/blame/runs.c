@@ -54,10 +54,8 @@ OUT_OF_LINE void charge_unannounced_wait(struct runqueue *rq)
 {
     struct workload_rq *workload = rq->runner_group->workload;
 
-    history_charge(rq, (struct held_wait){workload, rq->run_began_ns - rq->unannounced_ns,
-                                          rq->run_began_ns, WAIT_OF_TASK});
+    history_charge(rq, workload, rq->run_began_ns - rq->unannounced_ns, WAIT_ORDINARY);
     account_note_wait(workload->account, rq->unannounced_ns);
-    workload->has_waited = true;
     rq->unannounced_ns = 0;
 }
 
@@ -104,8 +102,7 @@ OUT_OF_LINE struct account *end_uncounted_run(struct runqueue *rq, const struct 
         live_of(account)->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
         account_note_wait(account, rq->runner_waited_ns);
         history_charge_task(rq, account, workload, rq->run_began_ns - rq->runner_waited_ns,
-                            rq->runner.flags & TASK_REALTIME ? WAIT_OF_REALTIME_TASK
-                                                             : WAIT_OF_TASK);
+                            rq->runner.flags & TASK_REALTIME ? WAIT_REALTIME : WAIT_ORDINARY);
     }
     return account;
 }
@@ -217,11 +214,13 @@ void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint
  * or it waited in another group and cgroup_attach_task has yet to fire. So the wait is held until
  * the run ends, and cancelled if a move shows up. A long one is not believed.
  */
-OUT_OF_LINE uint64_t hold_unannounced_wait(struct runqueue *rq, const struct workload_rq *workload,
+OUT_OF_LINE uint64_t hold_unannounced_wait(struct runqueue *rq, struct workload_rq *workload,
                                            uint64_t wait_ns)
 {
-    if (wait_ns <= UNEXPLAINED_WAIT_NS && !(workload->account->row.blind_spots & BLIND_CAPACITY))
-        rq->unannounced_ns = min_u64(wait_ns, rq->now_ns - min_u64(workload->since_ns, rq->now_ns));
+    if (wait_ns > UNEXPLAINED_WAIT_NS || workload->account->row.blind_spots & BLIND_CAPACITY)
+        return 0;
+    rq->unannounced_ns = min_u64(wait_ns, rq->now_ns - workload->since_ns);
+    workload->since_ns = workload->delayed_ns = rq->now_ns;
     return rq->unannounced_ns;
 }
 
@@ -323,7 +322,7 @@ static void take_rereading(struct runqueue *rq, const struct log_entry *entry,
 
     if (!seen.tasks && !seen.flags && group->state == WAITING && entry->cause != REREAD_BACKSTOP &&
         group->arrivals != rq->arrivals && rq->arrived_ns >= sampled_ns)
-        group_rq_clear(rq, group, max_u64(rq->arrived_ns, rq->run_began_ns));
+        group_rq_clear(rq, group, rq->arrived_ns);
     observe(rq, group, seen, THROUGH_LIST);
     if (was_delayed && group->workload->state == NOT_WAITING && entry->cause != REREAD_AT_HAND &&
         !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, end, sampled_ns)))

@@ -62,6 +62,9 @@
     ONLY(setsockopt, "SO_REUSEADDR", IS(1, SOL_SOCKET), IS(2, SO_REUSEADDR))             \
     ANY(bind) ANY(listen) ANY(getsockname) INTERFACE_NAMES
 
+/* What resolve_thread() reads. */
+#define PATHS_OF_A_TASK READS("/proc/PID/cgroup"), READS("/proc/PID/stat"), READS("/proc/PID/status"), READS("/proc/PID/comm")
+
 const struct grant grants[GRANT_COUNT] = {
     [GRANT_BASE] = {
         "base", "read files, use memory, and print", true,
@@ -145,7 +148,7 @@ const struct grant grants[GRANT_COUNT] = {
     [GRANT_FALLBACK] = {
         "fallback", "measure from /proc instead", false,
         CAPABILITIES(KEEP(CAP_SYS_PTRACE, "processes that hidepid hides")),
-        PATHS(READS("/proc"), READS("/proc/stat"), READS("/proc/PID/task/*")),
+        PATHS(READS("/proc"), READS("/proc/stat"), READS("/proc/PID/task/*"), PATHS_OF_A_TASK),
     },
     [GRANT_NAMES] = {
         "names", "name containers from their runtimes' files, also below --root", true,
@@ -166,8 +169,7 @@ const struct grant grants[GRANT_COUNT] = {
     [GRANT_PROCESSES] = {
         "processes", "look at other processes through /proc", true,
         CAPABILITIES(KEEP(CAP_SYS_PTRACE, "hidepid, and paths through /proc/PID/root")),
-        PATHS(READS("/proc/PID/cgroup"), READS("/proc/PID/status"), READS("/proc/PID/task"),
-              READS("/proc/1/mountinfo")),
+        PATHS(PATHS_OF_A_TASK, READS("/proc/PID/task"), READS("/proc/1/mountinfo")),
     },
     [GRANT_TERMINAL] = {
         "terminal", "read single keys", false,
@@ -188,7 +190,7 @@ const struct grant grants[GRANT_COUNT] = {
                     "only for want of CAP_CHECKPOINT_RESTORE")),
         CALLS(ANY(dup) WITH(madvise, 2, MADV_NOHUGEPAGE)),
         PATHS(READS("/proc/kallsyms"), READS("/proc/PID/maps"), READS("/proc/PID/task"),
-              READS("/proc/PID/status"), READS("/proc/PID/cgroup"), READS("/proc/PID/map_files/*"),
+              PATHS_OF_A_TASK, READS("/proc/PID/map_files/*"),
               READS("MAPPED"), READS("/tmp/perf-*.map"), READS("/usr/lib/debug/.build-id/*"),
               READS("DEBUG/.build-id/*")),
     },

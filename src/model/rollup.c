@@ -151,8 +151,10 @@ void rollup_trim(struct rollup *rollup)
 {
     struct builder *builder = &rollup->builder;
     bool crowded = builder->count > rollup->max_parties;
+    bool folds = crowded || builder->pair_count > rollup->max_pairs;
 
-    if (!crowded && builder->pair_count + builder->process_ns.count <= rollup->max_pairs)
+    /* Too many process names need no folding: each party keeps only its busiest. */
+    if (!folds && builder->process_ns.count <= rollup->max_pairs)
         return;
     size_t kept = crowded ? rollup->max_parties / 2 : rollup->max_parties;
     double cpu_ns = builder->cpu_ns;
@@ -163,7 +165,7 @@ void rollup_trim(struct rollup *rollup)
     struct addition addition = {
         .interval = sum,
         .counted_as = allocate(sum->party_count, sizeof(*addition.counted_as)),
-        .smallest_pair_ns = smallest_kept_pair_ns(sum, rollup->max_pairs / 2),
+        .smallest_pair_ns = folds ? smallest_kept_pair_ns(sum, rollup->max_pairs / 2) : 0,
     };
 
     for (size_t i = 0; i < sum->party_count; i++)

@@ -78,3 +78,32 @@ TEST(a_held_account_starts_the_next_interval_empty_and_others_go)
     interval_free(interval);
     builder_free(&builder);
 }
+
+TEST(many_process_names_make_a_rollup_fold_no_pairs)
+{
+    struct rollup *rollup = rollup_new(0);
+    char name[COMM_SIZE];
+
+    rollup->max_pairs = 4;
+    for (int second = 0; second < 10; second++) {
+        struct account *victim = named("victim");
+
+        victim->has_row = true;
+        for (int i = 1; i <= 4; i++) {
+            snprintf(name, sizeof(name), "hog-%d", i);
+            account_blame(victim, culprit_of(named(name), false), i);
+        }
+        snprintf(name, sizeof(name), "once-%d", second);
+        account_add_process(victim, name, 1);
+
+        struct interval *interval = builder_finish(&builder);
+        rollup_add(rollup, interval);
+        interval_free(interval);
+        CHECK(rollup->builder.process_ns.count <= 4);
+    }
+    struct interval *sum = rollup_take(rollup);
+    CHECK(sum->rows->culprit_count == 4 && sum->party_count == 5);
+    interval_free(sum);
+    rollup_free(rollup);
+    builder_free(&builder);
+}

@@ -472,3 +472,85 @@ TEST(a_run_of_many_seconds_is_charged_whole)
     check_blame(30000 * MS + 1, MS, 0);
     finish();
 }
+
+TEST(a_wait_that_comes_to_light_late_is_exact_under_sampling_even_if_the_rate_changes)
+{
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        begin(GROUPS, seed);
+        cpu->drop_below = UINT32_MAX / 2;
+        for (int group = 0; group < GROUPS; group++)
+            simulated_wake(cpu, group);
+        simulated_switch(cpu, false, VICTIM);
+        simulated_throttle(cpu, VICTIM, FIRST_INODE);
+        simulated_switch(cpu, false, HOG);
+        simulated_pass(cpu, MS);
+        simulated_release(cpu, VICTIM);
+        let_hogs_run();
+        cpu->drop_below = seed % 2 ? UINT32_MAX / 100 * 99 : cpu->drop_below;
+        while (cpu->batch_count < 2)
+            simulated_log(cpu,
+                          (struct log_entry){ENTRY_SEEN, .seen = {simulated_sample(cpu, HOG)}});
+        simulated_switch(cpu, false, VICTIM);
+        cut();
+        check_blame(5 * MS, 4 * MS, 0);
+    }
+    finish();
+}
+
+static void cut_with_queue(struct scanned_task *queued, size_t count)
+{
+    struct rq_scan scan = {
+        .has_runner = true,
+        .is_whole = true,
+        .cpu = {.clock_ns = cpu->now_ns, .switched_ns = cpu->switched_ns, .online = 1},
+        .runner = {.seen = simulated_sample(cpu, cpu->runner), .tgid = 1000 + cpu->runner},
+        .queued = queued,
+        .queued_count = count};
+
+    simulated_deliver(cpu, reducer, 0);
+    reducer_take_scan(reducer, 0, &scan, cpu->now_ns);
+    interval = reducer_cut(reducer);
+}
+
+TEST(a_throttle_that_is_dated_back_leaves_a_siblings_earlier_wait_alone)
+{
+    enum {
+        POD = 300,
+        SIBLING,
+        NEWCOMER,
+    };
+
+    begin_behind_two_hogs();
+    simulated_mkdir(reducer, POD, ROOT_INODE, "pod");
+    simulated_mkdir(reducer, SIBLING, POD, "a");
+    simulated_mkdir(reducer, NEWCOMER, POD, "b");
+    uint64_t queued_ns = cpu->now_ns;
+    simulated_log(cpu, (struct log_entry){ENTRY_SEEN, .seen = {{SIBLING, 20, 1}}});
+    let_hogs_run();
+    struct scanned_task queued[] = {
+        {.seen = {NEWCOMER, 21, 1, SEEN_THROTTLED}, queued_ns, cpu->now_ns, .limiter = POD},
+        {.seen = {SIBLING, 20, 1, SEEN_THROTTLED}, queued_ns + 1, cpu->now_ns, .limiter = POD}};
+    cut_with_queue(queued, 2);
+    CHECK_EQUAL(row_of("/pod/a")->external_ns, 8 * MS);
+    CHECK_EQUAL(row_of("/pod/a")->throttled_ns, MS);
+    finish();
+}
+
+TEST(a_wait_whose_wakeup_was_missed_is_not_charged_again_for_a_task_that_a_scan_finds)
+{
+    begin(GROUPS, 1);
+    simulated_wake(cpu, HOG);
+    simulated_switch(cpu, false, HOG);
+    uint64_t queued_ns = cpu->now_ns;
+    simulated_pass(cpu, 20 * MS);
+    cpu->groups[cpu->runner = VICTIM].tasks = 1;
+    log_switch(simulated_sample(cpu, HOG), 1000 + HOG, simulated_sample(cpu, VICTIM), 20 * MS);
+    simulated_pass(cpu, MS);
+    simulated_switch(cpu, true, HOG);
+    simulated_pass(cpu, MS);
+    cpu->groups[VICTIM].tasks = 1;
+    cut_with_queue(
+        &(struct scanned_task){.seen = simulated_sample(cpu, VICTIM), queued_ns, cpu->now_ns}, 1);
+    check_blame(21 * MS, 0, 0);
+    finish();
+}

@@ -49,7 +49,7 @@ TEST(proc_gives_the_same_answers_and_a_thread_goes_by_its_process)
     file_tree_write("/proc/9/comm", "worker\n");
     file_tree_write("/proc/9/status", "Name:\tworker\nTgid:\t8\n");
     file_tree_write("/proc/9/cgroup", "3:cpu:/\n1:name=systemd:/\n");
-    strcpy(layout.proc, file_tree_path("/proc"));
+    snprintf(layout.proc, sizeof(layout.proc), "%s", file_tree_path("/proc"));
     CHECK_TEXT(described(resolve_thread(&layout, 9, &cgroups, &error)), "host server");
     file_tree_write("/proc/9/cgroup", "3:cpu:/lxc\n1:name=systemd:/lxc/web\n");
     CHECK_TEXT(described(resolve_thread(&layout, 9, &cgroups, &error)), "host /lxc/web");
