@@ -63,7 +63,8 @@
     ANY(bind) ANY(listen) ANY(getsockname) INTERFACE_NAMES
 
 /* What resolve_thread() reads. */
-#define PATHS_OF_A_TASK READS("/proc/PID/cgroup"), READS("/proc/PID/stat"), READS("/proc/PID/status"), READS("/proc/PID/comm")
+#define PATHS_OF_A_TASK READS("/proc/PID/cgroup"), READS("/proc/PID/stat"), \
+    READS("/proc/PID/status"), READS("/proc/PID/comm")
 
 const struct grant grants[GRANT_COUNT] = {
     [GRANT_BASE] = {
