@@ -150,6 +150,7 @@ struct runqueue {
 
     struct interruptions interruptions;
     struct throttle_evidence evidence[3];
+    uint64_t throttle_read_ns; /* of the latest ENTRY_THROTTLE */
 
     struct matrix *matrix;
     struct task_map *tasks;

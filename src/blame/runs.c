@@ -17,11 +17,25 @@ ALWAYS_INLINE struct group_rq *group_rq_of(struct runqueue *rq, struct cfs_rq_sa
     return group;
 }
 
+/*
+ * A deferred read is dated back to an arrival or a move, but its counters are from the hook that
+ * made it. The release that they show may have come at any time between, so it is left to the
+ * group's next sample.
+ */
+static bool shows_later_release(const struct runqueue *rq, const struct group_rq *group,
+                                struct cfs_rq_sample seen)
+{
+    return group->state == THROTTLED && group != rq->runner_group && seen.tasks &&
+           !(seen.flags & SEEN_THROTTLED) &&
+           (seen.flags & SEEN_ARRIVED || rq->throttle_read_ns > rq->now_ns);
+}
+
 ALWAYS_INLINE void observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq_sample seen,
                            enum sample_source source)
 {
     if (UNLIKELY((seen.flags & UNUSUAL_FLAGS) | group->flags | group->cpu_group->has_children)) {
-        group_rq_observe(rq, group, seen, source, rq->now_ns);
+        if (!shows_later_release(rq, group, seen))
+            group_rq_observe(rq, group, seen, source, rq->now_ns);
         return;
     }
     group->sampled_ns = rq->now_ns;
@@ -367,6 +381,7 @@ void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries,
 
         /* It precedes entries that may be dated earlier, so it must not move the clock. */
         if (UNLIKELY(kind == ENTRY_THROTTLE)) {
+            rq->throttle_read_ns = entry->time_ns;
             throttle_keep_evidence(rq, (struct throttle_evidence){
                                            .reading = entry->throttle,
                                            .read_ns = entry->time_ns,

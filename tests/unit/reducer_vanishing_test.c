@@ -554,3 +554,33 @@ TEST(a_wait_whose_wakeup_was_missed_is_not_charged_again_for_a_task_that_a_scan_
     check_blame(21 * MS, 0, 0);
     finish();
 }
+
+TEST(an_entry_that_is_dated_back_does_not_date_a_release_back)
+{
+    for (int is_listed = 0; is_listed < 2; is_listed++) {
+        begin(GROUPS, 1);
+        simulated_wake(cpu, HOG);
+        simulated_switch(cpu, false, HOG);
+        cpu->groups[VICTIM].tasks = 1;
+        simulated_throttle(cpu, VICTIM, FIRST_INODE);
+        cut();
+        /* The scan has posted an arrival, which no hook takes until after the release. */
+        uint64_t logged_ns = cpu->logged_ns;
+        simulated_pass(cpu, 60 * MS);
+        simulated_release(cpu, VICTIM);
+        simulated_pass(cpu, MS);
+        struct cfs_rq_sample arrived = simulated_sample(cpu, VICTIM);
+        arrived.flags |= is_listed ? 0 : SEEN_ARRIVED;
+        if (is_listed)
+            simulated_log(
+                cpu, (struct log_entry){ENTRY_THROTTLE | arrived.slot << TAG_SUBJECT_SHIFT,
+                                        .throttle = {60 * MS, cpu->now_ns >> THROTTLE_UNIT_SHIFT}});
+        simulated_log(cpu, (struct log_entry){is_listed ? ENTRY_REREAD : ENTRY_SEEN,
+                                              .cause = REREAD_SWEEP, logged_ns, .seen = {arrived}});
+        simulated_switch(cpu, true, VICTIM);
+        cut();
+        check_blame(is_listed ? MS : 0, 0, 0);
+        CHECK_EQUAL(row_of("/g0")->throttled_ns, is_listed ? 60 * MS : 61 * MS);
+    }
+    finish();
+}
