@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define CULPRITS_ALWAYS_KEPT 16
+#define MOST_SPARE_CELLS 512
 
 /* A damaged recording may hold a key of 0, which an index cannot. */
 static uint64_t key_of(const struct identity *identity)
@@ -21,9 +22,12 @@ struct account *builder_find(const struct builder *builder, uint64_t key)
 
 struct account *builder_add(struct builder *builder, const struct identity *identity)
 {
-    struct account *account = allocate(1, sizeof(*account) + builder->extra_bytes);
+    if (builder->count == builder->made)
+        *APPEND(builder->accounts, builder->made, builder->capacity) =
+            allocate(1, sizeof(struct account) + builder->extra_bytes);
+    struct account *account = builder->accounts[builder->count++];
 
-    *APPEND(builder->accounts, builder->count, builder->capacity) = account;
+    memset(account + 1, 0, builder->extra_bytes);
     account->number = (uint32_t)builder->count;
     account->builder = builder;
     account->identity = identity;
@@ -250,14 +254,6 @@ static void finish_row(struct interval_draft *draft, const struct account *accou
     row_rank_culprits(row);
 }
 
-static void free_account(struct account *account)
-{
-    identity_release(account->identity);
-    index_free(&account->culprits);
-    index_free(&account->limiters);
-    free(account);
-}
-
 /* A table that was in use will probably be so again; any other gives its memory back. */
 static void empty_table(struct index *table)
 {
@@ -276,19 +272,25 @@ static void start_again(struct builder *builder)
     for (size_t i = 0; i < builder->count; i++) {
         struct account *account = builder->accounts[i];
 
-        if (!account->references) {
-            free_account(account);
-            continue;
-        }
-        builder->accounts[kept++] = account;
-        index_put(&builder->by_key, key_of(account->identity))->pointer = account;
-        empty_table(&account->culprits);
+        if (account->references)
+            empty_table(&account->culprits);
+        else if (account->culprits.capacity > MOST_SPARE_CELLS)
+            index_free(&account->culprits);
+        else
+            index_clear(&account->culprits);
         index_free(&account->limiters);
         *account = (struct account){.culprits = account->culprits,
-                                    .number = (uint32_t)kept,
                                     .references = account->references,
                                     .builder = builder,
                                     .identity = account->identity};
+        if (!account->references) {
+            identity_release(account->identity);
+            continue;
+        }
+        builder->accounts[i] = builder->accounts[kept];
+        builder->accounts[kept++] = account;
+        account->number = (uint32_t)kept;
+        index_put(&builder->by_key, key_of(account->identity))->pointer = account;
     }
     builder->count = kept;
     builder->totals = (struct interval){0};
@@ -323,8 +325,14 @@ struct interval *builder_finish(struct builder *builder)
 
 void builder_free(struct builder *builder)
 {
-    for (size_t i = 0; i < builder->count; i++)
-        free_account(builder->accounts[i]);
+    for (size_t i = 0; i < builder->made; i++) {
+        struct account *account = builder->accounts[i];
+
+        identity_release(i < builder->count ? account->identity : NULL);
+        index_free(&account->culprits);
+        index_free(&account->limiters);
+        free(account);
+    }
     free(builder->accounts);
     index_free(&builder->by_key);
     index_free(&builder->process_ns);

@@ -33,6 +33,7 @@ struct builder {
 
     struct account **accounts; /* in order of their first mention */
     size_t count, capacity;
+    size_t made; /* those past `count` are spare: musl would unmap and map their pages each time */
     struct index by_key;
     struct index process_ns; /* by account and process name */
 
