@@ -153,6 +153,15 @@ void account_add_limiter(struct account *victim, const struct account *limiter, 
     index_put(&victim->limiters, limiter->number)->number += ns;
 }
 
+uint32_t chief_limiter(const struct index *limiters)
+{
+    const struct index_cell *chief = NULL;
+
+    INDEX_FOR_EACH (cell, limiters)
+        chief = !chief || cell->number > chief->number ? cell : chief;
+    return chief ? (uint32_t)chief->key : 0;
+}
+
 void account_add_process(struct account *account, const char *name, uint64_t ns)
 {
     size_t length = strnlen(name, COMM_SIZE - 1);
@@ -194,19 +203,6 @@ void account_add_figures(struct account *victim, const struct row *row)
     sum->longest_throttle_ns = max_u64(sum->longest_throttle_ns, row->longest_throttle_ns);
 }
 
-void account_add_row(struct account *victim, const struct row *row, struct account *const *accounts)
-{
-    account_add_figures(victim, row);
-    if (row->throttled_by != NO_PARTY)
-        account_add_limiter(victim, accounts[row->throttled_by], row->throttled_ns);
-    index_reserve(&victim->culprits, row->culprit_count);
-    for (size_t i = 0; i < row->culprit_count; i++) {
-        const struct culprit *culprit = &row->culprits[i];
-
-        account_blame(victim, culprit_of(accounts[culprit->party], culprit->realtime), culprit->ns);
-    }
-}
-
 /* An interval while builder_finish() fills it. */
 struct interval_draft {
     const struct builder *builder;
@@ -235,13 +231,11 @@ static uint32_t party_of(struct interval_draft *draft, uint64_t number)
 static void finish_row(struct interval_draft *draft, const struct account *account)
 {
     struct row *row = &draft->interval->rows[draft->interval->row_count++];
-    const struct index_cell *limiter = NULL;
+    uint32_t limiter = chief_limiter(&account->limiters);
 
     *row = account->row;
     row->party = party_of(draft, account->number);
-    INDEX_FOR_EACH (cell, &account->limiters)
-        limiter = !limiter || cell->number > limiter->number ? cell : limiter;
-    row->throttled_by = limiter ? party_of(draft, limiter->key) : NO_PARTY;
+    row->throttled_by = limiter ? party_of(draft, limiter) : NO_PARTY;
     if (row->waits_not_kept)
         row->waits = (struct histogram){0};
     row->culprits = allocate(account->culprits.count, sizeof(*row->culprits));

@@ -116,14 +116,13 @@ static inline void account_note_wait(struct account *account, uint64_t wait_ns)
 
 /* This much of the victim's throttled_ns was under that limit. The largest is `throttled_by`. */
 void account_add_limiter(struct account *victim, const struct account *limiter, uint64_t ns);
+/* The key with the most nanoseconds in such a table, or 0 if it is empty. */
+uint32_t chief_limiter(const struct index *limiters);
 /* Time that a process ran while anyone waited. Processes of one name add up. */
 void account_add_process(struct account *account, const char *name, uint64_t ns);
 void account_add_party(struct account *account, const struct party *party);
 /* Adds all of a row but its culprits and its limiter. */
 void account_add_figures(struct account *victim, const struct row *row);
-/* Adds all of a row. `accounts` has the account of each party of the row's interval. */
-void account_add_row(struct account *victim, const struct row *row,
-                     struct account *const *accounts);
 /* Takes over the reference. No other account may have its key. */
 void account_rename(struct account *account, const struct identity *identity);
 

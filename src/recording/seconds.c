@@ -6,6 +6,7 @@
 #include "recording/seconds.h"
 
 #include "base/memory.h"
+#include "model/builder.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -53,26 +54,6 @@ static bool is_near_victim(const struct party_entry *entry, uint64_t duration_ns
            max_u64(entry->longest_wait_ns, entry->longest_throttle_ns) >= LONG_WAIT_NS;
 }
 
-static void add_healthy_second(struct builder *healthy, struct name_table *names,
-                               const struct interval *interval, const bool *victim)
-{
-    struct account **accounts = allocate(interval->party_count, sizeof(*accounts));
-    bool *is_healthy = allocate(interval->party_count, sizeof(*is_healthy));
-
-    for (size_t i = 0; i < interval->party_count; i++) {
-        const struct party *party = &interval->parties[i];
-
-        accounts[i] = builder_party(healthy, party->identity);
-        is_healthy[i] = !victim[party_number(names, party->identity, 0)];
-        accounts[i]->run_ns += is_healthy[i] ? party->run_ns : 0;
-    }
-    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
-        if (is_healthy[row->party])
-            account_add_row(accounts[row->party], row, accounts);
-    free(accounts);
-    free(is_healthy);
-}
-
 const struct stored_interval *block_add(struct block *block, struct name_table *names,
                                         const struct interval *interval)
 {
@@ -80,10 +61,9 @@ const struct stored_interval *block_add(struct block *block, struct name_table *
 
     *stored = interval_to_stored(names, interval, interval->row_count <= MOST_ROWS_WITH_WAITS);
     bool *blamed = allocate(names->count, sizeof(*blamed));
-    bool *victim = allocate(names->count, sizeof(*victim));
     for (struct party_entry *entry = stored->entries; entry < stored->entries + stored->count;
          entry++) {
-        victim[entry->number] = entry->victim = is_near_victim(entry, interval->duration_ns);
+        entry->victim = is_near_victim(entry, interval->duration_ns);
 
         uint64_t chief_ns = entry->victim ? entry_external_ns(entry) / CHIEF_PART : UINT64_MAX;
         for (size_t i = 0; i < entry->culprit_count && entry->culprits[i].ns > chief_ns; i++)
@@ -95,8 +75,6 @@ const struct stored_interval *block_add(struct block *block, struct name_table *
         names->parties[entry->number].victim |= entry->victim;
         names->parties[entry->number].blamed |= entry->blamed;
     }
-    add_healthy_second(&block->healthy, names, interval, victim);
-    free(victim);
     free(blamed);
     return stored;
 }
@@ -113,8 +91,48 @@ struct healthy_sum {
 struct healthy_sums {
     struct healthy_sum *items; /* in order of their numbers */
     size_t count, capacity;
-    struct stored_interval stored; /* owns the items' culprits */
 };
+
+/*
+ * Stored entries are summed one party at a time, so that one small table serves for all. A builder
+ * would hold every party of the block at once, which under churn is tens of thousands.
+ */
+struct party_pairs {
+    struct index culprits, limiters; /* nanoseconds by party number, as in struct account */
+};
+
+static void add_entry(struct party_entry *sum, const struct party_entry *entry,
+                      struct party_pairs *pairs)
+{
+    sum->has_row |= entry->has_row;
+    sum->blind_spots |= entry->blind_spots;
+    for (int i = 0; i < AMOUNT_COUNT; i++)
+        sum->amounts_ns[i] += entry->amounts_ns[i];
+    sum->longest_wait_ns = max_u64(sum->longest_wait_ns, entry->longest_wait_ns);
+    sum->longest_throttle_ns = max_u64(sum->longest_throttle_ns, entry->longest_throttle_ns);
+    if (entry->limiter)
+        index_put(&pairs->limiters, entry->limiter)->number += entry->amounts_ns[AMOUNT_THROTTLED];
+    for (size_t i = 0; i < entry->culprit_count; i++) {
+        const struct culprit *culprit = &entry->culprits[i];
+
+        index_put(&pairs->culprits, culprit->party << 1 | culprit->realtime)->number += culprit->ns;
+    }
+}
+
+static void take_pairs(struct party_entry *sum, struct party_pairs *pairs)
+{
+    struct row list = {.culprits = allocate(pairs->culprits.count, sizeof(*list.culprits))};
+
+    INDEX_FOR_EACH (cell, &pairs->culprits)
+        list.culprits[list.culprit_count++] =
+            (struct culprit){(uint32_t)(cell->key >> 1), cell->key & 1, cell->number};
+    row_rank_culprits(&list);
+    sum->culprits = list.culprits;
+    sum->culprit_count = list.culprit_count;
+    sum->limiter = chief_limiter(&pairs->limiters);
+    index_clear(&pairs->culprits);
+    index_clear(&pairs->limiters);
+}
 
 /* A block stores one process name per party, so it must be the same in every blamed second. */
 static void add_busiest(struct healthy_sum *healthy, const struct party_entry *entry)
@@ -141,20 +159,15 @@ static uint32_t next_number(const struct block *block, const size_t *next)
     return number;
 }
 
-static void sum_healthy(struct healthy_sums *sums, struct block *block, struct name_table *names)
+static void sum_healthy(struct healthy_sums *sums, const struct block *block)
 {
-    size_t next[MOST_INTERVALS_IN_BLOCK] = {0}, next_sum = 0;
-    struct interval *added = builder_finish(&block->healthy);
+    size_t next[MOST_INTERVALS_IN_BLOCK] = {0};
+    struct party_pairs pairs = {0};
 
-    sums->stored = interval_to_stored(names, added, false);
-    interval_free(added);
-    builder_free(&block->healthy);
     for (uint32_t number; (number = next_number(block, next)) < MOST_PARTIES;) {
         struct healthy_sum *healthy = APPEND(sums->items, sums->count, sums->capacity);
 
         *healthy = (struct healthy_sum){.sum.number = number};
-        if (next_sum < sums->stored.count && sums->stored.entries[next_sum].number == number)
-            healthy->sum = sums->stored.entries[next_sum++];
         for (size_t i = 0; i < block->count; i++) {
             const struct stored_interval *stored = &block->intervals[i];
 
@@ -163,15 +176,19 @@ static void sum_healthy(struct healthy_sums *sums, struct block *block, struct n
             const struct party_entry *entry = &stored->entries[next[i]++];
             add_busiest(healthy, entry);
             if (!entry->victim) {
+                add_entry(&healthy->sum, entry, &pairs);
                 healthy->duration_ns += stored->header.duration_ns;
                 healthy->used_ns[i] = entry->amounts_ns[AMOUNT_USED] + 1;
             }
         }
+        take_pairs(&healthy->sum, &pairs);
         /* Spread evenly, which is the worst case, the sum must not make a victim of any second. */
         healthy->keeps_entries =
             entry_harm_ns(&healthy->sum) >
             tolerable_ns(healthy->sum.amounts_ns[AMOUNT_RUN], healthy->duration_ns) / 20 * 19;
     }
+    index_free(&pairs.culprits);
+    index_free(&pairs.limiters);
 }
 
 static size_t shape_size(size_t intervals, unsigned bits)
@@ -290,14 +307,14 @@ static bool encode_block(struct entry_writer *writer, const struct block *block,
     return out->size <= most_bytes;
 }
 
-void block_put(struct block *block, struct name_table *names, struct token_bucket *tokens,
+void block_put(struct block *block, const struct name_table *names, struct token_bucket *tokens,
                struct encoder *file)
 {
     struct encoder payload = {0};
     struct entry_writer writer = {.out = &payload, .kinds = names->kinds};
     struct healthy_sums sums = {0};
 
-    sum_healthy(&sums, block, names);
+    sum_healthy(&sums, block);
     for (const struct block_preset *preset = presets;; preset++) {
         bool last = preset == &presets[COUNT_OF(presets) - 1];
 
@@ -308,7 +325,8 @@ void block_put(struct block *block, struct name_table *names, struct token_bucke
     tokens_spend(tokens, payload.size + RECORD_HEADER_SIZE);
     put_record(file, RECORD_SECONDS, block_times(block), &payload);
     encoder_free(&payload);
-    stored_interval_free(&sums.stored);
+    for (size_t i = 0; i < sums.count; i++)
+        free(sums.items[i].sum.culprits);
     free(sums.items);
     while (block->count)
         stored_interval_free(&block->intervals[--block->count]);

@@ -11,7 +11,6 @@
 struct block {
     struct stored_interval intervals[MOST_INTERVALS_IN_BLOCK];
     size_t count;
-    struct builder healthy; /* each party's sum over the seconds in which it was no victim */
 };
 
 /* Adds an interval, and sets `victim` and `blamed` in its entries and in the name table. */
@@ -20,7 +19,7 @@ const struct stored_interval *block_add(struct block *block, struct name_table *
 /* From the first interval's middle to the last's. The block must not be empty. */
 struct window block_times(const struct block *block);
 /* Appends the record to the file, and empties the block. */
-void block_put(struct block *block, struct name_table *names, struct token_bucket *tokens,
+void block_put(struct block *block, const struct name_table *names, struct token_bucket *tokens,
                struct encoder *file);
 
 /* Visits the intervals whose middles are in the window. False if the record is malformed. */
