@@ -65,9 +65,10 @@ class Clocks:
 
     def test_nobody_in_a_stunned_guest_is_blamed_for_that(self):
         interval, = self.guest.command("stunned").json()
-        for name, other in ("/a", "/b"), ("/b", "/a"):
-            row = workload(interval, name)
-            self.assertLess(blame_ns(row, other), 0.7 * (interval["interval_ns"] - STUN_NS))
+        a, b = workload(interval, "/a"), workload(interval, "/b")
+        # They do not split the rest evenly: the kernel makes whoever ran pay for the stun.
+        self.assertLess(blame_ns(a, "/b") + blame_ns(b, "/a"), interval["interval_ns"] - STUN_NS)
+        for row in a, b:
             self.assertEqual((row["verdict"], row.get("reason")), ("host", "stolen"))
 
     def test_nor_by_why(self):
