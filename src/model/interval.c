@@ -14,6 +14,11 @@ void interval_free(struct interval *interval)
         free(interval->rows[i].culprits);
     free(interval->parties);
     free(interval->rows);
+    if (interval->timeline) {
+        free(interval->timeline->spans);
+        free(interval->timeline->threads);
+        free(interval->timeline);
+    }
     free(interval);
 }
 

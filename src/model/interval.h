@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/histogram.h"
-#include "workloads/identity.h"
+#include "model/timeline.h"
 
 #include <stdbool.h>
 
@@ -101,6 +101,7 @@ struct interval {
     /* Every workload that had any demand, and each one left out, in no particular order. */
     struct row *rows;
     size_t row_count;
+    struct timeline *timeline; /* NULL unless it was asked for; roll-ups have none */
 };
 
 /* Frees the interval, its arrays and each row's culprits, and releases the identities. */

@@ -5,7 +5,6 @@
 #include "os/clock.h"
 #include "watch/fallback.h"
 #include "watch/scope.h"
-#include "why/follow.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -17,7 +16,6 @@ struct watch {
     struct query_scope *scope;
     struct collector *collector;
     struct fallback *fallback; /* instead of the collector */
-    struct follow *follow;     /* beside it, or NULL */
     struct error refusal;
     struct rollup *sum;
     uint64_t cut_ns;
@@ -51,15 +49,12 @@ struct watch *watch_open(const struct trace_options *options, struct query *quer
 
     watch->sum = rollup_new(0);
     watch->scope = scope_open(query, options, error);
-    if (watch->scope)
-        watch->follow = follow_open(query, options);
     if (!watch->scope || open_source(watch, options, error) < 0) {
         watch_close(watch);
         return NULL;
     }
-    confine_give_up(watch->collector ? MAY(FALLBACK) : watch->follow ? 0 : MAY(TRACE));
+    confine_give_up(watch->collector ? MAY(FALLBACK) : MAY(TRACE));
     confine_end(UNTIL_ATTACHED);
-    follow_fill(watch->follow, NULL);
     scope_request_names(watch->scope);
     watch->cut_ns = clock_monotonic_ns();
     return watch;
@@ -70,7 +65,6 @@ void watch_close(struct watch *watch)
     if (watch->collector)
         collector_close(watch->collector);
     fallback_close(watch->fallback);
-    follow_close(watch->follow);
     scope_close(watch->scope);
     rollup_free(watch->sum);
     free(watch);
@@ -90,7 +84,6 @@ static int cut_and_add(struct watch *watch, uint64_t name_timeout_ns, struct err
                                : fallback_cut(watch->fallback, name_timeout_ns, error);
     if (!cut)
         return -1;
-    follow_fill(watch->follow, cut);
     int status = scope_update(watch->scope, cut, error);
     rollup_add(watch->sum, cut);
     interval_free(cut);
@@ -112,21 +105,6 @@ static int sleep_until(uint64_t deadline_ns, struct pollfd *watched, size_t watc
     }
 }
 
-static int collect_until(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched,
-                         size_t watched_count, struct error *error)
-{
-    for (;;) {
-        uint64_t until_ns =
-            watch->follow ? clock_monotonic_ns() + FOLLOW_READ_EVERY_NS : UINT64_MAX;
-        int ready = collector_wait(watch->collector, min_u64(until_ns, deadline_ns), watched,
-                                   watched_count, error);
-
-        if (ready || until_ns >= deadline_ns)
-            return ready;
-        follow_read(watch->follow);
-    }
-}
-
 int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched,
                size_t watched_count, struct error *error)
 {
@@ -134,7 +112,7 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
         /* Skip a periodic cut that would come just before the caller's own at the deadline. */
         bool last = deadline_ns < watch->cut_ns + CUT_EVERY_NS + CUT_EVERY_NS / 20;
         uint64_t until_ns = last ? deadline_ns : watch->cut_ns + CUT_EVERY_NS;
-        int ready = watch->collector ? collect_until(watch, until_ns, watched, watched_count, error)
+        int ready = watch->collector ? collector_wait(watch->collector, until_ns, watched, watched_count, error)
                                      : sleep_until(until_ns, watched, watched_count, error);
 
         if (ready || last)

@@ -44,6 +44,7 @@ const struct identity *special_identity(uint64_t key)
         [KEY_FORCED_IDLE] = {KIND_KERNEL, "forced idle"},
         [KEY_OTHERS] = {KIND_UNKNOWN, "(others)"},
         [KEY_SMALL_NEIGHBORS] = {KIND_WORKLOAD, SMALL_NEIGHBORS_NAME},
+        [KEY_REALTIME_LIMIT] = {KIND_KERNEL, "real-time budget"},
     };
 
     return identity_new(&(struct identity){

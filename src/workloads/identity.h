@@ -59,6 +59,7 @@ enum {
     KEY_FORCED_IDLE,
     KEY_OTHERS,              /* the parties that a roll-up had no room for */
     KEY_SMALL_NEIGHBORS = 9, /* the culprits that there was no room to name */
+    KEY_REALTIME_LIMIT,      /* the limiter of a real-time task that the kernel passed over */
 };
 
 #define SMALL_NEIGHBORS_NAME "(many small neighbours)"
