@@ -19,18 +19,6 @@ INLINE uint64_t rq_clock_ns(const struct log *log, struct task_struct *task)
     return READ(rq->clock);
 }
 
-INLINE uint32_t drop_tag(struct cpu_state *state)
-{
-    if (likely(!state->drop_below))
-        return 0;
-    uint32_t random = state->random;
-    random ^= random << 13;
-    random ^= random >> 17;
-    random ^= random << 5;
-    state->random = random;
-    return random < state->drop_below ? TAG_DROPPED : 0;
-}
-
 /* From sched_info.last_queued, which the kernel clears just after this hook. */
 INLINE uint32_t measure_wait(struct log *log, struct task_struct *next, uint64_t now_ns,
                              uint64_t *seen)
@@ -45,6 +33,10 @@ INLINE uint32_t measure_wait(struct log *log, struct task_struct *next, uint64_t
         struct blame_settings *wanted = array_at(&settings, 0);
         if (wanted && (uint32_t)READ(next->nr_cpus_allowed) < wanted->shared_cpus)
             *seen |= FLAG(TASK_PINNED);
+        /* No header lists a task without a counter, so a batch that it waits out says nothing. */
+        if (wait_ns >= EXACT_WAIT_NS || ((!(uint32_t)*seen || *seen & FLAG(TASK_REALTIME)) &&
+                                         queued_ns <= log->state->earlier_opened_ns))
+            log_keep_exact(log, now_ns - wait_ns);
         if (wait_ns >> WAIT_UNIT_SHIFT >= UINT32_MAX)
             return UINT32_MAX;
     }
@@ -56,19 +48,34 @@ INLINE uint64_t realtime_flag(struct task_struct *task)
     return task_is_realtime(TRUSTED, task) ? FLAG(TASK_REALTIME) : 0;
 }
 
-/* The kernel skips a hook that would recurse. The runs that it hid must not count as prev's. */
-INLINE void log_missed_switch(struct log *log, struct task_struct *prev, uint64_t ran,
+/*
+ * The kernel skips a hook that would recurse. The runs that it hid must not count as prev's. This
+ * also tells of a thread that has taken its leader's id in an exec.
+ */
+INLINE void log_missed_switch(struct log *log, struct task_struct *prev, uint32_t tid, uint64_t ran,
                               uint64_t now_ns)
 {
     struct log_entry *entry = log_next(log);
 
-    entry->tag = ENTRY_MISSED;
+    entry->tag = ENTRY_MISSED | tid << TAG_SUBJECT_SHIFT;
     entry->time_ns = now_ns;
     entry->packed[0] = ran;
     entry->arrived_ns = task_arrived_ns(prev);
     if (log->state->running_task)
         log_commit(log);
     log->state->running_task = (uint64_t)prev;
+}
+
+/* For a real-time task that leaves the CPU and stays queued. A lower `prio` is the higher one. */
+INLINE uint32_t tag_realtime(struct log *log, struct task_struct *prev, struct task_struct *next,
+                             uint64_t now_ns)
+{
+    if (task_has_yielded_period(prev))
+        return 0;
+    if (READ(next->prio) <= READ(prev->prio))
+        return TAG_RUNNABLE;
+    log_keep_exact(log, now_ns);
+    return TAG_RUNNABLE | TAG_PASSED_OVER;
 }
 
 /* This CPU's runqueue is locked. A sleeping prev has left the counters, and next is in them. */
@@ -89,22 +96,27 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         is_brief ? (struct cfs_rq *)state->runner_queue : READ(prev->se.cfs_rq);
 
     uint64_t ran = FLAG(TASK_IDLE), runs = FLAG(TASK_IDLE);
-    uint32_t tag = ENTRY_SWITCH | drop_tag(state), wait = 0;
+    uint32_t tag = ENTRY_SWITCH, wait = 0, tid = 0;
     if ((uint64_t)prev != state->idle_task) {
-        uint32_t tgid = OBJECT == 510 ? (uint32_t)READ(prev->tgid) : current_pid_tgid() >> 32;
-        tag |= tgid << TAG_SUBJECT_SHIFT;
-        describe_process(arguments, prev, tgid);
+        uint64_t ids = OBJECT == 510 ? 0 : current_pid_tgid();
+        tid = OBJECT == 510 ? (uint32_t)READ(prev->pid) : (uint32_t)ids;
+        describe_thread(arguments, prev, tid, OBJECT == 510 ? READ(prev->tgid) : ids >> 32);
         ran = sample_group_of_task(&log, prev_queue, now_ns);
         ran = follow_group(&log, ran, prev_queue, now_ns, true, prev);
-        ran |= is_brief ? state->runner & FLAG(TASK_REALTIME) : realtime_flag(prev);
+        if (!is_brief || state->runner & FLAG(TASK_REALTIME))
+            ran |= realtime_flag(prev);
+        if (task_is_runnable(TRUSTED, prev))
+            tag |= likely(!(ran & FLAG(TASK_REALTIME))) ? TAG_RUNNABLE
+                                                        : tag_realtime(&log, prev, next, now_ns);
     }
-    if (unlikely(state->running_task != (uint64_t)prev))
-        log_missed_switch(&log, prev, ran, now_ns);
+    if (unlikely(state->running_task != (uint64_t)prev || state->running_tid != tid))
+        log_missed_switch(&log, prev, tid, ran, now_ns);
     /* After prev, so that groups stopped by the same quota are read in this very hook. */
     run_deferred(&log, now_ns, prev_queue, NULL);
     check_interruptions(&log, runqueue_of(&log, prev), now_ns);
-    state->runner_queue = 0;
+    state->runner_queue = tid = 0;
     if ((uint64_t)next != state->idle_task) {
+        tid = READ(next->pid);
         struct cfs_rq *queue = READ(next->se.cfs_rq);
         if (OBJECT == 418)
             state->runner_queue = (uint64_t)queue;
@@ -125,15 +137,18 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     state->switched_ns = now_ns;
     fence(log.cpu);
     state->running_task = (uint64_t)next;
+    state->running_tid = tid;
     state->runner = runs;
-    log_change(&log, tag, wait, now_ns, ran, runs);
+    log_change(&log, tag | tid << TAG_SUBJECT_SHIFT, wait, now_ns, ran, runs);
     return 0;
 }
 
 /* The runqueue of the task's CPU is locked, and its counters have changed. We may run elsewhere. */
-INLINE void reread_group_of(void *context, struct task_struct *task, bool is_leaving)
+INLINE void log_task(void *context, struct task_struct *task, uint32_t tag, uint32_t waker)
 {
     struct cfs_rq *queue = READ(task->se.cfs_rq);
+    bool is_leaving = tag == ENTRY_SEEN;
+    uint32_t tid = READ(task->pid);
     struct log log;
 
     if (!log_open(&log, context, task_cpu(TRUSTED, task), TRUSTED, task))
@@ -141,21 +156,21 @@ INLINE void reread_group_of(void *context, struct task_struct *task, bool is_lea
     uint64_t now_ns = rq_clock_ns(&log, task);
     if (!is_leaving)
         note_late_wakeup(&log, task, now_ns);
+    describe_thread(context, task, tid, tid);
     uint64_t seen = sample_group_of_task(&log, queue, now_ns);
-    if (!seen)
-        return;
     run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);
-    seen = follow_group(&log, seen, queue, now_ns, true, task);
-    log_change(&log, ENTRY_SEEN, 0, now_ns, seen, 0);
+    seen = follow_group(&log, seen, queue, now_ns, true, task) | realtime_flag(task);
+    log_change(&log, tag | tid << TAG_SUBJECT_SHIFT, waker, now_ns, seen, 0);
 }
 
 TRACEPOINT(sched_wakeup) int on_wakeup(uint64_t *arguments)
 {
     struct task_struct *task = (struct task_struct *)arguments[0];
+    uint32_t waker = take_waker(task);
 
     /* A task that wakes itself was never dequeued, and no lock is held. */
     if ((uint64_t)task != current_task())
-        reread_group_of(arguments, task, false);
+        log_task(arguments, task, ENTRY_WAKEUP, waker);
     return 0;
 }
 
@@ -163,22 +178,25 @@ TRACEPOINT(sched_wakeup_new) int on_new_task(uint64_t *arguments)
 {
     struct task_struct *task = (struct task_struct *)arguments[0];
 
-    forget_process(READ(task->pid));
-    reread_group_of(arguments, task, false);
+    forget_thread(READ(task->pid));
+    log_task(arguments, task, ENTRY_WAKEUP | TAG_FORKED,
+             (uint32_t)current_pid_tgid() << WAKER_SHIFT | WAKER_TASK);
     return 0;
 }
 
-/* Only a queued task matters. It has left its old runqueue, which is the only one locked. */
+/*
+ * Only a queued task matters. It has left its old runqueue, which is the only one surely locked.
+ * Before 5.2, a real-time task moves without TASK_ON_RQ_MIGRATING.
+ */
 TRACEPOINT(sched_migrate_task) int on_migrate(uint64_t *arguments)
 {
     struct task_struct *task = (struct task_struct *)arguments[0];
 
-    if (READ(task->on_rq) != TASK_ON_RQ_MIGRATING)
+    if (!READ(task->on_rq))
         return 0;
-    reread_group_of(arguments, task, true);
+    log_task(arguments, task, ENTRY_SEEN, 0);
     struct cpu_state *destination = array_at(&cpus, arguments[1]);
-    if (destination && !task_is_delayed(TRUSTED, task) &&
-        identify_group(TRUSTED, READ(task->se.cfs_rq)))
+    if (destination && !task_is_delayed(TRUSTED, task))
         post_arrival(destination, task, 0);
     return 0;
 }

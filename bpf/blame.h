@@ -10,7 +10,7 @@
 
 #include <stdint.h>
 
-#define BLAME_MAGIC 0x314c4253 /* "SBL1" */
+#define BLAME_MAGIC 0x324c4253 /* "SBL2" */
 
 enum {
     BATCH_ENTRIES = 512,
@@ -40,6 +40,8 @@ enum cfs_rq_flag {
 };
 
 #define PINNED_WAIT_NS 100000
+/* --sample spares a wait this long: skipping it could hide a victim, and scaling it invent one. */
+#define EXACT_WAIT_NS 25000000
 
 /* One reading of a CPU group's cfs_rq on one CPU. */
 struct cfs_rq_sample {
@@ -50,11 +52,12 @@ struct cfs_rq_sample {
 };
 
 enum log_entry_kind {
-    ENTRY_SWITCH = 1,  /* seen[0] ran until now, and seen[1] runs next */
-    ENTRY_SEEN,        /* a task of seen[0] came or went */
+    ENTRY_SWITCH = 1,  /* a task of seen[0] ran until now, and the thread, of seen[1], runs next */
+    ENTRY_WAKEUP,      /* the thread, of seen[0], was woken and queued here */
+    ENTRY_SEEN,        /* the thread, of seen[0], came (SEEN_ARRIVED) or left for another CPU */
     ENTRY_REREAD,      /* seen[0] was read again, through the list and not through a task */
-    ENTRY_REGROUP,     /* the running task was moved into seen[0] */
-    ENTRY_MISSED,      /* no hook ran when seen[0], which ran until now, got the CPU */
+    ENTRY_REGROUP,     /* the running thread was moved into seen[0] */
+    ENTRY_MISSED,      /* no hook ran when the thread, which ran until now, got the CPU */
     ENTRY_THROTTLE,    /* the throttle clock of a group whose sample follows */
     ENTRY_INTERRUPTED, /* running totals of the time that no task got */
     ENTRY_PAUSED,      /* the running total of the time that the CPU executed nothing */
@@ -66,10 +69,22 @@ enum reread_cause {
     REREAD_BACKSTOP, /* one listed group is read each millisecond, for no other reason */
 };
 
-/* An entry's tag holds its kind, this flag, and the runner's process id or a throttled slot. */
+/* An entry's tag holds its kind, these flags, and a thread's id or a throttled slot. */
 #define TAG_KIND_MASK 0xf
-#define TAG_DROPPED 0x10
+#define TAG_RUNNABLE 0x10    /* the task that ran is still queued */
+#define TAG_PASSED_OVER 0x20 /* and is real-time, and one of a lower priority runs next */
+#define TAG_FORKED 0x40      /* the wakeup is a new thread's first */
 #define TAG_SUBJECT_SHIFT 10
+
+/* An entry's `waker` holds one of these, and above it the id of the thread that it names. */
+enum waker_kind {
+    WAKER_UNKNOWN,
+    WAKER_TASK,
+    WAKER_OWN_SOFTIRQ, /* one that the thread raised and ran itself */
+    WAKER_INTERRUPT,   /* or any other softirq; it names no thread */
+};
+
+#define WAKER_SHIFT 2
 
 #define WAIT_UNIT_SHIFT 6
 #define THROTTLE_UNIT_SHIFT 10
@@ -83,7 +98,8 @@ struct throttle_reading {
 struct log_entry {
     uint32_t tag;
     union {
-        uint32_t wait;        /* of the next task, in units, plus 1; 0 without last_queued */
+        uint32_t wait; /* of the next task, in units, plus 1; 0 without last_queued */
+        uint32_t waker;
         uint32_t limiter;     /* the cgroup whose quota ran out; 0 if it was not looked for */
         uint32_t cause;       /* of a rereading */
         uint32_t own_softirq; /* as in `struct interrupt_counts`, in units of waits; wraps */
@@ -121,11 +137,17 @@ struct batch_header {
         struct cfs_rq_sample runner;
         uint64_t packed_runner;
     };
-    uint32_t drop_below; /* --sample drops a run with probability this / 2^32 */
-    uint32_t listed;     /* samples that follow the header */
-    uint32_t end;        /* past the last entry; 0 while the batch is open */
-    uint32_t unused[5];
+    uint32_t runner_tid;
+    uint32_t listed; /* samples that follow the header */
+    uint32_t end;    /* past the last entry; 0 while the batch is open */
+    /* Set by the reader under --sample: how many more it stands for, or BATCH_SKIPPED. */
+    int32_t others;
+    /* Something in this batch began at that time, and must not be sampled; else UINT64_MAX. */
+    uint64_t exact_from_ns;
+    uint64_t unused;
 };
+
+#define BATCH_SKIPPED (-1)
 
 union batch {
     struct batch_header header;
@@ -182,20 +204,22 @@ struct cpu_state {
     uint16_t arrival_retries;
     uint16_t rereads_due;
     uint16_t next_reread;
-    uint32_t drop_below;
-    uint32_t random;
+    uint32_t running_tid;
     uint32_t arrivals_taken;
+    uint64_t earlier_opened_ns; /* of the batch before the open one */
 
     /* Written by the CPU itself, but for the last two, which are under its lock again. */
     struct interrupt_counts counts;
     uint64_t executed_ns; /* when the CPU was last seen to execute anything */
-    uint64_t sender, sent_ns;
-    uint32_t softirq;
+    uint64_t sent_ns, scratch;
+    uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
+    uint8_t softirq;
+    uint8_t has_foreign_softirq, is_context_unknown;
     uint32_t forced_idles; /* core_forceidle_seq, when the CPU last went idle */
     uint64_t logged_pauses_ns;
 
     /* Written by any CPU, and rarely. */
-    uint64_t moved_ns;
+    _Alignas(64) uint64_t moved_ns;
     uint32_t arrivals_posted;
     uint32_t arrivals_lost;
     struct arrival arrivals[MAX_ARRIVALS];
@@ -203,7 +227,6 @@ struct cpu_state {
 
 /* Written only by userspace. */
 struct blame_settings {
-    uint32_t drop_below;  /* a CPU takes it up when it opens a batch */
     uint32_t shared_cpus; /* online, and not set aside by isolcpus or nohz_full */
 };
 
@@ -212,10 +235,10 @@ struct blame_settings {
 #define MARK_PAGES (1 << (MARK_CELL_BITS - MARK_PAGE_BITS))
 
 /*
- * The low 16 bits of a process id choose a page and a cell, and its other 6 a bit. Userspace starts
+ * The low 16 bits of a thread id choose a page and a cell, and its other 6 a bit. Userspace starts
  * an epoch by clearing the pages, which are small because the kernel must allocate a copy of each.
  */
-struct process_marks {
+struct thread_marks {
     uint64_t described[1 << MARK_PAGE_BITS];
     uint8_t renames[1 << MARK_PAGE_BITS];
 };
@@ -223,20 +246,22 @@ struct process_marks {
 /* The rare records, which travel on perf rings. */
 enum ring_record_kind {
     RECORD_DOORBELL = 1, /* a quarter of some CPU's log has been written */
-    RECORD_PROCESS,
+    RECORD_THREAD,
     RECORD_CGROUP_MADE,
     RECORD_CGROUP_REMOVED,
     RECORD_CGROUP_RENAMED,
     RECORD_MOVE,
 };
 
-struct process_record {
+/* It describes the first thread of its process too. */
+struct thread_record {
     uint32_t kind;
-    uint32_t tgid;
+    uint32_t tid, tgid;
     uint32_t unit;  /* its cgroup in the hierarchy that names units */
     uint32_t group; /* its CPU group */
     uint32_t is_kernel_thread;
-    char comm[16];
+    char name[16], comm[16]; /* of the thread, and of the first */
+    uint64_t task, leader;   /* their kernel addresses, for the scan; never for a file */
 };
 
 struct cgroup_record {
@@ -266,12 +291,13 @@ union spilled_record {
 /* A scan reads the runqueues from outside, one step for each time that userspace asks. */
 enum rq_scan_step {
     SCAN_FINISHED,
-    SCAN_MOVED,      /* look at the next few threads of `move` */
-    SCAN_FIND_CPUS,  /* look at the next process, for the runqueue that it is on */
-    SCAN_FIND_LIMBO, /* look at the next thread, in case it is on a throttled_limbo_list */
-    SCAN_RUNNER,     /* read `cpu` and its running task */
-    SCAN_QUEUED,     /* read the next task of its rq->cfs_tasks */
-    SCAN_DISTURBED,  /* rq->cfs_tasks changed during the walk */
+    SCAN_MOVED,       /* look at the next few threads of `move` */
+    SCAN_FIND_OTHERS, /* look at the next thread, in case it waits outside any rq->cfs_tasks */
+    SCAN_THREAD,      /* see whether the thread at `node` waited on `cpu` at the time `last` */
+    SCAN_FIND_CPUS,   /* look at the next process, for the runqueue that it is on */
+    SCAN_RUNNER,      /* read `cpu` and its running task */
+    SCAN_QUEUED,      /* read the next task of its rq->cfs_tasks */
+    SCAN_DISTURBED,   /* rq->cfs_tasks changed during the walk */
 };
 
 struct scanned_task {
@@ -280,10 +306,10 @@ struct scanned_task {
         uint64_t packed;
     };
     uint64_t queued_ns;
-    uint64_t read_ns;
+    uint64_t read_ns; /* 0 if its group's counters are too late to be used */
     struct throttle_reading throttle;
     uint32_t limiter;
-    uint32_t tgid;
+    uint32_t tid;
 };
 
 struct scanned_rq {
@@ -310,6 +336,7 @@ struct rq_scan_state {
     uint64_t last;             /* the end of that queue, when the walk began */
     uint64_t process, threads; /* where the walk of all threads has come to, and must end */
     struct thread_walk move;
+    uint32_t tid; /* of the thread at `node` */
     uint32_t has_task;
     uint32_t has_cpu;
     struct scanned_rq found_cpu;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bpf/blame_deferred.h"
-#include "bpf/blame_processes.h"
+#include "bpf/blame_threads.h"
 #include "bpf/spill.h"
 
 /* The 4.18 verifier has room for no more in one program. */
@@ -69,7 +69,7 @@ RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
     uint32_t hierarchy = PEEK(root->hierarchy_id);
 
     if (hierarchy == CONSTANT(unit_hierarchy))
-        forget_process(PEEK(task->tgid));
+        forget_thread(PEEK(task->tgid));
     if (hierarchy != CONSTANT(cpu_hierarchy))
         return 0;
 

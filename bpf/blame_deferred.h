@@ -35,6 +35,7 @@ struct deferred_read {
     struct cfs_rq *queue; /* to read; NULL if there is nothing to do */
     uint64_t time_ns;
     uint64_t listed; /* what the list says of it, if it came from there */
+    uint64_t flags;  /* of the task that arrived */
     uint32_t tag;
     enum reread_cause cause;
 };
@@ -60,13 +61,16 @@ INLINE void take_arrival(struct log *log, struct deferred_read *work, struct tas
     if (arrival->task == state->running_task) {
         if (!since_ns)
             return;
-        work->tag = ENTRY_REGROUP | (uint32_t)PEEK(task->tgid) << TAG_SUBJECT_SHIFT;
-    } else if (on_rq != TASK_ON_RQ_QUEUED || task_is_delayed(UNTRUSTED, task) ||
-               task_is_realtime(UNTRUSTED, task)) {
+        work->tag = ENTRY_REGROUP;
+    } else if (on_rq != TASK_ON_RQ_QUEUED || task_is_delayed(UNTRUSTED, task)) {
         return;
-    } else if (!since_ns) {
-        since_ns = task_queued_ns(UNTRUSTED, task);
+    } else {
+        work->flags = FLAG(SEEN_ARRIVED);
+        if (!since_ns)
+            since_ns = task_queued_ns(UNTRUSTED, task);
     }
+    work->tag |= (uint32_t)PEEK(task->pid) << TAG_SUBJECT_SHIFT;
+    work->flags |= task_is_realtime(UNTRUSTED, task) ? FLAG(TASK_REALTIME) : 0;
     if (since_ns && since_ns < work->time_ns)
         work->time_ns = since_ns;
     work->queue = queue;
@@ -98,10 +102,8 @@ INLINE void run_deferred_read(struct log *log, const struct deferred_read *work,
         dated_ns = last->seen == work->listed ? last->time_ns : 0;
     }
     seen = follow_group(log, seen, work->queue, now_ns, false, NULL);
-    if (work->tag == ENTRY_SEEN) {
-        seen |= FLAG(SEEN_ARRIVED);
-    } else if (work->tag != ENTRY_REREAD) {
-        seen |= state->runner & FLAG(TASK_REALTIME);
+    seen |= work->flags;
+    if ((work->tag & TAG_KIND_MASK) == ENTRY_REGROUP) {
         state->runner = seen;
         state->runner_queue = (uint64_t)work->queue;
     }

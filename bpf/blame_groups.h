@@ -14,7 +14,7 @@
  */
 MAP(slots, MAP_ARRAY, uint32_t, uint64_t, MAX_SLOTS, 0);
 
-/* The group and slot of a sample; 0 for the root group and autogroups, which we do not count. */
+/* The group and slot of a sample; 0 for the root group and autogroups, which have no counter. */
 INLINE uint64_t identify_group(enum trust how, struct cfs_rq *queue)
 {
     struct task_group *group = GET(how, queue->tg);
@@ -134,6 +134,7 @@ INLINE uint64_t follow_group(struct log *log, uint64_t seen, struct cfs_rq *queu
     entry->tag = ENTRY_THROTTLE | (uint32_t)(uint16_t)(seen >> SLOT_SHIFT) << TAG_SUBJECT_SHIFT;
     entry->time_ns = now_ns;
     entry->limiter = 0;
+    log_keep_exact(log, now_ns);
     read_throttle(&entry->throttle, queue, (struct rq *)log->state->rq);
     if (has_task && seen & FLAG(SEEN_THROTTLED))
         entry->limiter = find_limiter(task);

@@ -1,20 +1,13 @@
 /* Time that a CPU gave to no task. These hooks only count: a switch or a scan reports it. */
 #pragma once
 
-#include "bpf/blame_log.h"
+#include "bpf/blame_wakers.h"
 
 #define INTERRUPT_CHECK_NS 200000
 #define INTERRUPT_REPORT_NS 50000
-#define NET_RX_SOFTIRQ 3
 /* From queueing a packet to its softirq. A longer time was not spent on that packet. */
 #define LONGEST_SEND_NS 100000
 #define LONGEST_WAKE_NS 500000
-
-enum softirq {
-    SOFTIRQ_NONE,
-    SOFTIRQ_OWN,
-    SOFTIRQ_FOREIGN,
-};
 
 /* Where the kernel accounts for interrupts and stolen time, rq->clock_task leaves them out. */
 INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
@@ -33,6 +26,7 @@ INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
     }
     if (unlikely(state->counts.paused_ns != state->logged_pauses_ns)) {
         state->logged_pauses_ns = state->counts.paused_ns;
+        log_keep_exact(log, state->switched_ns);
         log_change(log, ENTRY_PAUSED, 0, now_ns, state->logged_pauses_ns, 0);
     }
 }
@@ -74,6 +68,7 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
 
     if (!state)
         return 0;
+    note_hardirq(arguments, state);
     /* An idle CPU has no tick, so its silence proves nothing. */
     if (state->running_task != state->idle_task) {
         state->counts.timers++;
@@ -83,33 +78,18 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
     return 0;
 }
 
-RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context __attribute__((unused)))
+RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context)
 {
     struct cpu_state *state = array_at(&cpus, this_cpu());
 
     if (!state)
         return 0;
     state->counts.devices += state->running_task != state->idle_task;
-    state->sender = 0;
+    note_hardirq(context, state);
     return 0;
 }
 
-/*
- * Loopback and veth queue a packet here, and its sender then runs the softirq that delivers it.
- * The kernel counts that as interrupt time, but it is the sender's own work.
- */
-RAW_TRACEPOINT(netif_rx) int on_send(void *context __attribute__((unused)))
-{
-    struct cpu_state *state = array_at(&cpus, this_cpu());
-
-    if (!state || state->softirq == SOFTIRQ_FOREIGN)
-        return 0;
-    state->sender = current_task();
-    if (state->softirq == SOFTIRQ_NONE)
-        state->sent_ns = monotonic_ns();
-    return 0;
-}
-
+/* The kernel counts the delivery of a packet as interrupt time, even if its sender runs it. */
 RAW_TRACEPOINT(softirq_entry) int on_softirq(uint64_t *arguments)
 {
     struct cpu_state *state = array_at(&cpus, this_cpu());
@@ -117,15 +97,13 @@ RAW_TRACEPOINT(softirq_entry) int on_softirq(uint64_t *arguments)
     if (!state)
         return 0;
     state->softirq = SOFTIRQ_FOREIGN;
-    if ((uint32_t)arguments[0] != NET_RX_SOFTIRQ)
-        return 0;
-    if (state->sender == current_task()) {
+    if ((uint32_t)arguments[0] == NET_RX_SOFTIRQ && state->sender &&
+        state->sender == (uint32_t)current_pid_tgid()) {
         uint64_t earliest_ns = monotonic_ns() - LONGEST_SEND_NS;
         state->softirq = SOFTIRQ_OWN;
         if (state->sent_ns < earliest_ns)
             state->sent_ns = earliest_ns;
     }
-    state->sender = 0;
     return 0;
 }
 

@@ -96,11 +96,8 @@ INLINE bool log_start_batch(struct log *log)
     struct log_place place =
         log_place_of(log->cpu, CONSTANT(online_cpus), CONSTANT(online_batches));
     uint32_t key = place.first + (sequence & (place.count - 1));
-    struct blame_settings *wanted = array_at(&settings, 0);
 
-    if (!wanted)
-        return false;
-    state->drop_below = wanted->drop_below;
+    state->earlier_opened_ns = state->cursor ? log->batch->header.opened_ns : 0;
     /* The cursor must have warned the reader before the oldest batch is overwritten. */
     fence(log->cpu);
     if (state->cursor)
@@ -120,7 +117,8 @@ INLINE bool log_start_batch(struct log *log)
     header->sequence = sequence;
     header->opened_ns = state->logged_ns;
     header->packed_runner = state->runner;
-    header->drop_below = state->drop_below;
+    header->runner_tid = state->running_tid;
+    header->exact_from_ns = UINT64_MAX;
     header->listed = listed;
     header->end = 0;
     read_kernel(header + 1, listed_bytes, &log->list->samples[1]);
@@ -161,7 +159,6 @@ INLINE bool log_open(struct log *log, void *context, uint32_t cpu, enum trust ho
             return false;
         log->state->rq = (uint64_t)rq;
         log->state->idle_task = (uint64_t)PEEK(rq->idle);
-        log->state->random = random_u32() | 1;
     }
     return log_start_batch(log);
 }
@@ -169,6 +166,12 @@ INLINE bool log_open(struct log *log, void *context, uint32_t cpu, enum trust ho
 INLINE struct log_entry *log_next(struct log *log)
 {
     return AT(log->batch->entries, log->state->cursor);
+}
+
+INLINE void log_keep_exact(struct log *log, uint64_t from_ns)
+{
+    if (from_ns < log->batch->header.exact_from_ns)
+        log->batch->header.exact_from_ns = from_ns;
 }
 
 /* Userspace reads up to the cursor at any moment, so it moves last. */

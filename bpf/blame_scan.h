@@ -98,7 +98,7 @@ INLINE void scan_task(void *context, struct rq_scan_state *asked, struct cpu_sta
 
     if (!wanted || !list)
         return;
-    found->tgid = PEEK(task->tgid);
+    found->tid = PEEK(task->pid);
     found->queued_ns = really_queued_ns(list, task, task_queued_ns(UNTRUSTED, task));
     found->limiter = 0;
     found->packed = sample_group(UNTRUSTED, queue);
@@ -110,8 +110,8 @@ INLINE void scan_task(void *context, struct rq_scan_state *asked, struct cpu_sta
         found->seen.flags |= TASK_REALTIME;
     if ((uint32_t)PEEK(task->nr_cpus_allowed) < wanted->shared_cpus)
         found->seen.flags |= TASK_PINNED;
-    if (found->tgid)
-        describe_process(context, task, found->tgid);
+    if (found->tid)
+        describe_thread(context, task, found->tid, PEEK(task->tgid));
     else
         found->packed = FLAG(TASK_IDLE) | (is_forced_idle(state) ? FLAG(TASK_FORCED_IDLE) : 0);
     asked->has_task = 1;
@@ -124,7 +124,8 @@ INLINE void scan_report_unlisted(struct rq_scan_state *asked, struct cpu_state *
     struct group_list *list = array_at(&lists, asked->cpu);
     uint64_t seen = asked->found_task.packed;
 
-    if (!list || !asked->found_task.seen.slot || *list_position(list, seen))
+    if (!list || !asked->found_task.seen.slot || seen & FLAG(TASK_REALTIME) ||
+        *list_position(list, seen))
         return;
     if (state->listed >= CONSTANT(max_groups))
         asked->found_task.seen.flags |= SEEN_UNLISTED;
@@ -132,19 +133,35 @@ INLINE void scan_report_unlisted(struct rq_scan_state *asked, struct cpu_state *
         post_arrival(state, task, 0);
 }
 
-INLINE void scan_limbo(void *context, struct rq_scan_state *asked)
+/* Real-time tasks are not on rq->cfs_tasks, and nor are those on a throttled_limbo_list. */
+INLINE void scan_other_thread(void *context, struct rq_scan_state *asked)
 {
-    struct task_struct *task = scan_next_thread(asked);
+    bool is_asked_for = asked->step == SCAN_THREAD;
+    struct task_struct *task = is_asked_for ? (void *)asked->node : scan_next_thread(asked);
 
     asked->has_task = 0;
-    if (!task || !PEEK(task->throttled))
+    if (!task)
         return;
-    asked->cpu = task_cpu(UNTRUSTED, task);
-    struct cpu_state *state = array_at(&cpus, asked->cpu);
-    if (state && state->rq) {
-        scan_task(context, asked, state, task);
-        scan_report_unlisted(asked, state, task);
+    uint32_t cpu = task_cpu(UNTRUSTED, task);
+    bool has_run_since = false;
+    if (is_asked_for) {
+        if (cpu != asked->cpu || (uint32_t)PEEK(task->pid) != asked->tid)
+            return;
+        has_run_since = task_arrived_ns(task) >= asked->last;
+    } else if (!task_is_realtime(UNTRUSTED, task) &&
+               !(FIELD_EXISTS(task->throttled) && PEEK(task->throttled))) {
+        return;
     }
+    asked->cpu = cpu;
+    struct cpu_state *state = array_at(&cpus, cpu);
+    if (!state || !state->rq ||
+        !(has_run_since || (task_is_runnable(UNTRUSTED, task) && !task_has_yielded_period(task))))
+        return;
+    scan_task(context, asked, state, task);
+    if (has_run_since)
+        asked->found_task.queued_ns = 0;
+    if (!is_asked_for)
+        scan_report_unlisted(asked, state, task);
 }
 
 INLINE struct list_head *scan_neighbor(struct rq_scan_state *asked, struct list_head *node)
@@ -156,10 +173,6 @@ INLINE void rq_scan_step(void *context, struct rq_scan_state *asked)
 {
     if (asked->step == SCAN_FIND_CPUS) {
         scan_next_process(asked);
-        return;
-    }
-    if (FIELD_EXISTS(((struct task_struct *)0)->throttled) && asked->step == SCAN_FIND_LIMBO) {
-        scan_limbo(context, asked);
         return;
     }
     struct cpu_state *state = array_at(&cpus, asked->cpu);
@@ -212,12 +225,21 @@ POKED int on_scan(uint64_t *arguments)
 {
     struct rq_scan_state *asked = poked_scan(arguments);
 
-    if (asked && asked->step != SCAN_MOVED)
+    if (asked && asked->step >= SCAN_FIND_CPUS)
         rq_scan_step(arguments, asked);
     return 0;
 }
 
-/* One program for both would be too long for 4.18. */
+/* One program for all three would be too long for 4.18. */
+POKED int on_other_threads(uint64_t *arguments)
+{
+    struct rq_scan_state *asked = poked_scan(arguments);
+
+    if (asked && (asked->step == SCAN_FIND_OTHERS || asked->step == SCAN_THREAD))
+        scan_other_thread(arguments, asked);
+    return 0;
+}
+
 POKED int on_moved_threads(uint64_t *arguments)
 {
     struct rq_scan_state *asked = poked_scan(arguments);

@@ -51,10 +51,21 @@ INLINE bool task_is_realtime(enum trust how, struct task_struct *task)
     return GET(how, task->prio) < FIRST_FAIR_PRIO;
 }
 
+/* A deadline task that yields stays on_rq, although it wants no CPU until its next period. */
+INLINE bool task_has_yielded_period(struct task_struct *task)
+{
+    return PEEK_BITS(&task->dl, dl_yielded);
+}
+
 /* se.sched_delayed: since 6.12, EEVDF can leave a task on the runqueue after it went to sleep. */
 INLINE bool task_is_delayed(enum trust how, struct task_struct *task)
 {
     return FIELD_EXISTS(task->se.sched_delayed) && GET(how, task->se.sched_delayed);
+}
+
+INLINE bool task_is_runnable(enum trust how, struct task_struct *task)
+{
+    return GET(how, task->on_rq) == TASK_ON_RQ_QUEUED && !task_is_delayed(how, task);
 }
 
 /* sched_info.last_queued (CONFIG_SCHED_INFO): when its wait began, on rq->clock; 0 if it runs. */

@@ -122,8 +122,13 @@ struct signal_struct {
     struct list_head thread_head;
 };
 
+struct sched_dl_entity {
+    unsigned int dl_yielded;
+};
+
 struct thread_info {
     uint32_t cpu;
+    int preempt_count;
 };
 
 struct task_struct {
@@ -137,7 +142,9 @@ struct task_struct {
     int tgid;
     char comm[16];
     struct sched_entity se;
+    struct sched_dl_entity dl;
     struct sched_info sched_info;
+    void *stack;
     struct list_head tasks;
     struct list_head thread_node;
     struct signal_struct *signal;

@@ -356,7 +356,7 @@ INLINE bool add_existing_thread(const struct hook_call *call, struct task_struct
                                    .ran_ns = task_ran_ns(UNTRUSTED, task),
                                    .wait.flags = WAIT_IS_CERTAIN};
 
-    if ((kernel_state & TASK_DEAD) || !PEEK(more->stack) || find_thread(task))
+    if ((kernel_state & TASK_DEAD) || !PEEK(task->stack) || find_thread(task))
         return false;
     read_ids(UNTRUSTED, snapshot, task);
     snapshot->kernel_stack = mix(call->now_ns, (uint64_t)task);

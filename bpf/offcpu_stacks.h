@@ -98,9 +98,7 @@ INLINE uint64_t stack_anchor(const struct hook_call *call)
 INLINE uint64_t registers_address(enum trust how, const struct hook_call *call,
                                   struct task_struct *task)
 {
-    struct task_struct___offcpu *more = (void *)task;
-
-    return launder(call, (uint64_t)GET(how, more->stack)) + call->control->registers_offset;
+    return launder(call, (uint64_t)GET(how, task->stack)) + call->control->registers_offset;
 }
 
 INLINE bool send(const struct hook_call *call, void *record, uint64_t size)

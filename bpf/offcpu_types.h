@@ -15,7 +15,6 @@ struct sched_entity___offcpu {
 
 struct task_struct___offcpu {
     struct sched_entity___offcpu se;
-    void *stack;
     int on_cpu;
     struct mm_struct *mm;
     struct list_head thread_node;

@@ -3,6 +3,7 @@
  * there. On every other CPU a hook costs one test of the task and one of a counter.
  */
 #include "bpf/poke.h"
+#include "bpf/preempt_count.h"
 #include "bpf/why_interrupts.h"
 
 LICENSE;
@@ -10,21 +11,12 @@ LICENSE;
 #define TICK_SPACING_NS 900000
 /* Longer than any tick. */
 #define TICKLESS_NS 20000000
-/* In preempt_count: serving a softirq, a hard interrupt or an NMI. */
-#define IN_INTERRUPT 0xff0100
 
-/* Also true for vectors that have no tracepoint. On x86 preempt_count is a per-CPU variable. */
+/* Also true for vectors that have no tracepoint. */
 INLINE bool is_in_interrupt(struct task_struct *current)
 {
-    struct task_struct___why *fields = (void *)current;
-    uint64_t distance = CONSTANT(runqueue_to_preempt_count);
-    uint32_t count = 0;
-
-    if (FIELD_EXISTS(fields->thread_info.preempt_count))
-        count = PEEK(fields->thread_info.preempt_count);
-    else if (distance != 0)
-        read_kernel(&count, sizeof(count), (char *)task_runqueue(UNTRUSTED, current) + distance);
-    return count & IN_INTERRUPT;
+    return has_preempt_count() &&
+           preempt_count(task_runqueue(UNTRUSTED, current)) & (IN_HARDIRQ | SERVING_SOFTIRQ);
 }
 
 /* sched_waking fires in the waker, whereas sched_wakeup may fire on the woken thread's CPU. */

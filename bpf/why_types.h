@@ -66,12 +66,7 @@ struct sched_info___why {
     unsigned long long last_arrival;
 };
 
-struct thread_info___why {
-    int preempt_count;
-};
-
 struct task_struct___why {
-    struct thread_info___why thread_info;
     unsigned int policy;
     struct sched_info___why sched_info;
     struct sched_dl_entity___why dl;

@@ -19,7 +19,7 @@ enum {
     MAX_WATCHED = 8,
     /* For all CPUs together. The rings carry names, at the rate of forks and of new cgroups. */
     RINGS_BYTES = 512 << 10,
-    PROCESSES_PER_EPOCH = 8192,
+    THREADS_PER_EPOCH = 8192,
 };
 
 /* Every record on a ring wakes us, but no more often than this. */
@@ -43,7 +43,8 @@ struct collector {
     struct rq_scan *scans;
 
     uint64_t cut_ns, drained_ns, next_walk_ns, next_epoch_ns, next_hotplug_check_ns;
-    size_t lasting_processes;
+    size_t lasting_threads;
+    double sample; /* for the next interval */
     int online_cpus;
     bool has_old_epoch, lacks_a_ring;
 };
@@ -75,7 +76,12 @@ static void take_record(void *context, int cpu, const void *record, size_t size)
         matrix_count_loss(&collector->reducer->matrix, LOSS_MALFORMED, 1);
 }
 
-/* Call it between reading a cursor and its entries, whose processes and cgroups it names. */
+static void take_batch(void *context, uint32_t cpu, const union batch *batch, uint32_t end)
+{
+    reducer_take_batch(((struct collector *)context)->reducer, cpu, batch, end);
+}
+
+/* Call it between reading a cursor and its entries, whose threads and cgroups it names. */
 static void drain_rings(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
@@ -98,7 +104,7 @@ static void read_logs(struct collector *collector)
         collector->cursors[cpu] = log_reader_cursor(&collector->log, cpu);
     drain_rings(collector);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
-        log_reader_feed(&collector->log, reducer, cpu, collector->cursors[cpu]);
+        log_reader_feed(&collector->log, cpu, collector->cursors[cpu], NULL);
 }
 
 int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pollfd *watched,
@@ -154,11 +160,13 @@ static int64_t scan_cpus(struct collector *collector)
         now_ns = reducer->cut_ns + (clock_monotonic_ns() - collector->cut_ns);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         rq_scanner_read_queue(&collector->scanner, &collector->log, cpu, &scans[cpu]);
-    if (!collector->cut_ns && collector->tracer.shape.throttles_tasks)
-        rq_scanner_find_limbo(&collector->scanner, scans, reducer->cpu_count);
+    if (!collector->cut_ns)
+        rq_scanner_find_others(&collector->scanner, scans, reducer->cpu_count);
     drain_rings(collector);
-    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
-        log_reader_feed(&collector->log, reducer, cpu, scans[cpu].cpu.cursor);
+    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
+        log_reader_feed(&collector->log, cpu, scans[cpu].cpu.cursor, &scans[cpu]);
+        rq_scanner_confirm_waiters(&collector->scanner, reducer, cpu, &scans[cpu]);
+    }
     cpu_times_read(names_layout(collector->tracker.names)->proc, &sum, collector->cpu_times,
                    reducer->cpu_count);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
@@ -170,18 +178,18 @@ static int64_t scan_cpus(struct collector *collector)
 }
 
 /*
- * Process exits are not hooked. Instead, in each epoch the tracer describes every process again
+ * Exits are not hooked. Instead, in each epoch the tracer describes every thread again
  * when it runs. One cut later, when all older entries are read, those not described are forgotten.
  */
 static void advance_epoch(struct collector *collector)
 {
     struct task_map *tasks = &collector->reducer->tasks;
     bool is_due = collector->cut_ns >= collector->next_epoch_ns ||
-                  tasks->processes.count >= collector->lasting_processes + PROCESSES_PER_EPOCH;
+                  tasks->threads.count >= collector->lasting_threads + THREADS_PER_EPOCH;
 
     if (collector->has_old_epoch) {
-        task_map_expire_processes(tasks);
-        collector->lasting_processes = tasks->processes.count;
+        task_map_expire(tasks);
+        collector->lasting_threads = tasks->threads.count;
         collector->has_old_epoch = false;
     } else if (is_due && blame_tracer_start_epoch(&collector->tracer)) {
         tasks->epoch++;
@@ -240,7 +248,6 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
 
     collector->cut_ns = clock_monotonic_ns();
     matrix_count_loss(matrix, LOSS_HOOK_RUNS, blame_tracer_take_skipped(&collector->tracer));
-    matrix->drop_below = max_u64(matrix->drop_below, collector->settings.drop_below);
     struct interval *interval = reducer_cut(collector->reducer);
 
     uname(&system);
@@ -248,8 +255,8 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
     interval->end_wall_ns = end_wall_ns;
     interval->knowledge |= facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
     facts->knowledge = interval->knowledge;
-    /* Rounded to six places, so that --sample 0.1 reads 0.1 and not drop_below / 2^32. */
-    interval->sample = (double)max_u64((uint64_t)(interval->sample * 1e6 + 0.5), 1) / 1e6;
+    interval->sample = collector->log.sampler.share;
+    collector->log.sampler.share = collector->sample;
 
     name_tracker_follow(&collector->tracker, matrix, collector->cut_ns);
     await_names(collector, collector->cut_ns + name_timeout_ns);
@@ -265,9 +272,7 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
 
 void collector_set_sample(struct collector *collector, double sample)
 {
-    double dropped = sample > 0 && sample < 1 ? (1 - sample) * 0x1p32 : 0;
-
-    collector->wanted_settings.drop_below = (uint32_t)min_u64((uint64_t)dropped, UINT32_MAX);
+    collector->sample = sample > 0 && sample < 1 ? sample : 1;
 }
 
 static void set_cpus_aside(struct collector *collector)
@@ -298,7 +303,8 @@ static int start(struct collector *collector, const struct trace_options *option
     collector->scans = allocate(tracer->shape.cpu_count, sizeof(*collector->scans));
     collector->cpu_times = allocate(tracer->shape.cpu_count, sizeof(*collector->cpu_times));
     collector->next_epoch_ns = clock_monotonic_ns() + EPOCH_NS;
-    log_reader_open(&collector->log, tracer->object, tracer->log);
+    log_reader_open(&collector->log, tracer->object, tracer->log, collector->reducer, take_batch,
+                    collector);
     set_cpus_aside(collector);
     collector_set_sample(collector, options->sample);
     collector->rings = rings_open(object_map(tracer->object, "records"),
@@ -333,6 +339,7 @@ void collector_close(struct collector *collector)
         return;
     rings_close(collector->rings);
     object_close(collector->tracer.object);
+    log_reader_close(&collector->log);
     rq_scanner_close(&collector->scanner);
     name_tracker_close(&collector->tracker);
     for (uint32_t cpu = 0; collector->scans && cpu < collector->reducer->cpu_count; cpu++)

@@ -33,7 +33,7 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
 struct interval *collector_cut(struct collector *collector, uint64_t name_timeout_ns,
                                struct error *error);
 
-/* The tracer takes it up at the next cut. */
+/* It holds from the next cut. */
 void collector_set_sample(struct collector *collector, double sample);
 
 /* For `check`: what was chosen and attached. The strings last as long as the collector. */

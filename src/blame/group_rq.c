@@ -11,7 +11,7 @@ enum {
 
 struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *account)
 {
-    struct index_cell *cell = index_put(&rq->workloads, (uintptr_t)account);
+    struct index_cell *cell = index_put(&rq->workloads, live_of(account)->serial);
 
     if (!cell->pointer) {
         struct workload_rq *workload = cell->pointer = allocate(1, sizeof(*workload));
@@ -22,10 +22,16 @@ struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *accoun
     return cell->pointer;
 }
 
+static struct account *account_for(const struct runqueue *rq, const struct cpu_group *group)
+{
+    return group->is_shared ? rq->matrix->unknown : group->account;
+}
+
 static void join_workload(struct runqueue *rq, struct group_rq *group)
 {
     group->state = NOT_WAITING;
-    group->workload = workload_rq_find(rq, group->cpu_group->account);
+    group->is_shared = group->cpu_group->is_shared;
+    group->workload = workload_rq_find(rq, account_for(rq, group->cpu_group));
     group->workload->groups[NOT_WAITING]++;
     for (struct cpu_group *above = group->cpu_group->parent; above; above = above->parent)
         above->has_children = true;
@@ -131,7 +137,7 @@ static void leave_workload(struct runqueue *rq, struct group_rq *group)
 static bool keep_group_rq(struct runqueue *rq, struct group_rq *group, bool is_crowded)
 {
     if (group->state || group == rq->runner_group || (!is_crowded && group->workload->has_waited)) {
-        if (group->workload->account != group->cpu_group->account) {
+        if (group->workload->account != account_for(rq, group->cpu_group)) {
             leave_workload(rq, group);
             join_workload(rq, group);
             group_rq_settle(rq, group, rq->now_ns);
@@ -174,6 +180,7 @@ void runqueue_prune(struct runqueue *rq)
         if (keep_group_rq(rq, rq->groups[i], is_crowded))
             rq->groups[kept++] = rq->groups[i];
     rq->group_count = kept;
+    rq->sharings = rq->tasks->sharings;
     rq->prune_at = 2 * kept + IDLE_GROUPS;
     history_settle(rq, 0);
     index_filter(&rq->workloads, keep_workload_rq, rq);
@@ -189,5 +196,7 @@ void runqueue_free(struct runqueue *rq)
     free(rq->groups);
     free(rq->by_slot);
     free(rq->waits);
+    free(rq->waiters);
+    index_free(&rq->waiter_positions);
     free(rq->history);
 }

@@ -29,57 +29,56 @@ ALWAYS_INLINE bool walk_back(const struct runqueue *rq, struct history_walk *wal
     return true;
 }
 
-static void charge_unplaced(struct runqueue *rq, struct account *victim, uint64_t ns)
-{
-    account_charge(victim, culprit_of(rq->matrix->unknown, false), ns);
-    matrix_count_loss(rq->matrix, LOSS_UNPLACED_NS, ns);
-}
-
 static bool can_be_named(const struct runqueue *rq, const struct held_wait *wait,
                          culprit_key culprit)
 {
-    if (culprit == CULPRIT_IDLE)
-        return true;
-    const struct account *account = culprit_account(&rq->matrix->builder, culprit);
-
-    if (wait->kind == WAIT_DOUBTED)
-        return account == wait->workload->account || account == rq->matrix->unknown;
-    /* An ordinary task runs ahead of a real-time one only when sched_rt_runtime_us has run out. */
-    return wait->kind != WAIT_REALTIME || culprit & 1 || account->identity->kind == KIND_IRQ ||
-           account == rq->matrix->forced_idle;
+    return !wait->is_doubted || culprit == CULPRIT_IDLE ||
+           culprit_is(culprit, wait->workload->account) || culprit_is(culprit, rq->matrix->unknown);
 }
 
-static void charge_part(struct runqueue *rq, const struct held_wait *wait, culprit_key culprit,
+static void charge_part(struct runqueue *rq, const struct held_wait *part, culprit_key culprit,
                         uint64_t ns)
 {
-    if (ns && can_be_named(rq, wait, culprit))
-        account_charge(wait->workload->account, culprit, ns);
-    else if (ns)
-        charge_unplaced(rq, wait->workload->account, ns);
+    struct account *victim = part->workload->account;
+
+    if (!ns)
+        return;
+    if (!can_be_named(rq, part, culprit)) {
+        culprit = culprit_of(rq->matrix->unknown, false);
+        matrix_count_loss(rq->matrix, LOSS_UNPLACED_NS, ns);
+    }
+    account_charge(victim, culprit, ns);
+    if (rq->matrix->timeline)
+        timeline_add(rq,
+                     (struct span){part->from_ns, part->to_ns, ns, victim->number, culprit >> 1,
+                                   .kind = SPAN_BLAME, .flags = culprit & 1 ? SPAN_REALTIME : 0});
 }
 
 /* The kernel says how much interrupts took of a run, not when, so they get that share of a wait. */
-OUT_OF_LINE void charge_unusual_run(struct runqueue *rq, const struct held_wait *wait,
-                                    const struct past_run *run, uint64_t from_ns, uint64_t to_ns)
+OUT_OF_LINE void charge_unusual_run(struct runqueue *rq, struct held_wait part,
+                                    const struct past_run *run)
 {
-    uint64_t sampled_ns =
-        run->weight ? to_ns - min_u64(max_u64(from_ns, wait->found_ns), to_ns) : 0;
-    uint64_t ns = to_ns - from_ns - sampled_ns;
-
-    if (run->weight == RUN_KEPT)
-        ns += (uint64_t)((__uint128_t)sampled_ns * rq->kept_weight >> WEIGHT_SHIFT);
+    uint64_t ns = (part.to_ns - part.from_ns) * run->weight;
     uint64_t stolen_ns = scale_u64(ns, run->stolen_ns, run->length_ns);
     uint64_t interrupted_ns = scale_u64(ns, run->interrupted_ns, run->length_ns);
 
-    charge_part(rq, wait, culprit_of(rq->matrix->hypervisor, false), stolen_ns);
-    charge_part(rq, wait, culprit_of(rq->matrix->interrupts, false), interrupted_ns);
-    charge_part(rq, wait, run->culprit, ns - stolen_ns - interrupted_ns);
+    charge_part(rq, &part, culprit_of(rq->matrix->hypervisor, false), stolen_ns);
+    charge_part(rq, &part, culprit_of(rq->matrix->interrupts, false), interrupted_ns);
+    charge_part(rq, &part, run->culprit, ns - stolen_ns - interrupted_ns);
+}
+
+OUT_OF_LINE void charge_unplaced(struct runqueue *rq, struct held_wait part)
+{
+    charge_part(rq, &part, culprit_of(rq->matrix->unknown, false), part.to_ns - part.from_ns);
+    matrix_count_loss(rq->matrix, LOSS_UNPLACED_NS, part.to_ns - part.from_ns);
 }
 
 ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uint64_t to_ns)
 {
-    struct account *victim = wait->workload->account;
+    struct workload_rq *workload = wait->workload;
+    struct account *victim = workload->account;
     uint64_t from_ns = max_u64(wait->from_ns, rq->opened_ns);
+    bool is_unusual = wait->is_doubted || rq->matrix->timeline;
 
     INVARIANT(5, to_ns <= rq->run_began_ns);
     for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);) {
@@ -88,22 +87,20 @@ ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uin
 
         if (began_ns >= to_ns)
             continue;
-        if (!UNLIKELY(wait->kind | run->weight | run->interrupted_ns | run->stolen_ns))
-            account_charge(victim, run->culprit, to_ns - began_ns);
-        else if (run->weight != RUN_DROPPED || began_ns < wait->found_ns)
-            charge_unusual_run(rq, wait, run, began_ns, to_ns);
+        if (!UNLIKELY(is_unusual | run->interrupted_ns | run->stolen_ns | !run->weight))
+            account_charge(victim, run->culprit, (to_ns - began_ns) * run->weight);
+        else
+            charge_unusual_run(rq, (struct held_wait){workload, began_ns, to_ns, wait->is_doubted},
+                               run);
         to_ns = began_ns;
     }
     if (UNLIKELY(from_ns < to_ns))
-        charge_unplaced(rq, victim, to_ns - from_ns);
+        charge_unplaced(rq, (struct held_wait){workload, from_ns, to_ns, false});
 }
 
-void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
-                    enum wait_kind kind)
+void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns)
 {
-    uint64_t to_ns = rq->run_began_ns;
-
-    charge(rq, &(struct held_wait){workload, from_ns, to_ns, to_ns, kind}, to_ns);
+    charge(rq, &(struct held_wait){workload, from_ns, rq->run_began_ns, false}, rq->run_began_ns);
     workload->has_waited = true;
 }
 
@@ -126,7 +123,8 @@ ALWAYS_INLINE void charge_held_waits(struct runqueue *rq, uint64_t time_ns)
 
 void history_settle(struct runqueue *rq, uint64_t time_ns)
 {
-    INDEX_FOR_EACH (cell, &rq->workloads) {
+    for (struct index_cell *cell = NULL;
+         time_ns && rq->waiting_count && (cell = index_next(&rq->workloads, cell));) {
         struct workload_rq *workload = cell->pointer;
         if (workload->state == WAITING && workload->since_ns < time_ns)
             workload_rq_hold_wait(rq, workload, time_ns);
@@ -176,7 +174,7 @@ OUT_OF_LINE void add_long_run(struct runqueue *rq, const struct run *run)
         rq->settled_ns = rq->run_began_ns = rq->now_ns - left_ns;
     }
     for (uint32_t ns; (ns = (uint32_t)min_u64(left_ns, UINT32_MAX)); left_ns -= ns)
-        add_run(rq, (struct past_run){run->culprit, run->weight, ns,
+        add_run(rq, (struct past_run){run->culprit, rq->weight, ns,
                                       (uint32_t)scale_u64(ns, run->interrupted_ns, run->length_ns),
                                       (uint32_t)scale_u64(ns, run->stolen_ns, run->length_ns)});
 }
@@ -186,7 +184,7 @@ void history_add(struct runqueue *rq, const struct run *run)
     if (UNLIKELY(run->length_ns > UINT32_MAX))
         add_long_run(rq, run);
     else
-        add_run(rq, (struct past_run){run->culprit, run->weight, (uint32_t)run->length_ns,
+        add_run(rq, (struct past_run){run->culprit, rq->weight, (uint32_t)run->length_ns,
                                       (uint32_t)run->interrupted_ns, (uint32_t)run->stolen_ns});
     INVARIANT(2, rq->run_began_ns == rq->now_ns);
     charge_held_waits(rq, rq->run_began_ns);
@@ -202,8 +200,7 @@ void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uin
     /* No wait has just ended if the workload was throttled until now. */
     if (!wait || wait->to_ns != workload->since_ns || from_ns >= wait->to_ns)
         return;
-    struct held_wait rest = {workload, max_u64(from_ns, wait->from_ns), wait->to_ns, wait->found_ns,
-                             WAIT_DOUBTED};
+    struct held_wait rest = {workload, max_u64(from_ns, wait->from_ns), wait->to_ns, true};
 
     wait->to_ns = rest.from_ns;
     if (!is_sure)
@@ -221,43 +218,14 @@ uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *wo
     return rq->now_ns - min_u64(max_u64(from_ns, walk.began_ns), rq->now_ns);
 }
 
-/* A CPU does not go idle on a waiting task. If this one did, last_queued outlived a sleep. */
-static uint64_t believable_start_ns(const struct runqueue *rq, uint64_t from_ns)
+uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns, bool is_realtime)
 {
-    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);)
-        if (walk.run->culprit == CULPRIT_IDLE && walk.began_ns > from_ns)
+    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);) {
+        culprit_key culprit = walk.run->culprit;
+
+        if (walk.run->weight &&
+            (is_realtime ? !(culprit & 1) : culprit == CULPRIT_IDLE && walk.began_ns > from_ns))
             return walk.end_ns;
+    }
     return from_ns;
-}
-
-/* A task is throttled along with the CPU group that it shares. Returns when that ended. */
-static uint64_t charge_shared_throttle(struct workload_rq *workload,
-                                       const struct workload_rq *shared, uint64_t from_ns,
-                                       uint64_t to_ns)
-{
-    uint64_t released_ns = shared->state == THROTTLED ? to_ns : min_u64(shared->released_ns, to_ns);
-
-    if (released_ns <= from_ns)
-        return from_ns;
-    workload->limiter = shared->limiter;
-    workload->since_ns = from_ns;
-    workload->throttled_at_ns = min_u64(max_u64(from_ns, shared->throttled_at_ns), released_ns);
-    throttle_charge(workload, released_ns);
-    return released_ns;
-}
-
-void history_charge_task(struct runqueue *rq, struct account *account,
-                         const struct workload_rq *shared, uint64_t from_ns, enum wait_kind kind)
-{
-    struct workload_rq *workload = workload_rq_find(rq, account);
-    uint64_t to_ns = rq->run_began_ns;
-
-    /* One unit for each CPU, however many of its tasks were queued there. */
-    from_ns = max_u64(max_u64(from_ns, workload->since_ns), rq->opened_ns);
-    if (workload->state || from_ns >= to_ns)
-        return;
-    if (shared && shared != workload)
-        from_ns = charge_shared_throttle(workload, shared, from_ns, to_ns);
-    history_charge(rq, workload, believable_start_ns(rq, from_ns), kind);
-    workload->since_ns = to_ns;
 }

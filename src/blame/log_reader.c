@@ -1,7 +1,10 @@
 #include "blame/log_reader.h"
 
+#include "base/memory.h"
 #include "base/units.h"
+#include "os/clock.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -11,6 +14,12 @@ enum {
     KIB_IN_ALL = 24576,
     /* A CPU that is plugged in gets the lowest free number. */
     SPARE_CPUS = 8,
+    HELD_BACK_DIVISOR = 4,
+};
+
+struct batch_times {
+    uint64_t opened_ns;
+    uint64_t exact_from_ns; /* the earliest of this batch and all later ones */
 };
 
 struct log_shape log_shape_for(unsigned buffer_kib, const struct cpu_list *online,
@@ -32,13 +41,28 @@ static struct log_place place_of(const struct log_reader *reader, uint32_t cpu)
     return log_place_of(cpu, reader->shape.online_cpus, reader->shape.online_batches);
 }
 
-void log_reader_open(struct log_reader *reader, const struct object *object, struct log_shape shape)
+void log_reader_open(struct log_reader *reader, const struct object *object, struct log_shape shape,
+                     const struct reducer *reducer, batch_taker *take, void *context)
 {
+    reader->reducer = reducer;
+    reader->take = take;
+    reader->context = context;
+    reader->sampler = (struct sampler){.share = 1, .random = clock_monotonic_ns()};
+    reader->strata = allocate(shape.cpu_count, sizeof(*reader->strata));
+    reader->times = allocate(max_u64(shape.online_batches, SPARE_BATCHES), sizeof(*reader->times));
+    reader->shape = shape;
+    if (!object)
+        return;
     reader->cpus = object_map(object, "cpus");
     reader->batches = object_map(object, "batches");
     reader->mapped_cpus = map_memory(reader->cpus);
     reader->mapped_batches = map_memory(reader->batches);
-    reader->shape = shape;
+}
+
+void log_reader_close(struct log_reader *reader)
+{
+    free(reader->strata);
+    free(reader->times);
 }
 
 uint64_t log_reader_cursor(const struct log_reader *reader, uint32_t cpu)
@@ -80,18 +104,63 @@ static bool is_intact(const struct log_reader *reader, uint32_t cpu, uint64_t se
     return reader->copy.header.sequence == sequence && cursor <= in_danger;
 }
 
-void log_reader_feed(struct log_reader *reader, struct reducer *reducer, uint32_t cpu,
-                     uint64_t cursor)
+static void read_times(struct log_reader *reader, uint32_t cpu, uint64_t first, uint64_t last,
+                       const struct rq_scan *scan)
 {
-    uint64_t last = cursor / BATCH_ENTRIES, read = reducer_cursor(reducer, cpu);
-    uint64_t oldest = last - min_u64(last, place_of(reader, cpu).count - 1);
-    uint64_t sequence = max_u64(max_u64(read / BATCH_ENTRIES, oldest), 1);
+    const struct batch_header *header = &reader->copy.header;
+    uint64_t exact_from_ns = UINT64_MAX;
 
-    for (; read < cursor && sequence <= last; sequence++) {
+    for (size_t i = 0; scan && i < scan->queued_count; i++)
+        if (scan->queued[i].queued_ns &&
+            scan->queued[i].queued_ns + EXACT_WAIT_NS <= scan->cpu.clock_ns)
+            exact_from_ns = min_u64(exact_from_ns, scan->queued[i].queued_ns);
+    for (uint64_t sequence = last; sequence >= first; sequence--) {
+        bool is_there = copy_batch(reader, cpu, sequence, 0, 0) && header->sequence == sequence;
+
+        exact_from_ns = min_u64(exact_from_ns, is_there ? header->exact_from_ns : 0);
+        reader->times[sequence - first] = (struct batch_times){header->opened_ns, exact_from_ns};
+    }
+}
+
+static void skip(struct log_reader *reader, uint32_t cpu, uint64_t sequence, uint64_t opened_ns)
+{
+    reader->copy.header = (struct batch_header){.magic = BLAME_MAGIC,
+                                                .cpu = cpu,
+                                                .sequence = sequence,
+                                                .opened_ns = opened_ns,
+                                                .end = BATCH_HEADER_ENTRIES,
+                                                .others = BATCH_SKIPPED};
+    reader->take(reader->context, cpu, &reader->copy, BATCH_ENTRIES);
+}
+
+void log_reader_feed(struct log_reader *reader, uint32_t cpu, uint64_t cursor,
+                     const struct rq_scan *scan)
+{
+    uint32_t ring = place_of(reader, cpu).count;
+    uint64_t last = cursor / BATCH_ENTRIES, read = reducer_cursor(reader->reducer, cpu);
+    uint64_t first = max_u64(max_u64(read / BATCH_ENTRIES, last - min_u64(last, ring - 1)), 1);
+    bool is_sampled = reader->sampler.share < 1;
+    uint64_t held_back = is_sampled && !scan ? ring / HELD_BACK_DIVISOR + 1 : 0;
+
+    if (read >= cursor || first + held_back > last)
+        return;
+    if (is_sampled)
+        read_times(reader, cpu, first, last, scan);
+    for (uint64_t sequence = first; sequence + held_back <= last; sequence++) {
+        const struct batch_times *times = &reader->times[sequence - first];
         uint64_t from = sequence == read / BATCH_ENTRIES ? read % BATCH_ENTRIES : 0;
         uint32_t end = sequence == last ? cursor % BATCH_ENTRIES : BATCH_ENTRIES;
+        int32_t others = !is_sampled || from || sequence == last
+                             ? 0
+                             : sampler_draw(&reader->sampler, &reader->strata[cpu], reader->reducer,
+                                            cpu, times[1].opened_ns, times->exact_from_ns);
 
-        if (copy_batch(reader, cpu, sequence, from, end) && is_intact(reader, cpu, sequence))
-            reducer_take_batch(reducer, cpu, &reader->copy, end);
+        if (others == BATCH_SKIPPED) {
+            skip(reader, cpu, sequence, times->opened_ns);
+        } else if (copy_batch(reader, cpu, sequence, from, end) &&
+                   is_intact(reader, cpu, sequence)) {
+            reader->copy.header.others = others;
+            reader->take(reader->context, cpu, &reader->copy, end);
+        }
     }
 }

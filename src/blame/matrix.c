@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #define DEFAULT_MAX_PAIRS (1 << 19)
-#define NEGLIGIBLE_DIVISOR 20
 
 void matrix_open(struct matrix *matrix, size_t max_pairs)
 {
@@ -15,6 +14,7 @@ void matrix_open(struct matrix *matrix, size_t max_pairs)
     *matrix = (struct matrix){.builder = {.max_pairs = max_pairs ? max_pairs : DEFAULT_MAX_PAIRS,
                                           .extra_bytes = sizeof(struct live_account)}};
     matrix->unknown = account_hold(builder_special(builder, KEY_UNKNOWN));
+    live_of(matrix->unknown)->serial = ++matrix->serials;
     matrix->interrupts = account_hold(builder_special(builder, KEY_INTERRUPTS));
     matrix->hypervisor = account_hold(builder_special(builder, KEY_HYPERVISOR));
     matrix->forced_idle = account_hold(builder_special(builder, KEY_FORCED_IDLE));
@@ -23,9 +23,9 @@ void matrix_open(struct matrix *matrix, size_t max_pairs)
 
 static void empty_live_account(struct live_account *live)
 {
-    index_free(&live->processes);
+    index_free(&live->threads);
     index_free(&live->limits);
-    *live = (struct live_account){.can_be_victim = live->can_be_victim};
+    *live = (struct live_account){.can_be_victim = live->can_be_victim, .serial = live->serial};
 }
 
 void matrix_free(struct matrix *matrix)
@@ -37,30 +37,33 @@ void matrix_free(struct matrix *matrix)
         identity_release(matrix->appeared[i]);
     free(matrix->appeared);
     free(matrix->retired);
+    free(matrix->timeline ? matrix->timeline->spans : NULL);
+    free(matrix->timeline);
 }
 
 struct account *matrix_put(struct matrix *matrix, struct account *account,
                            const struct identity *identity)
 {
-    if (account)
+    if (account) {
         account_rename(account, identity);
-    else
+    } else {
         account = builder_add(&matrix->builder, identity);
-    if (identity->labels[LABEL_CGROUP]) {
-        live_of(account)->can_be_victim = true;
+        live_of(account)->serial = ++matrix->serials;
+    }
+    live_of(account)->can_be_victim = identity->kind != KIND_KERNEL;
+    if (identity->labels[LABEL_CGROUP])
         *APPEND(matrix->appeared, matrix->appeared_count, matrix->appeared_capacity) =
             identity_hold(identity);
-    }
     return account;
 }
 
-void account_set_recent(struct account *account, uint32_t tgid)
+void account_set_recent(struct account *account, uint32_t tid)
 {
     struct live_account *live = live_of(account);
 
-    if (live->recent_tgid && live->recent_ns)
-        index_put(&live->processes, live->recent_tgid)->number += live->recent_ns;
-    live->recent_tgid = tgid;
+    if (live->recent_tid && live->recent_ns)
+        index_put(&live->threads, live->recent_tid)->number += live->recent_ns;
+    live->recent_tid = tid;
     live->recent_ns = 0;
 }
 
@@ -70,22 +73,15 @@ static void finish_row(const struct matrix *matrix, struct account *account)
     struct row *row = &account->row;
     uint64_t waited_ns = row->internal_ns;
 
-    /* So far a shared group's row has held its members' running, and any other row none. */
-    row->run_ns += account->run_ns;
-    /* The units of a shared group have rows of their own, which the group's would repeat. */
-    account->has_row = live->can_be_victim && (!live->holds_units || live->holds_others) &&
+    row->run_ns = account->run_ns;
+    account->has_row = live->can_be_victim &&
                        (row_demand_ns(row) || account->culprits.count || row->idle_wake_ns ||
                         row->unseen_ns || row->blind_spots & BLIND_CAPACITY);
-    if (live->is_pinned || live->uncounted_ns) {
-        INDEX_FOR_EACH (cell, &account->culprits)
-            waited_ns += cell->number;
-    }
-    /* A container's first process runs for a moment before it joins the CPU group. */
-    if (account->identity->kind == KIND_HOST ||
-        live->uncounted_ns > (row->run_ns + waited_ns + row->throttled_ns) / NEGLIGIBLE_DIVISOR)
-        row->blind_spots |= BLIND_NO_CPU_GROUP;
-    if (live->is_pinned && matrix->idle_ns > live->idle_within_reach_ns)
-        row->pinned_ns = min_u64(waited_ns, matrix->idle_ns - live->idle_within_reach_ns);
+    if (!live->is_pinned || matrix->idle_ns <= live->idle_within_reach_ns)
+        return;
+    INDEX_FOR_EACH (cell, &account->culprits)
+        waited_ns += cell->number;
+    row->pinned_ns = min_u64(waited_ns, matrix->idle_ns - live->idle_within_reach_ns);
 }
 
 struct interval *matrix_cut(struct matrix *matrix)
@@ -99,7 +95,7 @@ struct interval *matrix_cut(struct matrix *matrix)
             *APPEND(matrix->retired, matrix->retired_count, matrix->retired_capacity) =
                 account->identity->key;
     }
-    matrix->builder.totals.sample = 1 - matrix->drop_below / 0x1p32;
-    matrix->idle_ns = matrix->drop_below = 0;
+    matrix->builder.totals.sample = 1;
+    matrix->idle_ns = 0;
     return builder_finish(&matrix->builder);
 }

@@ -3,19 +3,19 @@
 
 #include "model/builder.h"
 
+/* In the place of the inode of a limit's cgroup. */
+#define REALTIME_LIMITER UINT32_MAX
+
 /* What only the live reducer knows of a party. It lies behind each account. */
 struct live_account {
-    /* The process that last ran while anyone waited, and its time that is not yet in `processes`.
-     */
+    /* The thread that last ran while anyone waited, and its time that is not yet in `threads`. */
     uint64_t recent_ns;
-    uint32_t recent_tgid;
+    uint32_t recent_tid;
     bool can_be_victim; /* a kernel thread, say, is only ever a culprit */
     bool is_pinned;
-    /* Of a shared CPU group: whether units ran or waited in it, and whether anything else did. */
-    bool holds_units, holds_others;
-    struct index processes;        /* nanoseconds by process id */
+    uint64_t serial;               /* unlike an address, it is the same in a replay */
+    struct index threads;          /* nanoseconds by thread id */
     struct index limits;           /* nanoseconds throttled, by the inode of the limit's cgroup */
-    uint64_t uncounted_ns;         /* run or waited outside any CPU group of its own */
     uint64_t idle_within_reach_ns; /* of the CPUs on which it waited */
 };
 
@@ -27,8 +27,10 @@ static inline struct live_account *live_of(struct account *account)
 struct matrix {
     struct builder builder; /* its identities come from paths alone */
     struct account *unknown, *interrupts, *hypervisor, *forced_idle;
-    uint64_t idle_ns;    /* of the CPUs that are open to any workload */
-    uint32_t drop_below; /* the highest in force during the interval */
+    uint64_t idle_ns; /* of the CPUs that are open to any workload */
+    uint64_t serials;
+    struct timeline *timeline; /* NULL unless one is kept */
+    size_t span_capacity;
 
     /* For the name tracker: the cgroups that have got an account, and those that have lost one. */
     const struct identity **appeared;
@@ -55,12 +57,4 @@ static inline void matrix_count_loss(struct matrix *matrix, enum loss loss, uint
     matrix->builder.totals.losses[loss] += amount;
 }
 
-void account_set_recent(struct account *account, uint32_t tgid);
-
-/* A task of `member` ran or waited in a CPU group that it shares with others. */
-static inline void account_note_member(struct account *shared, struct account *member)
-{
-    live_of(shared)->holds_units |= live_of(member)->can_be_victim;
-    live_of(shared)->holds_others |= !live_of(member)->can_be_victim;
-    shared->row.blind_spots |= BLIND_NO_CPU_GROUP;
-}
+void account_set_recent(struct account *account, uint32_t tid);

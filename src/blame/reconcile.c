@@ -25,38 +25,70 @@ void runqueue_start_afresh(struct runqueue *rq)
     rq->opened_ns = rq->settled_ns = rq->run_began_ns = rq->watched_ns = rq->now_ns;
 }
 
-void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
-                     const struct cfs_rq_sample *listed)
+/* Nothing is known of what follows, until a header tells. */
+static void stop_following(struct runqueue *rq)
 {
-    uint64_t resumed_ns = max_u64(header->opened_ns, rq->now_ns);
-
-    /* The open run is lost too: only its end would have said whose it was. */
+    waiters_forget_ordinary(rq);
     for (size_t i = 0; i < rq->group_count; i++)
-        group_rq_clear(rq, rq->groups[i], rq->now_ns);
-    if (rq->watched_ns)
-        runqueue_lose(rq, resumed_ns - rq->run_began_ns);
-
-    rq->now_ns = resumed_ns;
-    runqueue_start_afresh(rq);
-    rq->logged_ns = header->opened_ns;
-    rq->runner_waited_ns = rq->unannounced_ns = 0;
-    rq->interruptions = (struct interruptions){.irq_ns = rq->interruptions.irq_ns,
-                                               .paused_ns = rq->interruptions.paused_ns};
+        if (rq->groups[i]->tasks || rq->groups[i]->flags)
+            group_rq_clear(rq, rq->groups[i], rq->now_ns);
+    rq->runner = (struct cfs_rq_sample){.flags = TASK_IDLE};
     rq->runner_group = rq->counts_runner = NULL;
+    rq->unannounced_ns = rq->runner_tid = 0;
+    rq->interruptions.all_ns = rq->interruptions.due_ns = rq->interruptions.stolen_due_ns = 0;
     memset(rq->evidence, 0, sizeof(rq->evidence));
+}
+
+static void resume(struct runqueue *rq, const union batch *batch, bool was_watching)
+{
+    const struct cfs_rq_sample *listed = (const void *)&batch->entries[BATCH_HEADER_ENTRIES];
+    struct cfs_rq_sample runner = batch->header.runner;
 
     /* The runner's own sample is as old as its run. */
-    struct cfs_rq_sample runner = header->runner;
     runner.tasks = 0;
     runner.flags &= TASK_IDLE | TASK_REALTIME;
-    runqueue_set_runner(rq, runner);
+    runqueue_set_runner(rq, runner, batch->header.runner_tid);
     for (int pass = 0; pass < PASS_COUNT; pass++) {
-        for (uint32_t i = 0; i < header->listed; i++) {
+        for (uint32_t i = 0; i < batch->header.listed; i++) {
             struct group_rq *group = listed[i].group ? group_rq_find(rq, listed[i]) : NULL;
-            if (group && belongs_to_pass(group, pass))
-                group_rq_observe(rq, group, listed[i], THROUGH_TASK, resumed_ns);
+            if (!group || !belongs_to_pass(group, pass))
+                continue;
+            group_rq_observe(rq, group, listed[i], THROUGH_TASK, rq->now_ns);
+            /* How long it has waited in the skipped batches, last_queued will say. */
+            if (was_watching)
+                group->workload->delayed_ns = rq->watched_ns;
         }
     }
+}
+
+void runqueue_begin_batch(struct runqueue *rq, const union batch *batch, bool follows)
+{
+    const struct batch_header *header = &batch->header;
+    uint32_t weight = (uint32_t)(header->others + 1);
+    bool was_following = follows && rq->weight;
+
+    if (follows && weight == rq->weight)
+        return;
+    if (was_following && !weight) {
+        rq->now_ns = max_u64(rq->now_ns, header->opened_ns);
+        runqueue_split_run(rq);
+    }
+    if (!follows || !weight)
+        stop_following(rq);
+    rq->now_ns = max_u64(rq->now_ns, header->opened_ns);
+    rq->logged_ns = header->opened_ns;
+    if (follows) {
+        runqueue_split_run(rq); /* at the old weight */
+    } else {
+        if (rq->watched_ns)
+            runqueue_lose(rq, rq->now_ns - rq->run_began_ns);
+        runqueue_start_afresh(rq);
+        rq->interruptions = (struct interruptions){.irq_ns = rq->interruptions.irq_ns,
+                                                   .paused_ns = rq->interruptions.paused_ns};
+    }
+    rq->weight = weight;
+    if (weight && !was_following)
+        resume(rq, batch, follows);
 }
 
 static int longest_waiting_first(const void *left, const void *right)
@@ -86,10 +118,18 @@ static uint64_t queued_since_ns(const struct runqueue *rq, const struct rq_scan 
     return task->queued_ns ? min_u64(since_ns, rq->now_ns) : rq->now_ns;
 }
 
+/* The group whose counters came with the task, and hold it. */
+static struct group_rq *group_of_queued(struct runqueue *rq, const struct scanned_task *task)
+{
+    return task->seen.group && task->read_ns && !(task->seen.flags & TASK_REALTIME)
+               ? group_rq_find(rq, task->seen)
+               : NULL;
+}
+
 static void observe_queued(struct runqueue *rq, const struct rq_scan *scan,
                            const struct scanned_task *task, int pass)
 {
-    struct group_rq *group = task->seen.group ? group_rq_find(rq, task->seen) : NULL;
+    struct group_rq *group = group_of_queued(rq, task);
 
     if (!group || group->is_scanned || !belongs_to_pass(group, pass))
         return;
@@ -142,26 +182,15 @@ static void observe_queue(struct runqueue *rq, struct rq_scan *scan)
 static void take_open_wait(struct runqueue *rq, const struct rq_scan *scan,
                            const struct scanned_task *task)
 {
-    struct group_rq *group = task->seen.group ? group_rq_find(rq, task->seen) : NULL;
-    uint64_t since_ns = queued_since_ns(rq, scan, task);
-    struct account *account;
+    struct group_rq *group = group_of_queued(rq, task);
 
-    if (group && !group->cpu_group->is_shared) {
-        if (!group->state)
-            return;
-        account = group->workload->account;
-        since_ns = max_u64(since_ns, group->workload->delayed_ns);
-    } else {
-        account = task_map_process(rq->tasks, task->tgid);
-        if (group)
-            account_note_member(group->workload->account, account);
-        if (!live_of(account)->can_be_victim)
-            return;
-        live_of(account)->uncounted_ns += rq->now_ns - since_ns;
-        history_charge_task(rq, account, group ? group->workload : NULL, since_ns, WAIT_ORDINARY);
-    }
-    live_of(account)->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
-    account_note_open_wait(account, rq->now_ns - since_ns);
+    if (!group || !group->state || group->is_shared)
+        return;
+    struct workload_rq *workload = group->workload;
+    uint64_t since_ns = max_u64(queued_since_ns(rq, scan, task), workload->delayed_ns);
+
+    live_of(workload->account)->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
+    account_note_open_wait(workload->account, rq->now_ns - since_ns);
 }
 
 static void close_interval(struct runqueue *rq)
@@ -169,13 +198,14 @@ static void close_interval(struct runqueue *rq)
     INDEX_FOR_EACH (cell, &rq->workloads) {
         struct workload_rq *workload = cell->pointer;
         if (workload->state == THROTTLED)
-            throttle_charge(workload, rq->now_ns);
+            throttle_charge(rq, workload, rq->now_ns);
         if (workload->has_waited) {
             live_of(workload->account)->idle_within_reach_ns += runqueue_spare_ns(rq);
             live_of(workload->account)->is_pinned |= rq->is_isolated;
         }
     }
     rq->interruptions.due_ns = rq->interruptions.stolen_due_ns = 0;
+    rq->scanned_ns = rq->now_ns;
 }
 
 void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_ns)
@@ -196,7 +226,7 @@ void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_
     /* If the scan saw another run than the log's last, that one is left to the next interval. */
     bool is_current = scan->cpu.switched_ns == rq->switched_ns || !rq->switched_ns;
     if (is_current && scan->cpu.missed_ns && (scan->is_whole || !(runner.flags & TASK_IDLE)))
-        runqueue_take_missed(rq, runner, scan->cpu.missed_ns);
+        runqueue_take_missed(rq, runner, scan->runner.tid, scan->cpu.missed_ns);
     else if (scan->cpu.missed_ns)
         is_current = false;
     if (runner.group)
@@ -208,11 +238,14 @@ void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_
         /* As at a switch, a run whose task changed group or class unseen goes to the new one. */
         if (has_moved) {
             offer_throttle_clock(rq, &scan->runner);
-            runqueue_set_runner(rq, runner);
+            runqueue_set_runner(rq, runner, scan->runner.tid);
         }
+        rq->runner_tid = scan->runner.tid;
         rq->runner.flags |= runner.flags & TASK_FORCED_IDLE;
-        runqueue_split_run(rq, scan->runner.tgid);
     }
+    waiters_take_scan(rq, scan);
+    if (is_current)
+        runqueue_split_run(rq);
     for (size_t i = 0; i < scan->queued_count; i++)
         take_open_wait(rq, scan, &scan->queued[i]);
     close_interval(rq);

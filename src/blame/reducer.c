@@ -3,8 +3,9 @@
  *
  * A run lasts from one context switch to the next, and is kept in the CPU's history (history.c).
  * Each sample of a cfs_rq updates that CPU group's group_rq, and so the state of its workload_rq:
- * not waiting, waiting or throttled (runs.c, group_rq.c). Throttled time goes to the limit
- * (throttle.c). A stretch of waiting is held until it is over and the run that it ended in is too.
+ * not waiting, waiting or throttled (runs.c, group_rq.c). A thread that no cfs_rq counts for its
+ * workload does the same as a waiter (waiters.c). Throttled time goes to the limit (throttle.c).
+ * A stretch of waiting is held until it is over and the run that it ended in is too.
  * Only then is it laid over the history, and each run's share charged to whoever ran.
  *
  * Several changes fire no hook: a migration's arrival, a cgroup move, the end of a throttle. Each
@@ -18,7 +19,8 @@
  *  2. Every moment from opened_ns to run_began_ns lies in exactly one run. The history forgets only
  *     its oldest runs, and waiting before those goes to `unknown`.
  *  3. A group_rq's state follows from its tasks, its flags and the runner. Each sample overwrites
- *     those, so no error outlives the next. A workload_rq's state is the highest of its groups'.
+ *     those, so no error outlives the next. A workload_rq's state is the highest of its groups' and
+ * waiters'.
  *  4. A workload_rq's since_ns only moves forward, and never past now_ns. Only its time before that
  *     is ever held or charged, so no moment counts twice.
  *  5. A wait is charged only to runs that have ended, and no charge is ever taken back.
@@ -54,7 +56,11 @@ static void check_invariants(const struct runqueue *rq)
     INVARIANT(2, history_ns == rq->run_began_ns - rq->settled_ns);
     for (size_t i = 0; i < rq->group_count; i++) {
         INVARIANT(3, rq->groups[i]->state == group_rq_state(rq, rq->groups[i]));
-        groups[rq->groups[i]->state]++;
+        groups[rq->groups[i]->is_shared ? NOT_WAITING : rq->groups[i]->state]++;
+    }
+    for (size_t i = 0; i < rq->waiter_count; i++) {
+        INVARIANT(3, index_number(&rq->waiter_positions, rq->waiters[i].tid) == i + 1);
+        groups[rq->waiters[i].state] += rq->waiters[i].workload != NULL;
     }
     INDEX_FOR_EACH (cell, &rq->workloads) {
         const struct workload_rq *workload = cell->pointer;
@@ -75,12 +81,15 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
     struct reducer *reducer = allocate(1, sizeof(*reducer));
 
     matrix_open(&reducer->matrix, shape->max_pairs);
+    reducer->matrix.timeline = shape->keeps_timeline ? allocate(1, sizeof(struct timeline)) : NULL;
     task_map_open(&reducer->tasks, &reducer->matrix, shape->cpu_hierarchy, shape->unit_hierarchy);
     reducer->cpu_count = shape->cpu_count;
     reducer->runqueues = allocate(shape->cpu_count, sizeof(*reducer->runqueues));
     for (uint32_t cpu = 0; cpu < shape->cpu_count; cpu++)
         reducer->runqueues[cpu] = (struct runqueue){
             .runner.flags = TASK_IDLE,
+            .weight = 1,
+            .cpu = (uint16_t)cpu,
             .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
             .matrix = &reducer->matrix,
             .tasks = &reducer->tasks,
@@ -116,6 +125,7 @@ static bool header_is_sound(const struct batch_header *header, uint32_t cpu, uin
 {
     return header->magic == BLAME_MAGIC && header->cpu == cpu && header->sequence &&
            header->sequence < UINT64_MAX / BATCH_ENTRIES && header->listed <= MAX_GROUPS &&
+           header->others >= BATCH_SKIPPED && header->others < MAX_BATCH_WEIGHT &&
            end >= batch_first_entry(header->listed) && end <= BATCH_ENTRIES;
 }
 
@@ -124,16 +134,8 @@ static void begin_batch(struct runqueue *rq, const union batch *batch)
     const struct batch_header *header = &batch->header;
     uint64_t expected = max_u64(rq->cursor, BATCH_ENTRIES);
 
-    if (header->sequence * BATCH_ENTRIES != expected) {
-        matrix_count_loss(rq->matrix, LOSS_RECORDS, header->sequence - expected / BATCH_ENTRIES);
-        runqueue_resume(rq, header,
-                        (const struct cfs_rq_sample *)&batch->entries[BATCH_HEADER_ENTRIES]);
-    }
-    if (rq->drop_below != header->drop_below)
-        history_settle(rq, rq->run_began_ns); /* at the old weight */
-    rq->drop_below = header->drop_below;
-    rq->kept_weight =
-        (UINT64_C(1) << (WEIGHT_SHIFT + 32)) / ((UINT64_C(1) << 32) - header->drop_below);
+    matrix_count_loss(rq->matrix, LOSS_RECORDS, header->sequence - expected / BATCH_ENTRIES);
+    runqueue_begin_batch(rq, batch, header->sequence * BATCH_ENTRIES == expected);
 }
 
 /* This CPU's state has left the cache since its last batch. Prefetched, the misses overlap. */
@@ -171,14 +173,32 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
         rq->now_ns = max_u64(rq->now_ns, batch->entries[first].time_ns);
         runqueue_start_afresh(rq);
     }
-    if (first < end)
-        reducer->matrix.drop_below = max_u64(reducer->matrix.drop_below, rq->drop_below);
+    if (!rq->weight)
+        return;
+    if (rq->sharings != reducer->tasks.sharings)
+        runqueue_prune(rq);
     if (end - first > rq->group_count)
         prefetch_workloads(rq);
     runqueue_take_entries(rq, &batch->entries[first], end - first);
     if (rq->group_count > rq->prune_at)
         runqueue_prune(rq);
     check_invariants(rq);
+}
+
+bool reducer_needs_next_batch(const struct reducer *reducer, uint32_t cpu)
+{
+    const struct runqueue *rq = &reducer->runqueues[cpu];
+
+    for (size_t i = 0; rq->weight && i < rq->group_count; i++)
+        if (rq->groups[i]->state > (rq->groups[i]->is_shared ? NOT_WAITING : WAITING))
+            return true;
+    return rq->realtime_waiters || !rq->watched_ns;
+}
+
+void reducer_visit_unscanned(struct reducer *reducer, uint32_t cpu, const struct rq_scan *scan,
+                             thread_visitor *visit, void *context)
+{
+    waiters_visit_unscanned(&reducer->runqueues[cpu], scan, visit, context);
 }
 
 void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *scan, uint64_t now_ns)
@@ -191,7 +211,7 @@ void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *sc
         /* An earlier scan read this CPU, so it exists, and a task may be starving there unseen. */
         rq->now_ns = max_u64(rq->now_ns, now_ns);
         runqueue_lose(rq, rq->now_ns - min_u64(reducer->cut_ns, rq->now_ns));
-        runqueue_take_missed(rq, rq->runner, rq->now_ns);
+        runqueue_take_missed(rq, rq->runner, rq->runner_tid, rq->now_ns);
     }
     check_invariants(rq);
 }
@@ -233,7 +253,13 @@ struct interval *reducer_cut(struct reducer *reducer)
         history_restart(rq);
     }
     task_map_annotate(&reducer->tasks);
+    uint64_t *keys = matrix->timeline ? timeline_finish_accounts(&reducer->tasks) : NULL;
     struct interval *interval = matrix_cut(matrix);
+    if (keys) {
+        timeline_hand_over(matrix, keys, interval);
+        interval->timeline->began_ns = began_ns;
+        interval->timeline->ended_ns = reducer->cut_ns;
+    }
     interval->cpu_count = online;
     interval->duration_ns = max_u64(reducer->cut_ns - began_ns, 1);
     interval->knowledge = reducer->knowledge | KNOWS_WHOSE_LOSS;

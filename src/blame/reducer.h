@@ -19,7 +19,11 @@ struct reducer_shape {
     size_t max_pairs;   /* of victim and culprit in an interval; 0 means 524,288 */
     uint32_t cpu_hierarchy, unit_hierarchy;
     bool throttles_tasks; /* the kernel throttles by task, not by group */
+    bool keeps_timeline;  /* each interval gets one */
 };
+
+/* The most batches that one may stand for. */
+#define MAX_BATCH_WEIGHT 1000
 
 struct reducer *reducer_open(const struct reducer_shape *shape);
 void reducer_close(struct reducer *reducer);
@@ -37,6 +41,16 @@ uint64_t reducer_cursor(const struct reducer *reducer, uint32_t cpu);
  */
 void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch *batch,
                         uint32_t end);
+
+/* Whether skipping the CPU's next batch would lose what no later header could tell. */
+bool reducer_needs_next_batch(const struct reducer *reducer, uint32_t cpu);
+
+/* `address` is that of its task_struct, or 0. */
+typedef void thread_visitor(void *context, uint32_t tid, uint64_t address);
+/* Visits the threads that by the log wait on the CPU, but are not in the scan. It changes nothing.
+ */
+void reducer_visit_unscanned(struct reducer *reducer, uint32_t cpu, const struct rq_scan *scan,
+                             thread_visitor *visit, void *context);
 
 /* Ends a CPU's part of the interval at `now_ns` on rq->clock. Sorts the scan's tasks. */
 void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *scan,

@@ -176,19 +176,51 @@ void rq_scanner_read_queue(struct rq_scanner *scanner, const struct log_reader *
             walk_queue(scanner, result);
 }
 
-void rq_scanner_find_limbo(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count)
+void rq_scanner_find_others(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count)
 {
     const struct rq_scan_state *state = &scanner->state;
-    bool goes_on = ask(scanner, (struct rq_scan_state){.step = SCAN_FIND_LIMBO});
+    const struct scanned_task *task = &state->found_task;
+    bool goes_on = ask(scanner, (struct rq_scan_state){.step = SCAN_FIND_OTHERS});
 
     for (int i = 0; goes_on && i < MAX_PROCESSES_SEARCHED; i++) {
-        goes_on = step(scanner) && state->step == SCAN_FIND_LIMBO;
-        if (goes_on && state->has_task && state->cpu < cpu_count) {
-            struct rq_scan *result = &results[state->cpu];
-            *APPEND(result->queued, result->queued_count, result->queued_capacity) =
-                state->found_task;
-        }
+        goes_on = step(scanner) && state->step == SCAN_FIND_OTHERS;
+        if (!goes_on || !state->has_task || state->cpu >= cpu_count)
+            continue;
+        struct rq_scan *result = &results[state->cpu];
+        if (!(task->seen.flags & TASK_REALTIME) || was_queued_at_visit(result, state))
+            *APPEND(result->queued, result->queued_count, result->queued_capacity) = *task;
     }
+}
+
+struct confirming {
+    struct rq_scanner *scanner;
+    struct rq_scan *result;
+    uint32_t cpu;
+};
+
+static void confirm_waiter(void *context, uint32_t tid, uint64_t address)
+{
+    const struct confirming *confirming = context;
+    struct rq_scanner *scanner = confirming->scanner;
+    struct rq_scan *result = confirming->result;
+    struct rq_scan_state request = {.step = SCAN_THREAD,
+                                    .cpu = confirming->cpu,
+                                    .node = address,
+                                    .last = result->cpu.clock_ns,
+                                    .tid = tid};
+
+    if (!ask(scanner, request) || !step(scanner) || !scanner->state.has_task)
+        return;
+    scanner->state.found_task.read_ns = 0;
+    *APPEND(result->queued, result->queued_count, result->queued_capacity) =
+        scanner->state.found_task;
+}
+
+void rq_scanner_confirm_waiters(struct rq_scanner *scanner, struct reducer *reducer, uint32_t cpu,
+                                struct rq_scan *result)
+{
+    reducer_visit_unscanned(reducer, cpu, result, confirm_waiter,
+                            &(struct confirming){scanner, result, cpu});
 }
 
 void rq_scanner_finish_move(struct rq_scanner *scanner, const struct thread_walk *rest)

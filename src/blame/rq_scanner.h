@@ -26,10 +26,15 @@ void rq_scanner_read_queue(struct rq_scanner *scanner, const struct log_reader *
                            struct rq_scan *result);
 
 /*
- * Adds to each CPU's result the tasks on a throttled_limbo_list. It looks at every
- * thread, so it is for the start alone: later the hooks see them go.
+ * Adds to each CPU's result the real-time tasks, and those on a throttled_limbo_list. It looks at
+ * every thread, so it is for the start alone: later the log says which to ask about.
  */
-void rq_scanner_find_limbo(struct rq_scanner *scanner, struct rq_scan *results, uint32_t cpu_count);
+void rq_scanner_find_others(struct rq_scanner *scanner, struct rq_scan *results,
+                            uint32_t cpu_count);
+/* Once the reducer has the log up to the scan: adds those of its waiters that really waited then.
+ */
+void rq_scanner_confirm_waiters(struct rq_scanner *scanner, struct reducer *reducer, uint32_t cpu,
+                                struct rq_scan *result);
 
 /* Posts the arrivals of the threads that cgroup_attach_task's hook had no room to visit. */
 void rq_scanner_finish_move(struct rq_scanner *scanner, const struct thread_walk *rest);

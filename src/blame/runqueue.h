@@ -3,8 +3,7 @@
 
 #include "base/memory.h"
 #include "base/units.h"
-#include "blame/rq_scan.h"
-#include "blame/task_map.h"
+#include "blame/reducer.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -26,19 +25,19 @@ enum rq_state {
     STATE_COUNT,
 };
 
-/* A workload on this CPU, through all its CPU groups. */
+/* A workload on this CPU, through all its CPU groups and waiters. */
 struct workload_rq {
     struct account *account;
     uint64_t since_ns;            /* its time before this is charged, or held in rq->waits */
     uint64_t found_ns;            /* when the run began in which its wait came to light */
     uint64_t delayed_ns;          /* when it last left NOT_WAITING */
     uint64_t run_ns;              /* here, in this interval */
-    uint16_t groups[STATE_COUNT]; /* how many are in each state */
+    uint16_t groups[STATE_COUNT]; /* how many groups and waiters are in each state */
     uint8_t state;
     bool has_waited; /* here, in this interval */
     bool has_run;    /* here, in the last interval */
     uint32_t limiter;
-    uint64_t throttled_at_ns, released_ns; /* of its latest throttle */
+    uint64_t throttled_at_ns; /* of its latest throttle */
 };
 
 /* A CPU group on this CPU: what is known of its cfs_rq. */
@@ -47,30 +46,33 @@ struct group_rq {
     uint8_t tasks; /* runnable: its own, not its descendants', and the running one too */
     uint8_t flags; /* SEEN_THROTTLED and SEEN_LIMBO */
     uint8_t state;
-    bool is_scanned;
+    bool is_shared; /* then its tasks are waiters, and its workload is `unknown`, never waiting */
     struct cpu_group *cpu_group;
     struct workload_rq *workload;
     uint64_t sampled_ns;
 
     uint32_t limiter;
     uint16_t slot;
-    bool has_reading;
-    uint8_t arrivals; /* rq->arrivals, when it was last sampled */
-    uint64_t read_ns; /* when it was last known to be throttled */
+    bool has_reading, is_scanned;
+    uint8_t arrivals;     /* rq->arrivals, when it was last sampled */
+    uint64_t read_ns;     /* when it was last known to be throttled */
+    uint64_t released_ns; /* of a shared one */
     struct throttle_reading reading;
 };
 
-/* What --sample made of a run. */
-enum run_weight {
-    RUN_EXACT,
-    RUN_KEPT, /* it stands for 1/p runs */
-    RUN_DROPPED,
+/* A thread that waits on this CPU. See waiters.c. */
+struct waiter {
+    struct workload_rq *workload; /* NULL if it is here only for the timeline */
+    uint64_t queued_ns, confirmed_ns;
+    uint64_t key; /* its party's */
+    uint32_t tid, group;
+    uint8_t state;
+    bool is_realtime, is_scanned;
 };
 
 /* From one switch to the next. */
 struct run {
     culprit_key culprit;
-    enum run_weight weight;
     uint64_t length_ns, interrupted_ns, stolen_ns;
 };
 
@@ -78,22 +80,15 @@ struct run {
 #define HISTORY_RUNS 8192
 
 struct past_run {
-    uint32_t culprit : 30, weight : 2;
+    uint32_t culprit : 22, weight : 10; /* the runs that it stands for, under --sample */
     uint32_t length_ns, interrupted_ns, stolen_ns;
-};
-
-enum wait_kind {
-    WAIT_ORDINARY,
-    WAIT_DOUBTED, /* the waiter may already have left, so no neighbour is named */
-    WAIT_REALTIME,
 };
 
 /* A stretch of waiting that has ended, and is held until the run that it ended in has too. */
 struct held_wait {
     struct workload_rq *workload;
     uint64_t from_ns, to_ns;
-    uint64_t found_ns; /* --sample spares the part before this, which came to light late */
-    enum wait_kind kind;
+    bool is_doubted; /* the waiter may already have left, so no neighbour is named */
 };
 
 /* An ENTRY_THROTTLE, kept until the sample of its group, which comes later in the log. */
@@ -126,11 +121,12 @@ struct runqueue {
     uint64_t logged_ns;   /* the latest time in the log, which a cut may be ahead of */
     uint64_t switched_ns; /* the log's latest switch */
 
-    /* The open run. Its process is known only when it ends. */
+    /* The open run. */
     uint64_t run_began_ns;
-    uint64_t runner_waited_ns; /* the runner's wait, if no group's counter follows the runner */
-    uint64_t unannounced_ns;   /* the runner's wait, if its group was not known to be waiting */
+    uint64_t unannounced_ns; /* the runner's wait, if its group was not known to be waiting */
     struct cfs_rq_sample runner;
+    uint32_t runner_tid;
+    uint32_t weight;                /* of the batch in hand: 1, or under --sample 0 or more */
     struct group_rq *runner_group;  /* NULL if idle or in the root group */
     struct group_rq *counts_runner; /* the same, but NULL for a real-time task too */
 
@@ -141,11 +137,14 @@ struct runqueue {
     struct held_wait *waits;
     size_t wait_count, wait_capacity;
 
+    struct waiter *waiters;
+    size_t waiter_count, waiter_capacity, realtime_waiters;
+    struct index waiter_positions; /* plus 1, by thread id */
+
     struct past_run *history; /* a ring of the runs that ended in this interval */
     uint64_t runs;            /* the newest is at (runs - 1) % HISTORY_RUNS */
     uint64_t settled_runs,
-        settled_ns;       /* how many may be overwritten, and when the last of them ended */
-    uint64_t kept_weight; /* 1/p, shifted left by WEIGHT_SHIFT */
+        settled_ns; /* how many may be overwritten, and when the last of them ended */
     uint64_t idle_ns, busy_ns, lost_ns, switches;
 
     struct interruptions interruptions;
@@ -156,20 +155,20 @@ struct runqueue {
     struct task_map *tasks;
     struct group_rq **groups;
     size_t group_count, group_capacity, prune_at;
-    struct index workloads; /* by the account's address */
+    struct index workloads; /* by the account's serial number */
 
     uint64_t watched_ns; /* nothing before this was seen */
     uint64_t opened_ns;  /* nothing before this belongs to the interval */
     uint64_t arrived_ns; /* of the latest of `arrivals` */
     uint64_t cursor;
-    uint32_t drop_below;
+    uint64_t scanned_ns;
+    uint32_t sharings; /* the task map's, when the groups were last brought up to date */
+    uint16_t cpu;
     uint32_t arrivals_lost;
     uint8_t arrivals; /* of tasks by migration or a cgroup move; wraps */
     bool is_online, is_isolated, is_tickless;
     bool throttles_tasks; /* the kernel throttles by task, not by group */
 };
-
-#define WEIGHT_SHIFT 16
 
 enum sample_source {
     THROUGH_TASK, /* the hook had a task of this very group */
@@ -179,11 +178,12 @@ enum sample_source {
 /* runs.c */
 void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count);
 /* Ends the open run at rq->now_ns, and starts another of the same task. */
-void runqueue_split_run(struct runqueue *rq, uint32_t tgid);
+void runqueue_split_run(struct runqueue *rq);
 /* The running task turns out to be, or becomes, this one. */
-void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner);
+void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid);
 /* This task got the CPU at that time with no hook. The run before it goes to `unknown`. */
-void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint64_t arrived_ns);
+void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid,
+                          uint64_t arrived_ns);
 
 /* interruptions.c */
 void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t stolen_ns,
@@ -208,7 +208,7 @@ void throttle_keep_evidence(struct runqueue *rq, struct throttle_evidence eviden
 void throttle_observe(struct runqueue *rq, struct group_rq *group, bool is_throttled,
                       uint64_t time_ns);
 /* Charges the workload's time up to `end_ns` to its limiter. */
-void throttle_charge(struct workload_rq *workload, uint64_t end_ns);
+void throttle_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t end_ns);
 
 /* history.c */
 /* The open run ends at rq->now_ns. Charges the waits that have ended. */
@@ -218,8 +218,7 @@ void history_settle(struct runqueue *rq, uint64_t time_ns);
 /* Settles all but the open run, and forgets the runs before it. */
 void history_restart(struct runqueue *rq);
 /* Charges a wait that only a task's last_queued showed, from `from_ns` up to the open run. */
-void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
-                    enum wait_kind kind);
+void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns);
 /*
  * The workload has just stopped waiting, but the waiter may have left at any time since `from_ns`.
  * If `is_sure`, it left then, and the rest is dropped. Otherwise the rest is in doubt.
@@ -227,23 +226,50 @@ void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t 
 void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
                           bool is_sure);
 /*
- * Charges a wait, up to the open run, of a task that no counter follows. `shared` is the workload
- * of the task's CPU group, or NULL.
+ * No earlier than this can a task have begun a wait that lasts until now: a CPU does not go idle on
+ * a waiting task, nor pick an ordinary one ahead of a real-time one.
  */
-void history_charge_task(struct runqueue *rq, struct account *account,
-                         const struct workload_rq *shared, uint64_t from_ns, enum wait_kind kind);
+uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns, bool is_realtime);
 /* How long a workload has been delayed without once getting the CPU, as far as the history goes. */
 uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload);
+
+/* waiters.c */
+/* The thread is queued here. Returns NULL if nothing is kept of it. `flags` are its sample's. */
+struct waiter *waiters_add(struct runqueue *rq, uint32_t tid, const struct group_rq *group,
+                           uint8_t flags, uint64_t since_ns);
+void waiters_remove(struct runqueue *rq, uint32_t tid, unsigned span_flags);
+/* Once the entry's groups are observed and its run has started, but before runner_tid changes. */
+void waiters_take_switch(struct runqueue *rq, const struct log_entry *entry,
+                         const struct group_rq *prev);
+/* Sets a shared group's state. Its tasks are throttled along with it. */
+void waiters_follow_group(struct runqueue *rq, struct group_rq *group, enum rq_state state,
+                          uint64_t time_ns);
+/* Before a gap in the log. A scan finds the others again, but not those that are real-time. */
+void waiters_forget_ordinary(struct runqueue *rq);
+void waiters_visit_unscanned(struct runqueue *rq, const struct rq_scan *scan, thread_visitor *visit,
+                             void *context);
+void waiters_take_scan(struct runqueue *rq, const struct rq_scan *scan);
+
+/* spans.c, for a matrix that has a timeline */
+void timeline_add(struct runqueue *rq, struct span span);
+void timeline_add_wait(struct runqueue *rq, const struct waiter *waiter, unsigned flags);
+void timeline_add_wakeup(struct runqueue *rq, const struct log_entry *entry,
+                         const struct waiter *waiter);
+/* Just before the matrix is cut. What it returns goes to the call just after. */
+uint64_t *timeline_finish_accounts(struct task_map *tasks);
+void timeline_hand_over(struct matrix *matrix, uint64_t *keys, struct interval *interval);
 
 /* reconcile.c */
 /* Gives up the open run, and all that was waited in it. Watching starts at rq->now_ns. */
 void runqueue_start_afresh(struct runqueue *rq);
-void runqueue_resume(struct runqueue *rq, const struct batch_header *header,
-                     const struct cfs_rq_sample *listed);
+/* `follows` says that no batch was lost since the last one. */
+void runqueue_begin_batch(struct runqueue *rq, const union batch *batch, bool follows);
 void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_ns);
 
 static inline void runqueue_lose(struct runqueue *rq, uint64_t ns)
 {
+    if (rq->matrix->timeline && ns)
+        timeline_add(rq, (struct span){rq->now_ns - ns, rq->now_ns, ns, .kind = SPAN_LOST});
     rq->lost_ns += ns;
     matrix_count_loss(rq->matrix, LOSS_NS, ns);
 }
@@ -266,6 +292,13 @@ static inline void runqueue_note_arrival(struct runqueue *rq, uint64_t time_ns)
     rq->arrived_ns = time_ns;
 }
 
+ALWAYS_INLINE void runqueue_note_wait(const struct runqueue *rq, struct account *account,
+                                      uint64_t wait_ns)
+{
+    account->row.waits.counts[histogram_bucket(wait_ns)] += rq->weight;
+    account_note_open_wait(account, wait_ns);
+}
+
 ALWAYS_INLINE void runqueue_hold(struct runqueue *rq, struct held_wait wait)
 {
     if (UNLIKELY(rq->wait_count == rq->wait_capacity))
@@ -279,8 +312,7 @@ ALWAYS_INLINE void workload_rq_hold_wait(struct runqueue *rq, struct workload_rq
 {
     INVARIANT(4, workload->state == WAITING && end_ns >= workload->since_ns);
     if (end_ns > workload->since_ns) {
-        runqueue_hold(rq, (struct held_wait){workload, workload->since_ns, end_ns,
-                                             workload->found_ns, WAIT_ORDINARY});
+        runqueue_hold(rq, (struct held_wait){workload, workload->since_ns, end_ns, false});
         rq->waited_ns = max_u64(rq->waited_ns, end_ns);
     }
     workload->since_ns = end_ns;
@@ -297,8 +329,7 @@ ALWAYS_INLINE void workload_rq_change(struct runqueue *rq, struct workload_rq *w
         workload_rq_hold_wait(rq, workload, time_ns);
         rq->waiting_count--;
     } else if (UNLIKELY(workload->state == THROTTLED)) {
-        throttle_charge(workload, time_ns);
-        workload->released_ns = time_ns;
+        throttle_charge(rq, workload, time_ns);
     } else if (time_ns != workload->since_ns) {
         workload->delayed_ns = time_ns;
     }
@@ -325,19 +356,29 @@ ALWAYS_INLINE enum rq_state workload_rq_state(const struct workload_rq *workload
     return workload->groups[THROTTLED] ? THROTTLED : workload->groups[WAITING] != 0;
 }
 
+/* One of the workload's groups or waiters, whose state is at `*member`, takes another. */
+ALWAYS_INLINE void workload_rq_move(struct runqueue *rq, struct workload_rq *workload,
+                                    uint8_t *member, enum rq_state state, uint64_t time_ns)
+{
+    if (state == *member)
+        return;
+    workload->groups[*member]--;
+    workload->groups[state]++;
+    *member = (uint8_t)state;
+    if (workload_rq_state(workload) != workload->state)
+        workload_rq_change(rq, workload, workload_rq_state(workload), time_ns);
+}
+
 /* The group's counters, or the runner, changed then: updates its state and its workload's. */
 ALWAYS_INLINE void group_rq_settle(struct runqueue *rq, struct group_rq *group, uint64_t time_ns)
 {
-    struct workload_rq *workload = group->workload;
     enum rq_state state = group_rq_state(rq, group);
 
-    if (UNLIKELY(state == THROTTLED))
-        workload->limiter = group->limiter;
-    if (state == group->state)
+    if (UNLIKELY(group->is_shared)) {
+        waiters_follow_group(rq, group, state, time_ns);
         return;
-    workload->groups[group->state]--;
-    workload->groups[state]++;
-    group->state = (uint8_t)state;
-    if (workload_rq_state(workload) != workload->state)
-        workload_rq_change(rq, workload, workload_rq_state(workload), time_ns);
+    }
+    if (UNLIKELY(state == THROTTLED))
+        group->workload->limiter = group->limiter;
+    workload_rq_move(rq, group->workload, &group->state, state, time_ns);
 }

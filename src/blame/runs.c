@@ -2,8 +2,6 @@
 #include "blame/runqueue.h"
 
 #define UNEXPLAINED_WAIT_NS (50 * NS_PER_MS)
-/* --sample spares a run this long: dropping it could hide a victim, and scaling it invent one. */
-#define NEVER_DROPPED_NS (25 * NS_PER_MS)
 #define UNUSUAL_FLAGS (SEEN_THROTTLED | SEEN_UNLISTED | SEEN_ARRIVED)
 
 /* NULL for the root group. */
@@ -15,6 +13,17 @@ ALWAYS_INLINE struct group_rq *group_rq_of(struct runqueue *rq, struct cfs_rq_sa
     if (UNLIKELY(!group || group->inode != seen.group))
         return group_rq_find(rq, seen);
     return group;
+}
+
+/* Whether a task's waits show in the counter of its workload's own group. */
+ALWAYS_INLINE bool is_counted(const struct group_rq *group, uint8_t flags)
+{
+    return group && !group->is_shared && !(flags & TASK_REALTIME);
+}
+
+ALWAYS_INLINE bool needs_waiter(const struct group_rq *group, uint8_t flags)
+{
+    return !(flags & TASK_IDLE) && !is_counted(group, flags);
 }
 
 /*
@@ -52,11 +61,11 @@ OUT_OF_LINE void assign_interruptions(struct runqueue *rq, struct run *run, stru
 
     rq->interruptions.stolen_due_ns -= stolen_ns;
     rq->interruptions.due_ns -= interrupted_ns;
-    totals->stolen_ns += stolen_ns;
-    totals->interrupted_ns += interrupted_ns;
+    totals->stolen_ns += stolen_ns * rq->weight;
+    totals->interrupted_ns += interrupted_ns * rq->weight;
     if (runner) {
-        runner->row.stolen_ns += stolen_ns;
-        runner->row.interrupted_ns += interrupted_ns;
+        runner->row.stolen_ns += stolen_ns * rq->weight;
+        runner->row.interrupted_ns += interrupted_ns * rq->weight;
     } else if (interrupted_ns + stolen_ns <= run->length_ns / 4) {
         return; /* the interrupt that wakes an idle CPU is no culprit */
     }
@@ -68,8 +77,8 @@ OUT_OF_LINE void charge_unannounced_wait(struct runqueue *rq)
 {
     struct workload_rq *workload = rq->runner_group->workload;
 
-    history_charge(rq, workload, rq->run_began_ns - rq->unannounced_ns, WAIT_ORDINARY);
-    account_note_wait(workload->account, rq->unannounced_ns);
+    history_charge(rq, workload, rq->run_began_ns - rq->unannounced_ns);
+    runqueue_note_wait(rq, workload->account, rq->unannounced_ns);
     rq->unannounced_ns = 0;
 }
 
@@ -78,84 +87,66 @@ ALWAYS_INLINE void finish_run(struct runqueue *rq, const struct run *run)
     if (UNLIKELY(rq->unannounced_ns))
         charge_unannounced_wait(rq);
     history_add(rq, run);
-    rq->runner_waited_ns = 0;
 }
 
-/* A shared group's row holds its members' running, so the group does not wait behind them. */
-static void run_in_shared_group(struct runqueue *rq, struct workload_rq *shared,
-                                struct account *member)
+OUT_OF_LINE void add_run_span(struct runqueue *rq, const struct run *run, uint32_t tid,
+                              unsigned flags)
 {
-    shared->account->row.run_ns += rq->now_ns - rq->run_began_ns;
-    account_note_member(shared->account, member);
-    if (shared->state == WAITING)
-        workload_rq_hold_wait(rq, shared, max_u64(rq->now_ns, shared->since_ns));
-    for (size_t i = 0; i < rq->wait_count; i++)
-        if (rq->waits[i].workload == shared)
-            rq->waits[i].to_ns = min_u64(rq->waits[i].to_ns, rq->run_began_ns);
+    if (run->culprit != CULPRIT_IDLE && run->length_ns)
+        timeline_add(rq, (struct span){rq->run_began_ns, rq->now_ns, run->length_ns * rq->weight,
+                                       .party = run->culprit >> 1, .tid = tid, .kind = SPAN_RUN,
+                                       .flags = flags | (run->culprit & 1 ? SPAN_REALTIME : 0)});
 }
 
-/* A task that no counter follows: one in the root group or a shared one, or a real-time task. */
-OUT_OF_LINE struct account *end_uncounted_run(struct runqueue *rq, const struct group_rq *group,
-                                              uint32_t tgid, uint64_t length_ns)
+/* The runner is in the root group or a shared one. */
+OUT_OF_LINE struct account *end_ungrouped_run(struct runqueue *rq, uint64_t ns)
 {
-    struct workload_rq *workload = group ? group->workload : NULL;
-    struct account *account;
+    struct account *account = task_map_thread(rq->tasks, rq->runner_tid);
 
-    if (workload && !group->cpu_group->is_shared) {
-        account = workload->account;
-        account->row.blind_spots |= BLIND_REALTIME;
-    } else {
-        account = task_map_process(rq->tasks, tgid);
-        live_of(account)->uncounted_ns += length_ns + rq->runner_waited_ns;
-        if (live_of(account)->can_be_victim)
-            workload_rq_find(rq, account)->run_ns += length_ns;
-        if (workload)
-            run_in_shared_group(rq, workload, account);
-    }
-    if (rq->runner_waited_ns && live_of(account)->can_be_victim) {
-        live_of(account)->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
-        account_note_wait(account, rq->runner_waited_ns);
-        history_charge_task(rq, account, workload, rq->run_began_ns - rq->runner_waited_ns,
-                            rq->runner.flags & TASK_REALTIME ? WAIT_REALTIME : WAIT_ORDINARY);
-    }
+    matrix_count_loss(rq->matrix, LOSS_IDENTITIES, account == rq->matrix->unknown);
+    if (live_of(account)->can_be_victim)
+        workload_rq_find(rq, account)->run_ns += ns;
     return account;
 }
 
 ALWAYS_INLINE void end_run(struct runqueue *rq, const struct group_rq *group, uint8_t flags,
-                           uint32_t tgid, enum run_weight weight)
+                           unsigned span_flags)
 {
-    struct run run = {.length_ns = rq->now_ns - rq->run_began_ns, .weight = weight};
+    struct run run = {.length_ns = rq->now_ns - rq->run_began_ns};
+    uint64_t ns = run.length_ns * rq->weight;
     struct account *account = NULL;
 
     if (UNLIKELY(flags & TASK_FORCED_IDLE)) {
         run.culprit = culprit_of(rq->matrix->forced_idle, false);
     } else if (flags & TASK_IDLE) {
-        rq->idle_ns += run.length_ns;
+        rq->idle_ns += ns;
     } else {
-        if (UNLIKELY(!group || flags & TASK_REALTIME || group->cpu_group->is_shared)) {
-            account = end_uncounted_run(rq, group, tgid, run.length_ns);
+        if (UNLIKELY(!group || group->is_shared)) {
+            account = end_ungrouped_run(rq, ns);
         } else {
             account = group->workload->account;
-            group->workload->run_ns += run.length_ns;
+            group->workload->run_ns += ns;
         }
         run.culprit = culprit_of(account, flags & TASK_REALTIME);
-        account->run_ns += run.length_ns;
-        rq->busy_ns += run.length_ns;
+        account->run_ns += ns;
+        rq->busy_ns += ns;
         /* A process is the busiest by what it ran while anyone waited. */
         if (rq->waiting_count || rq->waited_ns > rq->run_began_ns) {
-            if (UNLIKELY(live_of(account)->recent_tgid != tgid))
-                account_set_recent(account, tgid);
-            live_of(account)->recent_ns += run.length_ns;
+            if (UNLIKELY(live_of(account)->recent_tid != rq->runner_tid))
+                account_set_recent(account, rq->runner_tid);
+            live_of(account)->recent_ns += ns;
         }
     }
     if (UNLIKELY(rq->interruptions.due_ns | rq->interruptions.stolen_due_ns))
         assign_interruptions(rq, &run, account);
+    if (UNLIKELY(rq->matrix->timeline))
+        add_run_span(rq, &run, rq->runner_tid, span_flags);
     finish_run(rq, &run);
 }
 
-void runqueue_split_run(struct runqueue *rq, uint32_t tgid)
+void runqueue_split_run(struct runqueue *rq)
 {
-    end_run(rq, rq->runner_group, rq->runner.flags, tgid, RUN_EXACT);
+    end_run(rq, rq->runner_group, rq->runner.flags, SPAN_GOES_ON);
 }
 
 static inline void start_run(struct runqueue *rq, struct cfs_rq_sample runner,
@@ -173,10 +164,12 @@ OUT_OF_LINE void take_runner_out(struct runqueue *rq, struct group_rq *old)
     group_rq_settle(rq, old, rq->now_ns);
 }
 
-void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner)
+void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid)
 {
     struct group_rq *group = group_rq_of(rq, runner), *old = rq->counts_runner;
 
+    waiters_remove(rq, tid, 0);
+    rq->runner_tid = tid;
     rq->unannounced_ns = 0;
     start_run(rq, runner, group);
     if (old && old != rq->counts_runner)
@@ -195,7 +188,8 @@ static void clear_waiters(struct runqueue *rq)
     }
 }
 
-void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint64_t arrived_ns)
+void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid,
+                          uint64_t arrived_ns)
 {
     uint64_t now_ns = rq->now_ns;
     struct run run = {.culprit = culprit_of(rq->matrix->unknown, false)};
@@ -204,16 +198,20 @@ void runqueue_take_missed(struct runqueue *rq, struct cfs_rq_sample runner, uint
     rq->now_ns = min_u64(max_u64(arrived_ns, rq->run_began_ns), now_ns);
     run.length_ns = rq->now_ns - rq->run_began_ns;
     matrix_count_loss(rq->matrix, LOSS_HOOK_RUNS, run.length_ns > 0);
-    rq->matrix->unknown->run_ns += run.length_ns;
-    rq->busy_ns += run.length_ns;
+    rq->matrix->unknown->run_ns += run.length_ns * rq->weight;
+    rq->busy_ns += run.length_ns * rq->weight;
+    if (rq->matrix->timeline)
+        add_run_span(rq, &run, 0, 0);
     finish_run(rq, &run);
 
     /* last_queued has been cleared, but a lone task has waited as long as its group. */
-    if (group && group->state == WAITING && group->tasks == 1 && !group->cpu_group->is_shared &&
+    if (group && group->state == WAITING && group->tasks == 1 && !group->is_shared &&
         !(runner.flags & TASK_REALTIME))
-        account_note_wait(group->workload->account, history_wait_ns(rq, group->workload));
+        runqueue_note_wait(rq, group->workload->account, history_wait_ns(rq, group->workload));
     /* The sample's counters were read later than arrived_ns. The next entry brings them. */
     start_run(rq, runner, group);
+    waiters_remove(rq, tid, 0);
+    rq->runner_tid = tid;
     if (old && old != group)
         take_runner_out(rq, old);
     if (group)
@@ -245,10 +243,6 @@ ALWAYS_INLINE void note_wait(struct runqueue *rq, const struct group_rq *group,
     uint8_t flags = entry->seen[1].flags;
 
     wait_ns = min_u64(wait_ns, rq->now_ns - rq->watched_ns);
-    if (UNLIKELY(!group || flags & TASK_REALTIME || group->cpu_group->is_shared)) {
-        rq->runner_waited_ns = wait_ns;
-        return;
-    }
     /* last_queued survives a move between cgroups, so it may reach back into another group. */
     struct workload_rq *workload = group->workload;
     bool was_delayed = workload->state || workload->since_ns == rq->now_ns;
@@ -261,7 +255,7 @@ ALWAYS_INLINE void note_wait(struct runqueue *rq, const struct group_rq *group,
     if (UNLIKELY(!entry->seen[1].tasks || wait_ns > seen_ns + UNEXPLAINED_WAIT_NS))
         workload->account->row.blind_spots |= BLIND_UNCOUNTED;
     if (!rq->unannounced_ns)
-        account_note_wait(workload->account, min_u64(wait_ns, seen_ns));
+        runqueue_note_wait(rq, workload->account, min_u64(wait_ns, seen_ns));
     if (UNLIKELY(flags & TASK_PINNED))
         live_of(workload->account)->is_pinned = true;
 }
@@ -271,15 +265,12 @@ static inline void take_switch(struct runqueue *rq, const struct log_entry *entr
     struct cfs_rq_sample ran = entry->seen[0], runs = entry->seen[1];
     struct group_rq *prev = group_rq_of(rq, ran), *next = group_rq_of(rq, runs);
     struct group_rq *counted = rq->counts_runner;
-    enum run_weight weight = RUN_EXACT;
 
-    if (UNLIKELY(rq->drop_below) && rq->now_ns - rq->run_began_ns < NEVER_DROPPED_NS)
-        weight = entry->tag & TAG_DROPPED ? RUN_DROPPED : RUN_KEPT;
-    end_run(rq, prev, ran.flags, entry->tag >> TAG_SUBJECT_SHIFT, weight);
+    end_run(rq, prev, ran.flags, entry->tag & TAG_RUNNABLE ? SPAN_RUNNABLE : 0);
     start_run(rq, runs, next);
     rq->switched_ns = entry->time_ns;
-    rq->switches++;
-    if (entry->wait)
+    rq->switches += rq->weight;
+    if (entry->wait && is_counted(next, runs.flags))
         note_wait(rq, next, entry);
 
     if (UNLIKELY(counted && counted != prev))
@@ -292,6 +283,32 @@ static inline void take_switch(struct runqueue *rq, const struct log_entry *entr
         observe(rq, prev, ran, THROUGH_TASK);
     if (next)
         observe(rq, next, runs, THROUGH_TASK);
+    if (rq->waiter_count || rq->matrix->timeline || needs_waiter(prev, ran.flags) ||
+        needs_waiter(next, runs.flags))
+        waiters_take_switch(rq, entry, prev);
+    rq->runner_tid = entry->tag >> TAG_SUBJECT_SHIFT;
+}
+
+/* A thread was woken, came from another CPU or cgroup, or left for another CPU. */
+ALWAYS_INLINE void take_thread(struct runqueue *rq, const struct log_entry *entry, bool is_woken)
+{
+    struct cfs_rq_sample seen = entry->seen[0];
+    struct group_rq *group = group_rq_of(rq, seen);
+    uint32_t tid = entry->tag >> TAG_SUBJECT_SHIFT;
+
+    if (group) {
+        /* A real-time task is in no cfs_rq. */
+        if (UNLIKELY(seen.flags & TASK_REALTIME))
+            seen.flags &= ~SEEN_ARRIVED;
+        observe(rq, group, seen, THROUGH_TASK);
+    }
+    if (!is_woken && !(entry->seen[0].flags & SEEN_ARRIVED)) {
+        waiters_remove(rq, tid, SPAN_MIGRATED);
+    } else if (!is_woken || rq->matrix->timeline || !is_counted(group, seen.flags)) {
+        const struct waiter *waiter = waiters_add(rq, tid, group, seen.flags, rq->now_ns);
+        if (is_woken && waiter && rq->matrix->timeline)
+            timeline_add_wakeup(rq, entry, waiter);
+    }
 }
 
 /* The group's waiter left with no hook, at some time since the group was sampled. */
@@ -347,6 +364,9 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
                                  const struct log_entry *end)
 {
     switch (entry->tag & TAG_KIND_MASK) {
+    case ENTRY_SEEN:
+        take_thread(rq, entry, false);
+        break;
     case ENTRY_REREAD:
         if (entry->reread.group)
             take_rereading(rq, entry, end);
@@ -355,12 +375,13 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
         /* The task was moved before it got the CPU, so its wait was the old group's. */
         if (entry->seen[0].group == rq->runner.group)
             rq->unannounced_ns = 0;
-        runqueue_split_run(rq, entry->tag >> TAG_SUBJECT_SHIFT);
+        runqueue_split_run(rq);
         runqueue_note_arrival(rq, rq->now_ns);
-        runqueue_set_runner(rq, entry->seen[0]);
+        runqueue_set_runner(rq, entry->seen[0], entry->tag >> TAG_SUBJECT_SHIFT);
         break;
     case ENTRY_MISSED:
-        runqueue_take_missed(rq, entry->arrived, entry->arrived_ns);
+        runqueue_take_missed(rq, entry->arrived, entry->tag >> TAG_SUBJECT_SHIFT,
+                             entry->arrived_ns);
         break;
     case ENTRY_INTERRUPTED:
         runqueue_take_interruptions(rq, entry->interrupted_ns, entry->stolen_ns,
@@ -397,9 +418,9 @@ void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries,
 
         if (kind == ENTRY_SWITCH)
             take_switch(rq, entry);
-        else if (UNLIKELY(kind != ENTRY_SEEN))
+        else if (UNLIKELY(kind != ENTRY_WAKEUP))
             take_rare_entry(rq, entry, entries + count);
-        else if (entry->seen[0].group)
-            observe(rq, group_rq_of(rq, entry->seen[0]), entry->seen[0], THROUGH_TASK);
+        else
+            take_thread(rq, entry, true);
     }
 }

@@ -9,15 +9,22 @@
 #include <string.h>
 
 enum {
-    MAX_PROCESSES = 1 << 16,
+    MAX_THREADS = 1 << 18,
 };
 
 struct known_process {
     struct account *account; /* NULL until it is asked for */
-    uint32_t unit, group;
-    uint32_t epoch;
+    uint32_t tgid, unit, group;
+    uint32_t epoch; /* no earlier than any of its threads' */
     bool is_kernel_thread;
     char comm[COMM_SIZE];
+};
+
+struct known_thread {
+    struct known_process *process;
+    uint64_t address;
+    uint32_t epoch;
+    char name[COMM_SIZE];
 };
 
 void task_map_open(struct task_map *tasks, struct matrix *matrix, uint32_t cpu_hierarchy,
@@ -35,7 +42,10 @@ void task_map_free(struct task_map *tasks)
         free(cell->pointer);
     INDEX_FOR_EACH (cell, &tasks->processes)
         free(cell->pointer);
+    INDEX_FOR_EACH (cell, &tasks->threads)
+        free(cell->pointer);
     index_free(&tasks->groups);
+    index_free(&tasks->threads);
     index_free(&tasks->processes);
     tree_free(&tasks->cpu_tree);
     tree_free(&tasks->unit_tree);
@@ -150,7 +160,6 @@ struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode)
     const struct identity draft = {
         .key = hash_string(inode, name), .kind = KIND_UNKNOWN, .labels[LABEL_NAME] = name};
     group->account = account_hold(account_of(tasks, identity_new(&draft)));
-    live_of(group->account)->can_be_victim = true;
     group->is_nameless = true;
     tasks->needs_walk = true;
     matrix_count_loss(tasks->matrix, LOSS_IDENTITIES, 1);
@@ -172,26 +181,43 @@ static struct account *process_account(struct task_map *tasks, const struct know
     return account_of(tasks, identity);
 }
 
-static struct known_process *find_process(const struct task_map *tasks, uint32_t tgid)
+static struct known_thread *find_thread(const struct task_map *tasks, uint32_t tid)
 {
-    return index_pointer(&tasks->processes, tgid);
+    return index_pointer(&tasks->threads, tid);
 }
 
-struct account *task_map_process(struct task_map *tasks, uint32_t tgid)
+struct account *task_map_thread(struct task_map *tasks, uint32_t tid)
 {
-    struct known_process *process = find_process(tasks, tgid);
+    const struct known_thread *thread = find_thread(tasks, tid);
 
-    if (!process) {
-        matrix_count_loss(tasks->matrix, LOSS_IDENTITIES, 1);
+    if (!thread)
         return tasks->matrix->unknown;
-    }
-    if (!process->account)
-        process->account = account_hold(process_account(tasks, process));
-    return process->account;
+    if (!thread->process->account)
+        thread->process->account = account_hold(process_account(tasks, thread->process));
+    return thread->process->account;
+}
+
+uint64_t task_map_address(const struct task_map *tasks, uint32_t tid)
+{
+    const struct known_thread *thread = find_thread(tasks, tid);
+
+    return thread ? thread->address : 0;
+}
+
+bool task_map_describe(const struct task_map *tasks, uint32_t tid, struct timeline_thread *found)
+{
+    const struct known_thread *thread = find_thread(tasks, tid);
+
+    if (!thread)
+        return false;
+    *found = (struct timeline_thread){.tid = tid, .tgid = thread->process->tgid};
+    memcpy(found->name, thread->name, COMM_SIZE);
+    memcpy(found->process, thread->process->comm, COMM_SIZE);
+    return true;
 }
 
 /* That a cgroup of no known layout is shared shows only in a task whose container lies below it. */
-static void notice_sharing(struct task_map *tasks, const struct process_record *record)
+static void notice_sharing(struct task_map *tasks, const struct thread_record *record)
 {
     if (record->unit == record->group || !tree_parent(&tasks->cpu_tree, record->group))
         return;
@@ -199,24 +225,48 @@ static void notice_sharing(struct task_map *tasks, const struct process_record *
     char *unit_path = tree_path(tree_of(tasks, tasks->unit_hierarchy), record->unit);
     const struct task_place place = {cgroup_role_of(group_path), .unit = cgroup_role_of(unit_path)};
 
-    if (place.cpu.is_workload && resolve_owner(&place) == OWNER_UNIT)
-        task_map_group(tasks, record->group)->is_shared = true;
+    if (place.cpu.is_workload && resolve_owner(&place) == OWNER_UNIT) {
+        struct cpu_group *group = task_map_group(tasks, record->group);
+        tasks->sharings += !group->is_shared;
+        group->is_shared = true;
+    }
     free(group_path);
     free(unit_path);
 }
 
-static void take_process(struct task_map *tasks, const struct process_record *record)
+static void *put_zeroed(struct index *index, uint32_t id, size_t size)
 {
-    struct known_process *process = find_process(tasks, record->tgid);
+    struct index_cell *cell = index_put(index, id);
 
-    if (!process) {
-        if (tasks->processes.count >= MAX_PROCESSES)
-            return;
-        process = allocate(1, sizeof(*process));
-        index_put(&tasks->processes, record->tgid)->pointer = process;
-    }
+    return cell->pointer = cell->pointer ? cell->pointer : allocate(1, size);
+}
+
+static void put_thread(struct task_map *tasks, uint32_t tid, struct known_process *process,
+                       uint64_t address, const char *name)
+{
+    struct known_thread *thread = put_zeroed(&tasks->threads, tid, sizeof(*thread));
+
+    *thread = (struct known_thread){process, address, tasks->epoch, ""};
+    memcpy(thread->name, name, COMM_SIZE - 1);
+}
+
+static void take_thread(struct task_map *tasks, const struct thread_record *record)
+{
+    if (tasks->threads.count >= MAX_THREADS && !find_thread(tasks, record->tid))
+        return;
+    struct known_process *process = put_zeroed(&tasks->processes, record->tgid, sizeof(*process));
+
+    put_thread(tasks, record->tgid, process, record->leader, record->comm);
+    put_thread(tasks, record->tid, process, record->task, record->name);
+    /* Each of its threads says the same, once in an epoch. */
+    if (process->epoch == tasks->epoch && process->unit == record->unit &&
+        process->group == record->group &&
+        process->is_kernel_thread == !!record->is_kernel_thread &&
+        !strncmp(process->comm, record->comm, COMM_SIZE - 1))
+        return;
     account_release(process->account);
-    *process = (struct known_process){.unit = record->unit,
+    *process = (struct known_process){.tgid = record->tgid,
+                                      .unit = record->unit,
                                       .group = record->group,
                                       .epoch = tasks->epoch,
                                       .is_kernel_thread = record->is_kernel_thread};
@@ -249,15 +299,15 @@ static bool take_cgroup(struct task_map *tasks, const struct cgroup_record *reco
 bool task_map_take_record(struct task_map *tasks, const void *record, size_t size)
 {
     const size_t name_at = offsetof(struct cgroup_record, name);
-    const struct process_record *process = record;
+    const struct thread_record *thread = record;
 
     switch (size < sizeof(uint32_t) ? 0 : *(const uint32_t *)record) {
     case RECORD_DOORBELL:
         return true;
-    case RECORD_PROCESS:
-        if (size < sizeof(*process) || !process->tgid)
+    case RECORD_THREAD:
+        if (size < sizeof(*thread) || !thread->tid || !thread->tgid)
             return false;
-        take_process(tasks, process);
+        take_thread(tasks, thread);
         return true;
     case RECORD_CGROUP_MADE:
     case RECORD_CGROUP_RENAMED:
@@ -268,21 +318,30 @@ bool task_map_take_record(struct task_map *tasks, const void *record, size_t siz
     }
 }
 
+struct account *task_map_limiter(struct task_map *tasks, uint32_t inode)
+{
+    if (inode == REALTIME_LIMITER)
+        return builder_special(&tasks->matrix->builder, KEY_REALTIME_LIMIT);
+    char *path = tree_path(&tasks->cpu_tree, inode);
+    struct account *account = path ? cgroup_account(tasks, inode, path) : NULL;
+
+    free(path);
+    return account;
+}
+
 /* Turns the ids that the account has collected into the names that the builder adds up. */
 static void name_processes_and_limits(struct task_map *tasks, struct account *account)
 {
     account_set_recent(account, 0);
-    INDEX_FOR_EACH (cell, &live_of(account)->processes) {
-        const struct known_process *process = find_process(tasks, (uint32_t)cell->key);
-        if (process)
-            account_add_process(account, process->comm, cell->number);
+    INDEX_FOR_EACH (cell, &live_of(account)->threads) {
+        const struct known_thread *thread = find_thread(tasks, (uint32_t)cell->key);
+        if (thread)
+            account_add_process(account, thread->process->comm, cell->number);
     }
     INDEX_FOR_EACH (cell, &live_of(account)->limits) {
-        char *path = tree_path(&tasks->cpu_tree, (uint32_t)cell->key);
-        if (path)
-            account_add_limiter(account, cgroup_account(tasks, (uint32_t)cell->key, path),
-                                cell->number);
-        free(path);
+        const struct account *limiter = task_map_limiter(tasks, (uint32_t)cell->key);
+        if (limiter)
+            account_add_limiter(account, limiter, cell->number);
     }
 }
 
@@ -360,7 +419,18 @@ static bool keep_process(void *context, struct index_cell *cell)
     return false;
 }
 
-void task_map_expire_processes(struct task_map *tasks)
+static bool keep_thread(void *context, struct index_cell *cell)
 {
+    const struct task_map *tasks = context;
+    bool is_kept = ((struct known_thread *)cell->pointer)->epoch == tasks->epoch;
+
+    if (!is_kept)
+        free(cell->pointer);
+    return is_kept;
+}
+
+void task_map_expire(struct task_map *tasks)
+{
+    index_filter(&tasks->threads, keep_thread, tasks);
     index_filter(&tasks->processes, keep_process, tasks);
 }

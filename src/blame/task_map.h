@@ -1,4 +1,4 @@
-/* From the log's ids to accounts: the resolver's answers, kept by CPU group and process. */
+/* From the log's ids to accounts: the resolver's answers, kept by CPU group and thread. */
 #pragma once
 
 #include "blame/matrix.h"
@@ -21,9 +21,10 @@ struct task_map {
     uint32_t cpu_hierarchy, unit_hierarchy;
     struct tree cpu_tree, unit_tree; /* the second is unused if they are one hierarchy */
     struct index groups;             /* by inode number */
-    struct index processes;          /* by process id */
+    struct index processes, threads; /* by id */
     uint32_t epoch;
-    bool needs_walk; /* some cgroup was in neither tree; the owner clears this */
+    uint32_t sharings; /* how many groups have turned out to be shared */
+    bool needs_walk;   /* some cgroup was in neither tree; the owner clears this */
 };
 
 void task_map_open(struct task_map *tasks, struct matrix *matrix, uint32_t cpu_hierarchy,
@@ -36,14 +37,20 @@ bool task_map_take_record(struct task_map *tasks, const void *record, size_t siz
 /* Never NULL, and with an account. */
 struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode);
 /* For a task with no CPU group of its own: its unit's account, else its name's, else `unknown`. */
-struct account *task_map_process(struct task_map *tasks, uint32_t tgid);
+struct account *task_map_thread(struct task_map *tasks, uint32_t tid);
+/* Of its task_struct; 0 if that is not known. */
+uint64_t task_map_address(const struct task_map *tasks, uint32_t tid);
+/* False if the thread is not known. */
+bool task_map_describe(const struct task_map *tasks, uint32_t tid, struct timeline_thread *thread);
+/* The party of a limit, by its cgroup's inode. NULL if that is not known. */
+struct account *task_map_limiter(struct task_map *tasks, uint32_t inode);
 
 /* Just before the matrix is cut: names each account's limiters and processes. */
 void task_map_annotate(struct task_map *tasks);
 /* Just after: forgets the cgroups that are gone, and names those that have been found since. */
 void task_map_tidy(struct task_map *tasks);
-/* Forgets the processes that have not been described in the current epoch. */
-void task_map_expire_processes(struct task_map *tasks);
+/* Forgets the threads and processes that have not been described in the current epoch. */
+void task_map_expire(struct task_map *tasks);
 
 static inline bool group_is_within(const struct cpu_group *group, uint32_t ancestor_inode)
 {

@@ -36,15 +36,19 @@ static struct throttle_evidence take_evidence(struct runqueue *rq, uint16_t slot
     return taken;
 }
 
-void throttle_charge(struct workload_rq *workload, uint64_t end_ns)
+void throttle_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t end_ns)
 {
     struct account *account = workload->account;
     uint64_t ns = end_ns - workload->since_ns;
 
     INVARIANT(4, end_ns >= workload->since_ns);
+    ns *= rq->weight;
     account->row.throttled_ns += ns;
     if (workload->limiter && ns)
         index_put(&live_of(account)->limits, workload->limiter)->number += ns;
+    if (rq->matrix->timeline && ns)
+        timeline_add(rq, (struct span){workload->since_ns, end_ns, ns, account->number,
+                                       workload->limiter, .kind = SPAN_THROTTLE});
     account->row.longest_throttle_ns =
         max_u64(account->row.longest_throttle_ns, end_ns - workload->throttled_at_ns);
     workload->since_ns = end_ns;

@@ -11,7 +11,7 @@ extern const struct embedded embedded_blame_418, embedded_blame_510;
 enum attach_stage {
     STAGE_CGROUPS,
     STAGE_CPUS,
-    STAGE_SOFTIRQS, /* only where the kernel counts a task's own softirqs as interrupts */
+    STAGE_SOFTIRQS, /* where the kernel counts them as interrupts, or has no preempt_count */
 };
 
 /* In the order of attaching: whatever ends something comes before whatever starts it. */
@@ -25,16 +25,18 @@ static const struct blame_program {
     {"on_rename", "task_rename", STAGE_CPUS},
     {"on_scan", "itimer_state", STAGE_CPUS},
     {"on_moved_threads", NULL, STAGE_CPUS},
+    {"on_other_threads", NULL, STAGE_CPUS},
     {"on_timer", "hrtimer_expire_entry", STAGE_CPUS},
     {"on_device", "irq_handler_entry", STAGE_CPUS},
     {"on_switch", "sched_switch", STAGE_CPUS},
     {"on_migrate", "sched_migrate_task", STAGE_CPUS},
     {"on_cgroup_move", "cgroup_attach_task", STAGE_CPUS},
+    {"on_raise", "softirq_raise", STAGE_CPUS},
     {"on_wakeup", "sched_wakeup", STAGE_CPUS},
+    {"on_waking", "sched_waking", STAGE_CPUS},
     {"on_new_task", "sched_wakeup_new", STAGE_CPUS},
     {"on_softirq_end", "softirq_exit", STAGE_SOFTIRQS},
     {"on_softirq", "softirq_entry", STAGE_SOFTIRQS},
-    {"on_send", "netif_rx", STAGE_SOFTIRQS},
 };
 _Static_assert(COUNT_OF(programs) <= MAX_HOOKS, "each may name a hook");
 
@@ -52,7 +54,6 @@ static void learn_facts(struct blame_tracer *tracer, const struct kernel *kernel
                                       .knowledge = KNOWS_CULPRITS,
                                       .throttle_clock = "task",
                                       .hooks = tracer->hooks};
-    tracer->may_account_softirqs = kernel_has_field(kernel, "rq", "prev_irq_time");
     if (kernel_has_field(kernel, "sched_info", "last_queued"))
         facts->knowledge |= KNOWS_SINGLE_WAITS;
     if (kernel_has_field(kernel, "cfs_rq", "throttled_clock_self"))
@@ -76,10 +77,12 @@ static int shape_object(void *context, struct object *object, const struct kerne
         {"unit_hierarchy", tracer->shape.unit_hierarchy},
         {"cgroup_hooks_have_path", tracepoint_arity("cgroup_attach_task") > 3},
         {"has_exchange", kernel->has_exchange},
+        {"has_softirq_hooks", tracer->has_softirq_hooks},
     };
     struct log_place past_end = log_place_of(log->cpu_count, log->online_cpus, log->online_batches);
 
     if (object_set_constants(object, constants, COUNT_OF(constants), error) ||
+        tracer_place_preempt_count(object, kernel, error) ||
         object_resize_map(object, "cpus", log->cpu_count, error) ||
         object_resize_map(object, "lists", log->cpu_count, error))
         return -1;
@@ -98,6 +101,8 @@ int blame_tracer_load(struct blame_tracer *tracer, const struct trace_options *o
         return -1;
     tracer->log = log_shape_for(options->buffer_kib, &online, &present, (uint32_t)possible);
     tracer->options = options;
+    tracer->has_softirq_hooks =
+        kernel_has_field(&kernel, "rq", "prev_irq_time") || !kernel_has_preempt_count(&kernel);
     tracer->shape = (struct reducer_shape){.cpu_count = tracer->log.cpu_count,
                                            .max_pairs = options->max_pairs,
                                            .cpu_hierarchy = hierarchy_number(&layout->cpu),
@@ -132,13 +137,10 @@ int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error)
 {
     if (attach(tracer, STAGE_CPUS, error))
         return -1;
-    if (!tracer->may_account_softirqs)
-        print_debug("hook: those of softirqs, left out: no CONFIG_IRQ_TIME_ACCOUNTING to correct");
-    /* A kernel without networking has no netif_rx. */
-    return tracer->may_account_softirqs && attach(tracer, STAGE_SOFTIRQS, error) &&
-                   error->kind != ERROR_UNSUPPORTED
-               ? -1
-               : 0;
+    if (tracer->has_softirq_hooks)
+        return attach(tracer, STAGE_SOFTIRQS, error);
+    print_debug("hook: those of softirqs, left out: no CONFIG_IRQ_TIME_ACCOUNTING to correct");
+    return 0;
 }
 
 bool blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings)
@@ -149,7 +151,7 @@ bool blame_tracer_configure(struct blame_tracer *tracer, const struct blame_sett
 bool blame_tracer_start_epoch(struct blame_tracer *tracer)
 {
     const struct map *marks = object_map(tracer->object, "described");
-    const struct process_marks cleared = {0};
+    const struct thread_marks cleared = {0};
 
     for (uint32_t page = 0; page < MARK_PAGES; page++)
         if (map_update(marks, &page, &cleared))

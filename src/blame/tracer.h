@@ -5,7 +5,7 @@
 #include "blame/log_reader.h"
 #include "workloads/cgroups.h"
 
-#define MAX_HOOKS 16
+#define MAX_HOOKS 18
 
 struct blame_tracer {
     struct object *object;
@@ -13,7 +13,7 @@ struct blame_tracer {
     struct reducer_shape shape;
     struct log_shape log;
     const struct trace_options *options; /* while it loads */
-    bool may_account_softirqs;
+    bool has_softirq_hooks;
     const char *hooks[MAX_HOOKS];
     uint64_t skipped_runs;
 };
@@ -26,7 +26,7 @@ int blame_tracer_watch_cpus(struct blame_tracer *tracer, struct error *error);
 
 /* These two fail when the kernel is short of memory, and can be tried again. */
 bool blame_tracer_configure(struct blame_tracer *tracer, const struct blame_settings *settings);
-/* Has every process described again when it next runs. */
+/* Has every thread described again when it next runs. */
 bool blame_tracer_start_epoch(struct blame_tracer *tracer);
 /* How many hook runs the kernel has skipped since the last call. */
 uint64_t blame_tracer_take_skipped(struct blame_tracer *tracer);

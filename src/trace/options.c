@@ -40,7 +40,7 @@ const struct flag host_flags[] = {
 };
 
 const struct flag collector_flags[] = {
-    {"sample", 0, "P", "keep each slice with this probability (default 1)", parse_probability,
+    {"sample", 0, "P", "read this share of the log, and estimate (default 1)", parse_probability,
      offsetof(struct trace_options, sample)},
     {"buffer", 0, "KIB", "each CPU's buffer; raise it if records are lost", parse_count,
      offsetof(struct trace_options, buffer_kib)},

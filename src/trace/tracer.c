@@ -263,3 +263,51 @@ struct object *tracer_load(struct kernel *kernel, const struct embedded *for_4_1
         kernel->why_object = "since the verifier refused the 5.10 one";
     }
 }
+
+static const struct btf_var_secinfo *find_per_cpu(const struct btf *types, const char *name)
+{
+    const struct btf_type *section =
+        btf_type_at(types, btf_find(types, BTF_KIND_DATASEC, ".data..percpu", 0));
+    const struct btf_var_secinfo *variables = (const void *)(section + 1);
+
+    for (unsigned i = 0; i < btf_count_of(section); i++)
+        if (strcmp(btf_string(types, btf_type_at(types, variables[i].type)->name_off), name) == 0)
+            return &variables[i];
+    return NULL;
+}
+
+/* From a CPU's run queue to its preempt_count; 0 where BTF does not place per-CPU variables. */
+static uint64_t preempt_count_distance(const struct btf *types)
+{
+    const struct btf_var_secinfo *queue = find_per_cpu(types, "runqueues");
+    const struct btf_var_secinfo *count = find_per_cpu(types, "__preempt_count");
+    struct btf_field field = {0};
+
+    if (!count) {
+        count = find_per_cpu(types, "pcpu_hot");
+        if (!count ||
+            !btf_find_field(types, btf_resolve_id(types, btf_type_at(types, count->type)->type),
+                            "preempt_count", &field))
+            return 0;
+    }
+    return queue && btf_is_kernels_own(types) ? count->offset + field.bit_offset / 8 - queue->offset
+                                              : 0;
+}
+
+bool kernel_has_preempt_count(const struct kernel *kernel)
+{
+    return kernel_has_field(kernel, "thread_info", "preempt_count") ||
+           preempt_count_distance(kernel->types);
+}
+
+int tracer_place_preempt_count(struct object *object, const struct kernel *kernel,
+                               struct error *error)
+{
+    /* Kernels that count NMIs apart have given bits 16 to 23 to local_interrupt_disable(). */
+    const struct constant_value constants[] = {
+        {"runqueue_to_preempt_count", preempt_count_distance(kernel->types)},
+        {"hardirq_mask", find_per_cpu(kernel->types, "nmi_nesting") ? 0x1f000000 : 0xff0000},
+    };
+
+    return object_set_constants(object, constants, COUNT_OF(constants), error);
+}

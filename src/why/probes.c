@@ -1,6 +1,5 @@
 #include "why/probes.h"
 
-#include "loader/btf.h"
 #include "os/cpus.h"
 #include "why/event.h"
 
@@ -27,36 +26,6 @@ static unsigned find_abilities(const struct kernel *kernel)
            (kernel_has_field(kernel, "sched_info", "run_delay") ? WHY_READS_RUN_DELAY : 0);
 }
 
-static const struct btf_var_secinfo *find_per_cpu(const struct btf *types, const char *name)
-{
-    const struct btf_type *section =
-        btf_type_at(types, btf_find(types, BTF_KIND_DATASEC, ".data..percpu", 0));
-    const struct btf_var_secinfo *variables = (const void *)(section + 1);
-
-    for (unsigned i = 0; i < btf_count_of(section); i++)
-        if (strcmp(btf_string(types, btf_type_at(types, variables[i].type)->name_off), name) == 0)
-            return &variables[i];
-    return NULL;
-}
-
-/* From a CPU's run queue to its preempt_count; 0 where BTF does not place per-CPU variables. */
-static uint64_t preempt_count_distance(const struct btf *types)
-{
-    const struct btf_var_secinfo *queue = find_per_cpu(types, "runqueues");
-    const struct btf_var_secinfo *count = find_per_cpu(types, "__preempt_count");
-    struct btf_field field = {0};
-
-    if (!count) {
-        count = find_per_cpu(types, "pcpu_hot");
-        if (!count ||
-            !btf_find_field(types, btf_resolve_id(types, btf_type_at(types, count->type)->type),
-                            "preempt_count", &field))
-            return 0;
-    }
-    return queue && btf_is_kernels_own(types) ? count->offset + field.bit_offset / 8 - queue->offset
-                                              : 0;
-}
-
 struct probe_options {
     struct targets *targets;
     bool direct_evidence;
@@ -77,8 +46,7 @@ static int prepare(void *context, struct object *object, const struct kernel *ke
         object_set_constant(object, "direct_evidence", direct_evidence, error) < 0 ||
         targets_prepare(options->targets, kernel, object, error) < 0)
         return -1;
-    return object_set_constant(object, "runqueue_to_preempt_count",
-                               preempt_count_distance(kernel->types), error);
+    return tracer_place_preempt_count(object, kernel, error);
 }
 
 struct object *probes_load(const struct trace_options *options, struct targets *targets,

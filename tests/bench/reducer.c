@@ -14,6 +14,7 @@
 enum {
     SECONDS = 11,
     SWITCHES_PER_SECOND = 2000,
+    RING_BATCHES = 16,
     CACHE_BYTES = 64 << 20,
 };
 
@@ -45,6 +46,7 @@ struct host {
     int neighbours;   /* how many of them share any one CPU */
     int busy_percent; /* a queue with random arrivals: 50 means half a waiter, 80 three */
     double sample;
+    enum placement placement;
 };
 
 static void simulate_second(struct simulated_cpu *cpu, const struct host *host)
@@ -54,9 +56,9 @@ static void simulate_second(struct simulated_cpu *cpu, const struct host *host)
     for (int switches = 0; switches < SWITCHES_PER_SECOND;) {
         simulated_pass(cpu, 1 + simulated_random(cpu) % (600 * NS_PER_US));
         bool arrives = (int)(simulated_random(cpu) % (100 + host->busy_percent)) >= 100;
-        if (arrives)
-            simulated_wake(cpu, (first + (int)(simulated_random(cpu) % host->neighbours)) %
-                                    host->workloads);
+        int group = (first + (int)(simulated_random(cpu) % host->neighbours)) % host->workloads;
+        if (arrives && cpu->groups[group].tasks < SIMULATED_THREADS)
+            simulated_wake(cpu, group);
         if (arrives == (cpu->runner == NOBODY)) {
             simulated_switch(cpu, true, simulated_pick(cpu));
             switches++;
@@ -70,26 +72,17 @@ static int ascending(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-/* As the collector does it: each batch is copied, then read. */
-static uint64_t reduce_second(struct reducer *reducer, struct simulated_cpu **cpus, size_t *pairs)
+static uint64_t reduce_second(struct reducer *reducer, struct log_reader *reader,
+                              struct simulated_cpu **cpus, size_t *pairs)
 {
-    static union batch copy;
     uint64_t began_ns = cpu_time_ns();
 
-    for (uint32_t i = 0; i < reducer->cpu_count; i++) {
-        const struct simulated_cpu *cpu = cpus[i];
-        for (size_t at = 0; at < cpu->batch_count; at++) {
-            copy = cpu->batches[at];
-            reducer_take_batch(reducer, i, &copy,
-                               at + 1 < cpu->batch_count ? BATCH_ENTRIES : cpu->end);
-        }
-    }
+    for (uint32_t i = 0; i < reducer->cpu_count; i++)
+        log_reader_feed(reader, i, log_reader_cursor(reader, i), &(struct rq_scan){0});
     uint64_t spent_ns = cpu_time_ns() - began_ns;
     /* Making up the scans is the simulation's work, and taking them is little. */
-    for (uint32_t i = 0; i < reducer->cpu_count; i++) {
-        simulated_deliver(cpus[i], reducer, 0);
+    for (uint32_t i = 0; i < reducer->cpu_count; i++)
         simulated_scan(cpus[i], reducer);
-    }
     began_ns = cpu_time_ns();
     struct interval *interval = reducer_cut(reducer);
     *pairs = 0;
@@ -101,53 +94,64 @@ static uint64_t reduce_second(struct reducer *reducer, struct simulated_cpu **cp
 
 static void measure(const struct host *host, char *other_memory)
 {
-    uint32_t cpu_count = host->cpus, drop_below = (uint32_t)((1 - host->sample) * 0x1p32);
+    uint32_t cpu_count = host->cpus;
     int workloads = host->workloads;
     struct reducer *reducer = simulated_reducer(cpu_count, workloads);
     struct simulated_cpu **cpus = allocate(cpu_count, sizeof(struct simulated_cpu *));
+    struct log_reader *reader = simulated_reader(reducer, RING_BATCHES, host->sample);
     double percents[SECONDS];
     size_t pairs = 0;
 
     for (uint32_t i = 0; i < cpu_count; i++) {
         cpus[i] = simulated_cpu_new(reducer, i, workloads, i + 1);
-        cpus[i]->drop_below = drop_below;
+        for (int group = 0; group < workloads; group++)
+            cpus[i]->groups[group].placement = host->placement;
     }
+    for (int group = 0; host->placement && group < workloads; group++)
+        simulated_unit(reducer, group, host->placement);
+    memset((void *)reader->mapped_batches, 0, sizeof(union batch) * cpu_count * RING_BATCHES);
     uint64_t before_kib = 0;
     for (int second = 0; second < SECONDS; second++) {
-        for (uint32_t i = 0; i < cpu_count; i++)
+        for (uint32_t i = 0; i < cpu_count; i++) {
             simulate_second(cpus[i], host);
+            simulated_publish(cpus[i], reader);
+        }
         /* After a second's sleep on a busy host, nothing of ours is in the caches. */
         memset(other_memory, second + 1, CACHE_BYTES);
         before_kib = before_kib ? before_kib : resident_kib();
-        percents[second] = 100.0 * (double)reduce_second(reducer, cpus, &pairs) / NS_PER_S;
+        percents[second] = 100.0 * (double)reduce_second(reducer, reader, cpus, &pairs) / NS_PER_S;
     }
     qsort(percents, SECONDS, sizeof(*percents), ascending);
     double median = percents[SECONDS / 2];
-    printf("| %u | %d | %d | %d%% | %g | %zu | %.2f%% (%.2f-%.2f) | %.0f | %.1f |\n", cpu_count,
-           workloads, host->neighbours, host->busy_percent, host->sample, pairs, median,
-           percents[SECONDS / 4], percents[3 * SECONDS / 4],
-           median * 1e7 / cpu_count / SWITCHES_PER_SECOND,
+    printf("| %u | %d%s | %d | %d%% | %g | %zu | %.2f%% (%.2f-%.2f) | %.0f | %.1f |\n", cpu_count,
+           workloads, host->placement ? " in the root group" : "", host->neighbours,
+           host->busy_percent, host->sample, pairs, median, percents[SECONDS / 4],
+           percents[3 * SECONDS / 4], median * 1e7 / cpu_count / SWITCHES_PER_SECOND,
            ((double)resident_kib() - (double)before_kib) / 1024);
     for (uint32_t i = 0; i < cpu_count; i++)
         simulated_cpu_free(cpus[i]);
     free(cpus);
+    simulated_reader_free(reader);
     reducer_close(reducer);
 }
 
 int main(int argc, char **argv)
 {
     static const struct host hosts[] = {
-        {96, 84, 84, 50, 1},    {96, 84, 84, 80, 1},      {96, 84, 84, 80, 0.1},
-        {256, 1024, 32, 50, 1}, {256, 1024, 1024, 50, 1},
+        {96, 84, 84, 50, 1, IN_OWN_GROUP},      {96, 84, 84, 80, 1, IN_OWN_GROUP},
+        {96, 84, 84, 80, 0.1, IN_OWN_GROUP},    {96, 84, 84, 50, 1, IN_ROOT_GROUP},
+        {96, 84, 84, 50, 0.1, IN_ROOT_GROUP},   {256, 1024, 32, 50, 1, IN_OWN_GROUP},
+        {256, 1024, 1024, 50, 1, IN_OWN_GROUP},
     };
-    size_t count =
-        argc > 1 ? min_u64(strtoul(argv[1], NULL, 10), COUNT_OF(hosts)) : COUNT_OF(hosts);
+    size_t only = argc > 1 ? strtoul(argv[1], NULL, 10) : 0; /* a row, to profile */
 
     puts("| CPUs | workloads | on one CPU | busy | sample | pairs | share of a core | ns a switch "
          "| MiB |\n|---|---|---|---|---|---|---|---|---|");
     /* A process each, so that none reuses the memory of another. */
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < COUNT_OF(hosts); i++) {
         int status = 1;
+        if (only && only != i + 1)
+            continue;
         fflush(stdout);
         if (fork() == 0) {
             measure(&hosts[i], allocate(CACHE_BYTES, 1));

@@ -114,7 +114,7 @@ static void sow_logs(void)
         struct simulated_cpu *cpu = simulated_cpu_new(reducer, 0, GROUPS, number);
         struct cgroup_record cgroup = {RECORD_CGROUP_MADE + number % 2, 0, FIRST_INODE + number,
                                        FIRST_INODE, "a.service"};
-        struct process_record process = {RECORD_PROCESS, 1000, FIRST_INODE, .comm = "a"};
+        struct thread_record process = {RECORD_THREAD, 1000, 1000, FIRST_INODE, .comm = "a"};
         struct encoder out = {0};
 
         encode_number(&out, number / 4);

@@ -31,10 +31,10 @@ static inline void begin(int groups, uint64_t seed)
     cpu = simulated_cpu_new(reducer, 0, groups, seed);
 }
 
-static inline void log_switch(struct cfs_rq_sample ran, uint32_t tgid, struct cfs_rq_sample runs,
+static inline void log_switch(struct cfs_rq_sample ran, struct cfs_rq_sample runs, uint32_t tid,
                               uint64_t wait_ns)
 {
-    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SWITCH | tgid << TAG_SUBJECT_SHIFT,
+    simulated_log(cpu, (struct log_entry){.tag = ENTRY_SWITCH | tid << TAG_SUBJECT_SHIFT,
                                           .wait = (uint32_t)(wait_ns >> WAIT_UNIT_SHIFT) + 1,
                                           .seen = {ran, runs}});
 }

@@ -251,8 +251,8 @@ TEST(forced_idle_is_lost_time_and_an_ordinary_idle_cpu_is_not)
         begin(1, 1);
         simulated_wake(cpu, 0);
         simulated_pass(cpu, 500 * MS);
-        log_switch((struct cfs_rq_sample){.flags = TASK_IDLE | (forced ? TASK_FORCED_IDLE : 0)}, 0,
-                   simulated_sample(cpu, 0), 500 * MS);
+        log_switch((struct cfs_rq_sample){.flags = TASK_IDLE | (forced ? TASK_FORCED_IDLE : 0)},
+                   simulated_sample(cpu, 0), 1000, 500 * MS);
         cpu->runner = 0;
         cut();
         CHECK_EQUAL(blame("/g0", "forced idle"), forced ? 500 * MS : 0);

@@ -6,7 +6,22 @@ enum {
     GROUPS = 5,
 };
 
-static const char *const names[GROUPS] = {"/g0", "/g1", "/g2", "/g3", "/g4"};
+static const char *const group_names[GROUPS] = {"/g0", "/g1", "/g2", "/g3", "/g4"};
+static const char *const mixed_names[GROUPS] = {"/g0", "g1.service", "g2.service", "g3.service",
+                                                "g4.service"};
+static const char *const *names = group_names;
+
+/* One workload with a CPU group, two in the root group, and two in slices. */
+static void begin_mixed(uint64_t seed)
+{
+    finish();
+    reducer = simulated_reducer(1, 1);
+    cpu = simulated_cpu_new(reducer, 0, GROUPS, seed);
+    for (int i = 1; i < GROUPS; i++)
+        simulated_unit(reducer, i,
+                       cpu->groups[i].placement = i < 3 ? IN_ROOT_GROUP : IN_SHARED_GROUP);
+    names = mixed_names;
+}
 
 static uint64_t measured_behind(int victim, int culprit)
 {
@@ -49,9 +64,11 @@ static void run_steps(uint64_t steps, bool may_throttle)
 
 TEST(every_interval_of_a_random_schedule_is_exact)
 {
-    for (uint64_t seed = 1; seed <= 100; seed++) {
+    for (uint64_t seed = 1; seed <= 200; seed++) {
         uint64_t lengths = seed;
         begin(GROUPS, seed);
+        if (seed > 100)
+            begin_mixed(seed);
         for (int i = 0; i < 20; i++) {
             run_steps(test_random(&lengths) % 300, true);
             /* However the reads fall, and if one is repeated. */
@@ -64,6 +81,7 @@ TEST(every_interval_of_a_random_schedule_is_exact)
             forget_truth();
         }
     }
+    names = group_names;
     finish();
 }
 
@@ -98,33 +116,131 @@ TEST(a_lost_batch_costs_its_own_time_and_nothing_after_it)
     finish();
 }
 
-/* Runs of length d kept with probability p give a variance of (1 - p) / p times the sum of d². */
-TEST(sampling_is_unbiased_with_the_derived_variance_and_leaves_run_time_exact)
+static void cut_sampled(struct log_reader *reader)
+{
+    interval_free(interval);
+    log_reader_feed(reader, 0, simulated_publish(cpu, reader), &(struct rq_scan){0});
+    simulated_scan(cpu, reducer);
+    interval = reducer_cut(reducer);
+}
+
+TEST(sampled_sums_are_unbiased_and_throttled_time_is_exact)
 {
     enum {
-        TRIALS = 400,
-        RUNS = 500
+        TRIALS = 60,
+        TERMS = 2 * GROUPS
     };
-    double sum = 0, squares = 0, variance = 9.0 * RUNS;
+    double sums[TERMS] = {0}, squares[TERMS] = {0};
 
     for (uint64_t seed = 1; seed <= TRIALS; seed++) {
-        begin(2, seed);
-        cpu->drop_below = (uint32_t)(0.9 * 0x1p32);
-        simulated_wake(cpu, 0);
-        simulated_wake(cpu, 1);
-        for (int i = 0; i < 2 * RUNS + 1; i++) {
-            simulated_switch(cpu, false, i % 2);
-            simulated_pass(cpu, i < 2 * RUNS ? MS : 0);
+        begin_mixed(seed);
+        /* A slice with waiters is never skipped, so here those two are in the root group too. */
+        cpu->groups[3].placement = cpu->groups[4].placement = IN_ROOT_GROUP;
+        struct log_reader *reader = simulated_reader(reducer, 64, 0.3);
+        reader->sampler.random = seed;
+        for (int part = 0; part < 20; part++) {
+            run_steps(200, part % 10 == 0);
+            if (cpu->groups[0].is_throttled)
+                simulated_release(cpu, 0);
+            run_steps(800, false);
+            log_reader_feed(reader, 0, simulated_publish(cpu, reader), NULL);
         }
-        cut();
-        CHECK_EQUAL(row_of("/g1")->run_ns, RUNS * MS);
-        double error = (double)blame("/g0", "/g1") / MS - RUNS;
-        sum += error;
-        squares += error * error;
+        cut_sampled(reader);
+        CHECK_EQUAL(row_of("/g0")->throttled_ns, cpu->truth[0].throttled_ns);
+        CHECK_EQUAL(interval->losses[LOSS_NS] + interval->losses[LOSS_UNPLACED_NS], 0);
+        for (int i = 0; i < TERMS; i++) {
+            int victim = i / 2, culprit = (victim + 1) % GROUPS;
+            double error = i % 2 ? (double)row_of(names[victim])->run_ns / cpu->truth[victim].run_ns
+                                 : (double)measured_behind(victim, culprit) /
+                                       cpu->truth[victim].behind_ns[culprit];
+            sums[i] += error - 1;
+            squares[i] += (error - 1) * (error - 1);
+        }
+        simulated_reader_free(reader);
     }
-    CHECK(fabs(interval->sample - 0.1) < 1e-6);
-    CHECK(fabs(sum / TRIALS) < 3 * sqrt(variance / TRIALS));
-    CHECK(fabs(squares / TRIALS / variance - 1) < 3 * sqrt(2.0 / TRIALS));
+    for (int i = 0; i < TERMS; i++) {
+        CHECK(sqrt(squares[i] / TRIALS) > 0.01);
+        CHECK(fabs(sums[i] / TRIALS) < 3 * sqrt(squares[i] / TRIALS / TRIALS));
+    }
+    names = group_names;
+    finish();
+}
+
+/* Groups 1 and 2 pass the CPU to and fro, which fills a batch every 2 ms. */
+static void ping_pong(struct log_reader *reader, uint64_t ns)
+{
+    for (uint64_t end_ns = cpu->now_ns + ns; cpu->now_ns < end_ns;) {
+        simulated_switch(cpu, false, cpu->runner == 1 ? 2 : 1);
+        simulated_pass(cpu, MS / 256);
+        if (cpu->batch_count > 4)
+            log_reader_feed(reader, 0, simulated_publish(cpu, reader), NULL);
+    }
+}
+
+TEST(a_long_wait_is_never_sampled_away)
+{
+    for (uint64_t seed = 1; seed <= 10; seed++) {
+        const char *victim = seed % 2 ? "/g0" : "g0.service";
+
+        begin(3, seed);
+        if (seed % 2 == 0)
+            simulated_unit(reducer, 0, cpu->groups[0].placement = IN_ROOT_GROUP);
+        struct log_reader *reader = simulated_reader(reducer, 128, 0.01);
+        reader->sampler.random = seed;
+        simulated_wake(cpu, 1);
+        simulated_wake(cpu, 2);
+        ping_pong(reader, 100 * MS);
+        simulated_wake(cpu, 0);
+        ping_pong(reader, 30 * MS);
+        simulated_switch(cpu, false, 0);
+        if (seed % 2) {
+            union batch *batch = &cpu->batches[cpu->batch_count - 1];
+            batch->entries[cpu->end - 1].wait = (30 * MS >> WAIT_UNIT_SHIFT) + 1;
+            batch->header.exact_from_ns = cpu->now_ns - 30 * MS;
+        }
+        simulated_switch(cpu, true, 1);
+        ping_pong(reader, 100 * MS);
+        cut_sampled(reader);
+        CHECK_EQUAL(row_of(victim)->external_ns, 30 * MS);
+        CHECK_EQUAL(row_of(victim)->longest_wait_ns, 30 * MS);
+        CHECK(row_of("/g1")->run_ns != cpu->truth[1].run_ns);
+        simulated_reader_free(reader);
+    }
+    finish();
+}
+
+TEST(the_spans_of_a_timeline_add_up_to_its_interval)
+{
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        uint64_t sums[GROUPS][SPAN_LOST + 1] = {0}, wakeups = 0;
+
+        begin_mixed(seed);
+        reducer->matrix.timeline = calloc(1, sizeof(struct timeline));
+        run_steps(500, true);
+        cut();
+        forget_truth();
+        run_steps(2000, true);
+        cut();
+        check_against_truth();
+        const struct timeline *timeline = interval->timeline;
+        for (const struct span *span = timeline->spans;
+             span < timeline->spans + timeline->span_count; span++) {
+            CHECK(timeline->began_ns <= span->from_ns && span->from_ns <= span->to_ns &&
+                  span->to_ns <= timeline->ended_ns);
+            for (int i = 0; i < GROUPS; i++)
+                sums[i][span->kind] += strcmp(name_of(span->party), names[i]) ? 0 : span->ns;
+            wakeups += span->kind == SPAN_WAKEUP;
+        }
+        for (int i = 0; i < GROUPS; i++) {
+            const struct row *row = row_of(names[i]);
+            CHECK_EQUAL(sums[i][SPAN_RUN], row->run_ns);
+            CHECK_EQUAL(sums[i][SPAN_THROTTLE], row->throttled_ns);
+            CHECK_EQUAL(sums[i][SPAN_BLAME],
+                        row->internal_ns + row->external_ns + row->idle_wake_ns);
+        }
+        CHECK(wakeups > 100 && timeline->thread_count > GROUPS);
+    }
+    names = group_names;
     finish();
 }
 

@@ -180,22 +180,6 @@ TEST(a_rereading_that_finds_it_still_waiting_takes_nothing_back)
     finish();
 }
 
-TEST(a_wait_in_doubt_is_sampled_like_any_other)
-{
-    begin(GROUPS, 1);
-    cpu->drop_below = UINT32_MAX;
-    simulated_wake(cpu, HOG);
-    simulated_wake(cpu, OTHER_HOG);
-    simulated_switch(cpu, false, HOG);
-    simulated_wake(cpu, VICTIM);
-    cpu->groups[VICTIM].tasks = 0;
-    let_hogs_run();
-    reread_victim();
-    cut();
-    check_blame(0, 0, MS);
-    finish();
-}
-
 TEST(time_on_an_idle_cpu_does_not_become_a_wait_behind_others)
 {
     begin(GROUPS, 1);
@@ -231,7 +215,8 @@ TEST(a_waiter_that_gets_the_cpu_in_another_group_has_waited_until_then)
     cpu->groups[VICTIM].tasks = 0;
     cpu->groups[OTHER_HOG].tasks = 1;
     reread_victim();
-    log_switch(simulated_sample(cpu, HOG), 1000 + HOG, simulated_sample(cpu, OTHER_HOG), 109 * MS);
+    log_switch(simulated_sample(cpu, HOG), simulated_sample(cpu, OTHER_HOG), 1000 + OTHER_HOG,
+               109 * MS);
     cpu->runner = OTHER_HOG;
     cut();
     check_blame(109 * MS, 0, 0);
@@ -291,35 +276,6 @@ TEST(a_throttled_waiter_that_was_moved_out_accuses_nobody)
     cut();
     check_blame(0, 0, 0);
     CHECK_EQUAL(row_of("/g0")->throttled_ns, 10 * MS);
-    finish();
-}
-
-TEST(under_sampling_no_neighbour_is_charged_after_the_waiter_left)
-{
-    int seeds_with_a_kept_run = 0;
-
-    for (uint64_t seed = 1; seed <= 100; seed++) {
-        bool is_moved = seed % 2;
-        begin(GROUPS, seed);
-        cpu->drop_below = UINT32_MAX / 4 * 3;
-        simulated_wake(cpu, HOG);
-        simulated_wake(cpu, OTHER_HOG);
-        simulated_switch(cpu, false, HOG);
-        simulated_wake(cpu, VICTIM);
-        uint64_t moved_ns = cpu->now_ns + 1;
-        cpu->groups[VICTIM].tasks = 0;
-        let_hogs_run();
-        if (is_moved)
-            sweep_victim(REREAD_SWEEP, moved_ns);
-        else
-            reread_victim();
-        cut();
-        /* The nanosecond before the move may stand, at its weight of 4. */
-        CHECK(blame("/g0", "/g1") + blame("/g0", "/g2") <= (is_moved ? 4 : 0));
-        CHECK(!is_moved || !blame("/g0", "unknown"));
-        seeds_with_a_kept_run += blame("/g0", "unknown") > MS;
-    }
-    CHECK(seeds_with_a_kept_run > 0);
     finish();
 }
 
@@ -398,7 +354,7 @@ static void run_ahead_of_the_move(void)
     cpu->groups[VICTIM].tasks = 0;
     cpu->groups[GROUPS].tasks = 1;
     cpu->runner = GROUPS;
-    log_switch(simulated_sample(cpu, HOG), 0, simulated_sample(cpu, GROUPS), 9 * MS);
+    log_switch(simulated_sample(cpu, HOG), simulated_sample(cpu, GROUPS), 1000 + GROUPS, 9 * MS);
     simulated_pass(cpu, MS);
 }
 
@@ -473,37 +429,13 @@ TEST(a_run_of_many_seconds_is_charged_whole)
     finish();
 }
 
-TEST(a_wait_that_comes_to_light_late_is_exact_under_sampling_even_if_the_rate_changes)
-{
-    for (uint64_t seed = 1; seed <= 20; seed++) {
-        begin(GROUPS, seed);
-        cpu->drop_below = UINT32_MAX / 2;
-        for (int group = 0; group < GROUPS; group++)
-            simulated_wake(cpu, group);
-        simulated_switch(cpu, false, VICTIM);
-        simulated_throttle(cpu, VICTIM, FIRST_INODE);
-        simulated_switch(cpu, false, HOG);
-        simulated_pass(cpu, MS);
-        simulated_release(cpu, VICTIM);
-        let_hogs_run();
-        cpu->drop_below = seed % 2 ? UINT32_MAX / 100 * 99 : cpu->drop_below;
-        while (cpu->batch_count < 2)
-            simulated_log(cpu,
-                          (struct log_entry){ENTRY_SEEN, .seen = {simulated_sample(cpu, HOG)}});
-        simulated_switch(cpu, false, VICTIM);
-        cut();
-        check_blame(5 * MS, 4 * MS, 0);
-    }
-    finish();
-}
-
 static void cut_with_queue(struct scanned_task *queued, size_t count)
 {
     struct rq_scan scan = {
         .has_runner = true,
         .is_whole = true,
         .cpu = {.clock_ns = cpu->now_ns, .switched_ns = cpu->switched_ns, .online = 1},
-        .runner = {.seen = simulated_sample(cpu, cpu->runner), .tgid = 1000 + cpu->runner},
+        .runner = {.seen = simulated_sample(cpu, cpu->runner), .tid = 1000 + cpu->runner},
         .queued = queued,
         .queued_count = count};
 
@@ -544,7 +476,7 @@ TEST(a_wait_whose_wakeup_was_missed_is_not_charged_again_for_a_task_that_a_scan_
     uint64_t queued_ns = cpu->now_ns;
     simulated_pass(cpu, 20 * MS);
     cpu->groups[cpu->runner = VICTIM].tasks = 1;
-    log_switch(simulated_sample(cpu, HOG), 1000 + HOG, simulated_sample(cpu, VICTIM), 20 * MS);
+    log_switch(simulated_sample(cpu, HOG), simulated_sample(cpu, VICTIM), 1000 + VICTIM, 20 * MS);
     simulated_pass(cpu, MS);
     simulated_switch(cpu, true, HOG);
     simulated_pass(cpu, MS);

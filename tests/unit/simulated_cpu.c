@@ -1,6 +1,7 @@
 #include "simulated_cpu.h"
 
 #include "base/memory.h"
+#include "base/units.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,8 @@
 
 enum {
     FIRST_SLOT = 2,
-    FIRST_TGID = 1000,
+    FIRST_UNIT = 50000,
+    THREAD_STEP = 10000,
 };
 
 uint32_t simulated_random(struct simulated_cpu *cpu)
@@ -28,11 +30,37 @@ void simulated_mkdir(struct reducer *reducer, uint32_t inode, uint32_t parent, c
 void simulated_process(struct reducer *reducer, uint32_t tgid, uint32_t unit, const char *comm,
                        bool is_kernel_thread)
 {
-    struct process_record record = {
-        .kind = RECORD_PROCESS, .tgid = tgid, .unit = unit, .is_kernel_thread = is_kernel_thread};
+    struct thread_record record = {.kind = RECORD_THREAD,
+                                   .tid = tgid,
+                                   .tgid = tgid,
+                                   .unit = unit,
+                                   .is_kernel_thread = is_kernel_thread};
 
     snprintf(record.comm, sizeof(record.comm), "%s", comm);
+    snprintf(record.name, sizeof(record.name), "%s", comm);
     task_map_take_record(&reducer->tasks, &record, sizeof(record));
+}
+
+static uint32_t tid_of(int group, int thread)
+{
+    return group == NOBODY ? 0 : FIRST_TGID + group + thread * THREAD_STEP;
+}
+
+void simulated_unit(struct reducer *reducer, int group, enum placement placement)
+{
+    struct thread_record record = {RECORD_THREAD, .tgid = tid_of(group, 0),
+                                   .unit = FIRST_UNIT + group, .name = "worker", .comm = "daemon"};
+    char name[32];
+
+    snprintf(name, sizeof(name), "g%d.service", group);
+    tree_add(&reducer->tasks.cpu_tree, record.unit, ROOT_INODE, name);
+    snprintf(name, sizeof(name), "g%d.slice", group);
+    if (placement == IN_SHARED_GROUP)
+        tree_add(&reducer->tasks.cpu_tree, FIRST_INODE + group, ROOT_INODE, name);
+    for (int thread = 0; thread < SIMULATED_THREADS; thread++) {
+        record.tid = tid_of(group, thread);
+        task_map_take_record(&reducer->tasks, &record, sizeof(record));
+    }
 }
 
 struct reducer *simulated_reducer(uint32_t cpu_count, int group_count)
@@ -76,8 +104,10 @@ static void make_room(struct simulated_cpu *cpu)
 {
     if (cpu->batch_count && cpu->end <= BATCH_ENTRIES - HOOK_ENTRIES)
         return;
-    if (cpu->batch_count)
+    if (cpu->batch_count) {
         cpu->batches[cpu->batch_count - 1].header.end = cpu->end;
+        cpu->earlier_opened_ns = cpu->batches[cpu->batch_count - 1].header.opened_ns;
+    }
     union batch *batch = APPEND(cpu->batches, cpu->batch_count, cpu->batch_capacity);
     struct cfs_rq_sample *listed = (struct cfs_rq_sample *)&batch->entries[BATCH_HEADER_ENTRIES];
 
@@ -86,7 +116,8 @@ static void make_room(struct simulated_cpu *cpu)
                                           .sequence = ++cpu->sequence,
                                           .opened_ns = cpu->logged_ns,
                                           .runner = cpu->logged_runner,
-                                          .drop_below = cpu->drop_below};
+                                          .runner_tid = cpu->logged_tid,
+                                          .exact_from_ns = UINT64_MAX};
     for (int i = 0; i < cpu->group_count; i++)
         if (cpu->groups[i].listed.tasks)
             listed[batch->header.listed++] = cpu->groups[i].listed;
@@ -97,8 +128,19 @@ static void append(struct simulated_cpu *cpu, struct log_entry entry)
 {
     entry.time_ns = entry.time_ns ? entry.time_ns : cpu->now_ns;
     cpu->logged_ns = entry.time_ns;
-    cpu->batches[cpu->batch_count - 1].entries[cpu->end++] = entry;
+    union batch *batch = &cpu->batches[cpu->batch_count - 1];
+    uint64_t *exact_from_ns = &batch->header.exact_from_ns;
+
+    batch->entries[cpu->end++] = entry;
+    if ((entry.tag & TAG_KIND_MASK) == ENTRY_THROTTLE)
+        *exact_from_ns = min_u64(*exact_from_ns, entry.time_ns);
     if ((entry.tag & TAG_KIND_MASK) == ENTRY_SWITCH) {
+        uint64_t wait_ns = (uint64_t)entry.wait << WAIT_UNIT_SHIFT;
+
+        if (wait_ns >= EXACT_WAIT_NS ||
+            (!entry.seen[1].group && entry.time_ns - wait_ns <= cpu->earlier_opened_ns))
+            *exact_from_ns = min_u64(*exact_from_ns, entry.time_ns - wait_ns);
+        cpu->logged_tid = entry.tag >> TAG_SUBJECT_SHIFT;
         cpu->switched_ns = entry.time_ns;
         cpu->logged_runner = entry.seen[1];
     }
@@ -114,6 +156,8 @@ struct cfs_rq_sample simulated_sample(const struct simulated_cpu *cpu, int group
 {
     if (group == NOBODY)
         return (struct cfs_rq_sample){.flags = TASK_IDLE};
+    if (cpu->groups[group].placement == IN_ROOT_GROUP)
+        return (struct cfs_rq_sample){0};
     return (struct cfs_rq_sample){.group = cpu->groups[group].inode,
                                   .slot = FIRST_SLOT + group,
                                   .tasks = cpu->groups[group].tasks,
@@ -166,38 +210,61 @@ void simulated_pass(struct simulated_cpu *cpu, uint64_t ns)
     }
 }
 
-static void change_tasks(struct simulated_cpu *cpu, int group, int change)
+/* A thread that waits, or one that sleeps. A workload in its own group has just number 0. */
+static int pick_thread(struct simulated_cpu *cpu, int group, bool waits)
 {
-    cpu->groups[group].tasks += change;
+    if (group == NOBODY || !cpu->groups[group].placement)
+        return 0;
+    for (int thread = (int)(simulated_random(cpu) % SIMULATED_THREADS);;
+         thread = (thread + 1) % SIMULATED_THREADS)
+        if ((cpu->groups[group].queued_ns[thread] != 0) == waits &&
+            (group != cpu->runner || thread != cpu->runner_thread))
+            return thread;
+}
+
+static void change_tasks(struct simulated_cpu *cpu, int group, bool wakes)
+{
+    int thread = pick_thread(cpu, group, !wakes);
+
+    cpu->groups[group].tasks += wakes ? 1 : -1;
+    cpu->groups[group].queued_ns[thread] = wakes ? cpu->now_ns : 0;
     make_room(cpu);
-    append(cpu, (struct log_entry){.tag = ENTRY_SEEN, .seen = {watch(cpu, group)}});
+    append(cpu, (struct log_entry){.tag = (wakes ? ENTRY_WAKEUP : ENTRY_SEEN) |
+                                          tid_of(group, thread) << TAG_SUBJECT_SHIFT,
+                                   .seen = {watch(cpu, group)}});
 }
 
 void simulated_wake(struct simulated_cpu *cpu, int group)
 {
-    change_tasks(cpu, group, 1);
+    change_tasks(cpu, group, true);
 }
 
 void simulated_migrate_away(struct simulated_cpu *cpu, int group)
 {
-    change_tasks(cpu, group, -1);
+    change_tasks(cpu, group, false);
 }
 
 void simulated_switch(struct simulated_cpu *cpu, bool prev_sleeps, int next)
 {
     struct log_entry entry = {.tag = ENTRY_SWITCH, .wait = 1 + simulated_random(cpu) % 10000};
+    int thread = pick_thread(cpu, next, true);
 
     make_room(cpu);
     if (cpu->runner != NOBODY) {
         cpu->groups[cpu->runner].tasks -= prev_sleeps;
-        entry.tag |= (FIRST_TGID + cpu->runner) << TAG_SUBJECT_SHIFT;
+        cpu->groups[cpu->runner].queued_ns[cpu->runner_thread] = prev_sleeps ? 0 : cpu->now_ns;
+        entry.tag |= prev_sleeps ? 0 : TAG_RUNNABLE;
     }
-    if (simulated_random(cpu) < cpu->drop_below)
-        entry.tag |= TAG_DROPPED;
+    if (next != NOBODY && cpu->groups[next].placement) {
+        entry.wait = 1 + ((cpu->now_ns - cpu->groups[next].queued_ns[thread]) >> WAIT_UNIT_SHIFT);
+        cpu->groups[next].queued_ns[thread] = 0;
+    }
+    entry.tag |= tid_of(next, thread) << TAG_SUBJECT_SHIFT;
     entry.wait *= next != NOBODY;
     entry.seen[0] = watch(cpu, cpu->runner);
     entry.seen[1] = watch(cpu, next);
     cpu->runner = next;
+    cpu->runner_thread = thread;
     append(cpu, entry);
 }
 
@@ -241,7 +308,8 @@ void simulated_step(struct simulated_cpu *cpu, bool may_throttle)
             simulated_migrate_away(cpu, group);
     } else if (choice < 50 && cpu->groups[group].is_throttled) {
         simulated_release(cpu, group);
-    } else if (choice < 44 && may_throttle && cpu->runner != NOBODY) {
+    } else if (choice < 44 && may_throttle && cpu->runner != NOBODY &&
+               cpu->groups[cpu->runner].placement != IN_ROOT_GROUP) {
         simulated_throttle(cpu, cpu->runner, cpu->groups[cpu->runner].inode);
         simulated_switch(cpu, false, simulated_pick(cpu));
     } else {
@@ -251,16 +319,21 @@ void simulated_step(struct simulated_cpu *cpu, bool may_throttle)
     }
 }
 
+static void keep_open_batch(struct simulated_cpu *cpu)
+{
+    if (cpu->batch_count > 1) {
+        cpu->batches[0] = cpu->batches[cpu->batch_count - 1];
+        cpu->batch_count = 1;
+    }
+}
+
 void simulated_deliver(struct simulated_cpu *cpu, struct reducer *reducer, uint64_t lost)
 {
     for (size_t i = 0; i < cpu->batch_count; i++)
         if (cpu->batches[i].header.sequence != lost)
             reducer_take_batch(reducer, cpu->number, &cpu->batches[i],
                                i + 1 < cpu->batch_count ? BATCH_ENTRIES : cpu->end);
-    if (cpu->batch_count > 1) {
-        cpu->batches[0] = cpu->batches[cpu->batch_count - 1];
-        cpu->batch_count = 1;
-    }
+    keep_open_batch(cpu);
 }
 
 void simulated_scan(struct simulated_cpu *cpu, struct reducer *reducer)
@@ -275,18 +348,67 @@ void simulated_scan(struct simulated_cpu *cpu, struct reducer *reducer)
                 .counts = cpu->counts,
                 .online = 1},
         .runner = {.seen = simulated_sample(cpu, cpu->runner),
-                   .tgid = cpu->runner == NOBODY ? 0 : FIRST_TGID + cpu->runner},
+                   .tid = cpu->runner == NOBODY ? cpu->logged_tid
+                                                : tid_of(cpu->runner, cpu->runner_thread)},
     };
 
-    for (int i = 0; i < cpu->group_count; i++)
-        if (queued_tasks(cpu, i))
-            *APPEND(scan.queued, scan.queued_count, scan.queued_capacity) =
-                (struct scanned_task){.seen = simulated_sample(cpu, i),
-                                      .queued_ns = cpu->switched_ns,
-                                      .read_ns = cpu->now_ns,
-                                      .throttle = read_clock(cpu, i),
-                                      .limiter = cpu->groups[i].limiter,
-                                      .tgid = FIRST_TGID + i};
+    for (int i = 0; i < cpu->group_count; i++) {
+        const struct simulated_group *group = &cpu->groups[i];
+
+        for (int thread = 0; queued_tasks(cpu, i) && thread < SIMULATED_THREADS; thread++)
+            if (group->placement ? group->queued_ns[thread] : !thread)
+                *APPEND(scan.queued, scan.queued_count, scan.queued_capacity) =
+                    (struct scanned_task){.seen = simulated_sample(cpu, i),
+                                          .queued_ns = group->placement ? group->queued_ns[thread]
+                                                                        : cpu->switched_ns,
+                                          .read_ns = cpu->now_ns,
+                                          .throttle = read_clock(cpu, i),
+                                          .limiter = group->limiter,
+                                          .tid = tid_of(i, thread)};
+    }
+    if (cpu->other.tid)
+        *APPEND(scan.queued, scan.queued_count, scan.queued_capacity) = cpu->other;
+    if (cpu->runner == NOBODY && cpu->logged_tid)
+        scan.runner.seen = cpu->logged_runner;
     reducer_take_scan(reducer, cpu->number, &scan, cpu->now_ns);
     free(scan.queued);
+}
+
+static void take_batch(void *reducer, uint32_t cpu, const union batch *batch, uint32_t end)
+{
+    reducer_take_batch(reducer, cpu, batch, end);
+}
+
+struct log_reader *simulated_reader(struct reducer *reducer, uint32_t ring_batches, double sample)
+{
+    struct log_reader *reader = allocate(1, sizeof(*reader));
+    uint32_t cpus = reducer->cpu_count;
+    struct cpu_state *states = aligned_alloc(_Alignof(struct cpu_state), cpus * sizeof(*states));
+
+    log_reader_open(reader, NULL, (struct log_shape){cpus, cpus, ring_batches}, reducer, take_batch,
+                    reducer);
+    reader->mapped_cpus = memset(states, 0, cpus * sizeof(*states));
+    reader->mapped_batches = allocate((size_t)cpus * ring_batches, sizeof(union batch));
+    reader->sampler = (struct sampler){sample, .random = 1};
+    return reader;
+}
+
+void simulated_reader_free(struct log_reader *reader)
+{
+    free((void *)reader->mapped_cpus);
+    free((void *)reader->mapped_batches);
+    log_reader_close(reader);
+    free(reader);
+}
+
+uint64_t simulated_publish(struct simulated_cpu *cpu, struct log_reader *reader)
+{
+    uint32_t count = reader->shape.online_batches;
+    union batch *ring = (union batch *)&reader->mapped_batches[(size_t)cpu->number * count];
+
+    for (size_t i = 0; i < cpu->batch_count; i++)
+        ring[cpu->batches[i].header.sequence % count] = cpu->batches[i];
+    keep_open_batch(cpu);
+    return ((struct cpu_state *)reader->mapped_cpus)[cpu->number].cursor =
+               cpu->sequence * BATCH_ENTRIES + cpu->end;
 }

@@ -1,0 +1,132 @@
+/*
+ * Who woke a thread. sched_waking runs in the waker, but holds no runqueue's lock and so cannot
+ * log. sched_wakeup holds the lock, but may run on another CPU. A table leads from one to the
+ * other.
+ */
+#pragma once
+
+#include "bpf/blame_log.h"
+#include "bpf/preempt_count.h"
+
+#define WAKER_BITS 15
+#define TASK_STACK_BYTES 16384
+#define NET_RX_SOFTIRQ 3
+
+enum softirq {
+    SOFTIRQ_NONE,
+    SOFTIRQ_OWN,
+    SOFTIRQ_FOREIGN,
+};
+
+/* The woken thread's key above its waker. A collision loses the waker, and never names another. */
+MAP(wakers, MAP_ARRAY, uint32_t, uint64_t, 1 << WAKER_BITS, 0);
+
+/* On 4.18 an id costs a helper call, and the 6.12 verifier refuses to multiply a pointer. */
+INLINE uint32_t waker_key(struct task_struct *task)
+{
+    return OBJECT == 510 ? (uint32_t)READ(task->pid) : (uint32_t)((uint64_t)task >> 6);
+}
+
+INLINE uint64_t *waker_cell(uint32_t key)
+{
+    return array_at(&wakers, key * 0x9e3779b1U >> (32 - WAKER_BITS));
+}
+
+INLINE uint32_t take_waker(struct task_struct *task)
+{
+    uint32_t key = waker_key(task);
+    uint64_t *cell = waker_cell(key);
+
+    if (!cell)
+        return WAKER_UNKNOWN;
+    uint64_t word = *cell;
+    if (word >> 32 != key)
+        return WAKER_UNKNOWN;
+    *cell = 0;
+    return word;
+}
+
+INLINE bool is_on_task_stack(void *context, struct cpu_state *state)
+{
+    volatile uint64_t *address = &state->scratch; /* the verifier takes it back as a number */
+    void *stack = PEEK(((struct task_struct *)current_task())->stack);
+
+    *address = (uint64_t)context;
+    return *address - (uint64_t)stack < TASK_STACK_BYTES;
+}
+
+/* Without preempt_count, the softirq hooks are attached, and interrupts show by their stack. */
+INLINE uint32_t hook_context(void *context, struct cpu_state *state)
+{
+    if (has_preempt_count())
+        return preempt_count((struct rq *)state->rq);
+    if (state->softirq != SOFTIRQ_NONE)
+        return SERVING_SOFTIRQ;
+    return is_on_task_stack(context, state) ? 0 : IN_HARDIRQ;
+}
+
+/* For kernels without preempt_count, from the hook of a timer or a device. */
+INLINE void note_hardirq(void *context, struct cpu_state *state)
+{
+    if (has_preempt_count())
+        return;
+    state->raiser = 0;
+    /* From 5.8, an interrupt that comes in user mode runs on the task's stack. */
+    if (state->softirq == SOFTIRQ_NONE && is_on_task_stack(context, state))
+        state->is_context_unknown = true;
+}
+
+INLINE uint32_t current_waker(void *context, uint32_t tid)
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (!tid)
+        return WAKER_INTERRUPT;
+    if (!state || (!has_preempt_count() && state->is_context_unknown))
+        return WAKER_UNKNOWN;
+    uint32_t count = hook_context(context, state);
+    if (likely(!(count & (IN_HARDIRQ | SERVING_SOFTIRQ))))
+        return tid << WAKER_SHIFT | WAKER_TASK;
+    if (!(count & IN_HARDIRQ) && state->raiser == tid)
+        return tid << WAKER_SHIFT | WAKER_OWN_SOFTIRQ;
+    return WAKER_INTERRUPT;
+}
+
+TRACEPOINT(sched_waking) int on_waking(uint64_t *arguments)
+{
+    uint32_t key = waker_key((struct task_struct *)arguments[0]);
+    uint32_t waker = current_waker(arguments, current_pid_tgid());
+    uint64_t *cell = waker_cell(key);
+
+    if (cell)
+        *cell = (uint64_t)key << 32 | waker;
+    return 0;
+}
+
+/*
+ * Loopback and veth deliver in a softirq that the sender raises, and runs when it enables softirqs
+ * again. Any other softirq on top of that task was raised by a hard interrupt since.
+ */
+RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
+{
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+
+    if (!state)
+        return 0;
+    uint32_t count = hook_context(arguments, state), raiser = 0;
+    if (count & IN_HARDIRQ) {
+        /* The task will run this one together with its own. */
+        state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) && !(count & SERVING_SOFTIRQ);
+    } else if (count & SERVING_SOFTIRQ) {
+        return 0;
+    } else {
+        raiser = state->has_foreign_softirq ? 0 : current_pid_tgid();
+        state->has_foreign_softirq = false;
+    }
+    state->raiser = raiser;
+    if (CONSTANT(has_softirq_hooks) && (uint32_t)arguments[0] == NET_RX_SOFTIRQ) {
+        state->sender = count & IN_HARDIRQ ? 0 : current_pid_tgid();
+        state->sent_ns = monotonic_ns();
+    }
+    return 0;
+}
