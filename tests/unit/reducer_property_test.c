@@ -140,6 +140,7 @@ TEST(sampled_sums_are_unbiased_and_throttled_time_is_exact)
         reader->sampler.random = seed;
         for (int part = 0; part < 20; part++) {
             run_steps(200, part % 10 == 0);
+            simulated_pass(cpu, MS);
             if (cpu->groups[0].is_throttled)
                 simulated_release(cpu, 0);
             run_steps(800, false);
