@@ -78,7 +78,7 @@ INLINE void take_arrival(struct log *log, struct deferred_read *work, struct tas
 
 INLINE void pick_listed(struct log *log, struct deferred_read *work, uint64_t position)
 {
-    uint64_t *sample = AT(log->list->samples, position);
+    uint64_t *sample = list_sample(log->list, position);
 
     work->queue = *queue_beside(sample);
     work->listed = *sample;

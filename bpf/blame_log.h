@@ -5,8 +5,8 @@
 #include "bpf/fence.h"
 #include "bpf/kernel.h"
 
-/* A power of two, so that a mask proves an index to the 4.18 verifier. */
-#define LIST_SIZE 2048
+/* Positions count from 1, and the rest keeps the list to whole cache lines. */
+#define LIST_SIZE (MAX_GROUPS + 8)
 
 #define DOORBELLS_PER_RING 4
 #define MEMO_BITS 4
@@ -223,6 +223,12 @@ INLINE uint16_t *list_position(struct group_list *list, uint64_t seen)
     return AT(list->positions, seen >> SLOT_SHIFT);
 }
 
+/* The mask is only for the 4.18 verifier, to which anything within the whole struct will do. */
+INLINE uint64_t *list_sample(struct group_list *list, uint64_t position)
+{
+    return AT(*(uint64_t(*)[2048])list->samples, position);
+}
+
 /* The two arrays are apart, so that a batch's header can take the samples in one copy. */
 INLINE struct cfs_rq **queue_beside(uint64_t *sample)
 {
@@ -231,7 +237,7 @@ INLINE struct cfs_rq **queue_beside(uint64_t *sample)
 
 INLINE void list_put(struct group_list *list, uint64_t at, uint64_t seen, struct cfs_rq *queue)
 {
-    uint64_t *sample = AT(list->samples, at);
+    uint64_t *sample = list_sample(list, at);
 
     *sample = seen;
     *queue_beside(sample) = queue;
@@ -243,7 +249,7 @@ INLINE uint64_t list_update(struct log *log, uint64_t *seen, struct cfs_rq *queu
     struct group_list *list = log->list;
     uint16_t *position = list_position(list, *seen);
     uint64_t at = *position;
-    uint64_t before = *AT(list->samples, at);
+    uint64_t before = *list_sample(list, at);
 
     if (*seen & WANTS_CPU_MASK) {
         if (!at) {
@@ -257,7 +263,7 @@ INLINE uint64_t list_update(struct log *log, uint64_t *seen, struct cfs_rq *queu
         }
         list_put(list, at, *seen, queue);
     } else if (at) {
-        uint64_t *last = AT(list->samples, log->state->listed--), moved = *last;
+        uint64_t *last = list_sample(list, log->state->listed--), moved = *last;
         list_put(list, at, moved, *queue_beside(last));
         *list_position(list, moved) = at;
         *position = 0;

@@ -9,12 +9,42 @@ enum {
     IDLE_GROUPS = 128,
 };
 
+static void *take_node(void **spares, size_t size)
+{
+    void **node = *spares;
+
+    if (!node)
+        return allocate(1, size);
+    *spares = *node;
+    return memset(node, 0, size);
+}
+
+/* The sanitizers should see a use after this. */
+static void give_node(void **spares, void *node)
+{
+    if (CHECKS_INVARIANTS) {
+        free(node);
+        return;
+    }
+    *(void **)node = *spares;
+    *spares = node;
+}
+
+void spare_nodes_free(struct spare_nodes *spares)
+{
+    while (spares->groups)
+        free(take_node(&spares->groups, 0));
+    while (spares->workloads)
+        free(take_node(&spares->workloads, 0));
+}
+
 struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *account)
 {
     struct index_cell *cell = index_put(&rq->workloads, live_of(account)->serial);
 
     if (!cell->pointer) {
-        struct workload_rq *workload = cell->pointer = allocate(1, sizeof(*workload));
+        struct workload_rq *workload = cell->pointer =
+            take_node(&rq->spares->workloads, sizeof(*workload));
         workload->account = account_hold(account);
         workload->since_ns = rq->opened_ns;
         workload->delayed_ns = rq->opened_ns;
@@ -57,7 +87,7 @@ struct group_rq *group_rq_find(struct runqueue *rq, struct cfs_rq_sample seen)
     if (group)
         group_rq_clear(rq, group, rq->now_ns); /* the kernel reused its css.id, so it is gone */
 
-    group = allocate(1, sizeof(*group));
+    group = take_node(&rq->spares->groups, sizeof(*group));
     group->inode = seen.group;
     group->slot = seen.slot;
     group->cpu_group = task_map_group(rq->tasks, seen.group);
@@ -134,9 +164,9 @@ static void leave_workload(struct runqueue *rq, struct group_rq *group)
     group->workload->groups[NOT_WAITING]--;
 }
 
-static bool keep_group_rq(struct runqueue *rq, struct group_rq *group, bool is_crowded)
+static bool keep_group_rq(struct runqueue *rq, struct group_rq *group, uint64_t idle_since_ns)
 {
-    if (group->state || group == rq->runner_group || (!is_crowded && group->workload->has_waited)) {
+    if (group->state || group == rq->runner_group || group->sampled_ns > idle_since_ns) {
         if (group->workload->account != account_for(rq, group->cpu_group)) {
             leave_workload(rq, group);
             join_workload(rq, group);
@@ -148,7 +178,7 @@ static bool keep_group_rq(struct runqueue *rq, struct group_rq *group, bool is_c
     if (rq->by_slot[group->slot] == group)
         rq->by_slot[group->slot] = NULL;
     group->cpu_group->references--;
-    free(group);
+    give_node(&rq->spares->groups, group);
     return false;
 }
 
@@ -158,26 +188,25 @@ static bool keep_workload_rq(void *context, struct index_cell *cell)
     struct workload_rq *workload = cell->pointer;
 
     /*
-     * The first test keeps those with a held wait. One that ran in the last interval may run unseen
-     * in this one. A unit with no CPU group must remember how far its tasks' waits are charged.
+     * The first test keeps those with a held wait. A unit with no CPU group must remember how far
+     * its tasks' waits are charged.
      */
     if (workload->since_ns > rq->run_began_ns || workload->state || workload->groups[NOT_WAITING] ||
-        workload->has_run ||
         (workload->since_ns > rq->opened_ns && workload->account->identity->kind == KIND_HOST))
         return true;
-    workload_rq_note_loss(rq, workload);
     account_release(workload->account);
-    free(workload);
+    give_node(&rq->spares->workloads, workload);
     return false;
 }
 
-void runqueue_prune(struct runqueue *rq)
+void runqueue_prune(struct runqueue *rq, uint64_t idle_since_ns)
 {
-    bool is_crowded = rq->group_count > IDLE_GROUPS;
     size_t kept = 0;
 
+    if (rq->group_count > IDLE_GROUPS)
+        idle_since_ns = UINT64_MAX;
     for (size_t i = 0; i < rq->group_count; i++)
-        if (keep_group_rq(rq, rq->groups[i], is_crowded))
+        if (keep_group_rq(rq, rq->groups[i], idle_since_ns))
             rq->groups[kept++] = rq->groups[i];
     rq->group_count = kept;
     rq->sharings = rq->tasks->sharings;

@@ -47,7 +47,7 @@ static void charge_part(struct runqueue *rq, const struct held_wait *part, culpr
         culprit = culprit_of(rq->matrix->unknown, false);
         matrix_count_loss(rq->matrix, LOSS_UNPLACED_NS, ns);
     }
-    account_charge(victim, culprit, ns);
+    matrix_charge(rq->matrix, victim, culprit, ns);
     if (rq->matrix->timeline)
         timeline_add(rq,
                      (struct span){part->from_ns, part->to_ns, ns, victim->number, culprit >> 1,
@@ -88,7 +88,7 @@ ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uin
         if (began_ns >= to_ns)
             continue;
         if (!UNLIKELY(is_unusual | run->interrupted_ns | run->stolen_ns | !run->weight))
-            account_charge(victim, run->culprit, (to_ns - began_ns) * run->weight);
+            matrix_charge(rq->matrix, victim, run->culprit, (to_ns - began_ns) * run->weight);
         else
             charge_unusual_run(rq, (struct held_wait){workload, began_ns, to_ns, wait->is_doubted},
                                run);
@@ -101,7 +101,7 @@ ALWAYS_INLINE void charge(struct runqueue *rq, const struct held_wait *wait, uin
 void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns)
 {
     charge(rq, &(struct held_wait){workload, from_ns, rq->run_began_ns, false}, rq->run_began_ns);
-    workload->has_waited = true;
+    runqueue_note_use(rq, workload->account, USE_WAITED);
 }
 
 /* What a held wait has after `time_ns` stays held. */
@@ -205,6 +205,15 @@ void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uin
     wait->to_ns = rest.from_ns;
     if (!is_sure)
         runqueue_hold(rq, rest);
+}
+
+void history_share_unaccounted(const struct runqueue *rq, uint64_t ns)
+{
+    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, rq->settled_ns);)
+        if (walk.run->culprit != CULPRIT_IDLE)
+            culprit_account(&rq->matrix->builder, walk.run->culprit)->row.unaccounted_ns +=
+                scale_u64((uint64_t)walk.run->length_ns * walk.run->weight, ns,
+                          rq->now_ns - rq->settled_ns);
 }
 
 uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload)

@@ -112,22 +112,14 @@ void runqueue_scan_interruptions(struct runqueue *rq, const struct rq_scan *scan
     seen->proc_stolen_ns = scan->stolen_ns;
 }
 
-void runqueue_report_blindness(struct runqueue *rq, unsigned knowledge)
+void runqueue_report_guesses(struct runqueue *rq, unsigned knowledge)
 {
     struct interruptions *seen = &rq->interruptions;
     uint64_t span_ns = rq->now_ns - rq->opened_ns;
     uint64_t guessed_ns = (knowledge & KNOWS_IRQ_TIME ? 0 : seen->guessed_irq_ns) +
                           (knowledge & KNOWS_STEAL_TIME ? 0 : seen->guessed_stolen_ns);
 
-    INDEX_FOR_EACH (cell, &rq->workloads) {
-        struct workload_rq *workload = cell->pointer;
-
-        workload_rq_note_loss(rq, workload);
-        if (guessed_ns > span_ns / NEGLIGIBLE_GUESS_DIVISOR)
-            workload->account->row.unaccounted_ns +=
-                scale_u64(workload->run_ns, min_u64(guessed_ns, span_ns), span_ns);
-        workload->has_run = workload->run_ns != 0;
-        workload->run_ns = 0;
-    }
+    if (guessed_ns > span_ns / NEGLIGIBLE_GUESS_DIVISOR)
+        history_share_unaccounted(rq, min_u64(guessed_ns, span_ns));
     seen->guessed_irq_ns = seen->guessed_stolen_ns = 0;
 }

@@ -7,12 +7,13 @@
 
 #define DEFAULT_MAX_PAIRS (1 << 19)
 
-void matrix_open(struct matrix *matrix, size_t max_pairs)
+void matrix_open(struct matrix *matrix, size_t max_pairs, uint32_t cpu_count)
 {
     struct builder *builder = &matrix->builder;
 
     *matrix = (struct matrix){.builder = {.max_pairs = max_pairs ? max_pairs : DEFAULT_MAX_PAIRS,
-                                          .extra_bytes = sizeof(struct live_account)}};
+                                          .extra_bytes = sizeof(struct live_account) + cpu_count},
+                              .cpu_count = cpu_count};
     matrix->unknown = account_hold(builder_special(builder, KEY_UNKNOWN));
     live_of(matrix->unknown)->serial = ++matrix->serials;
     matrix->interrupts = account_hold(builder_special(builder, KEY_INTERRUPTS));
@@ -25,7 +26,7 @@ static void empty_live_account(struct live_account *live)
 {
     index_free(&live->threads);
     index_free(&live->limits);
-    *live = (struct live_account){.can_be_victim = live->can_be_victim, .serial = live->serial};
+    live->recent_ns = live->idle_within_reach_ns = live->recent_tid = live->is_pinned = 0;
 }
 
 void matrix_free(struct matrix *matrix)
@@ -86,11 +87,22 @@ static void finish_row(const struct matrix *matrix, struct account *account)
 
 struct interval *matrix_cut(struct matrix *matrix)
 {
+    /* Oldest first, as they were charged. */
+    for (unsigned i = 0; i < PENDING_BLAMES; i++) {
+        struct pending_blame *blame = &matrix->pending[matrix->pending_count++ % PENDING_BLAMES];
+
+        if (blame->victim)
+            account_blame(blame->victim, blame->culprit, blame->ns);
+        blame->victim = NULL;
+    }
     for (size_t i = 0; i < matrix->builder.count; i++) {
         struct account *account = matrix->builder.accounts[i];
 
         finish_row(matrix, account);
         empty_live_account(live_of(account));
+        for (uint8_t *use = live_of(account)->cpu_uses, *end = use + matrix->cpu_count; use < end;
+             use++)
+            *use = *use & USE_RAN ? USE_RAN_BEFORE : 0;
         if (!account->references && account->identity->labels[LABEL_CGROUP])
             *APPEND(matrix->retired, matrix->retired_count, matrix->retired_capacity) =
                 account->identity->key;

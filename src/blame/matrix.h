@@ -6,6 +6,20 @@
 /* In the place of the inode of a limit's cgroup. */
 #define REALTIME_LIMITER UINT32_MAX
 
+enum cpu_use {
+    USE_WAITED = 1 << 0,
+    USE_RAN = 1 << 1,
+    USE_RAN_BEFORE = 1 << 2, /* in the last interval, so it may run unseen in this one */
+};
+
+#define PENDING_BLAMES 8
+
+struct pending_blame {
+    struct account *victim;
+    culprit_key culprit;
+    uint64_t ns;
+};
+
 /* What only the live reducer knows of a party. It lies behind each account. */
 struct live_account {
     /* The thread that last ran while anyone waited, and its time that is not yet in `threads`. */
@@ -17,6 +31,7 @@ struct live_account {
     struct index threads;          /* nanoseconds by thread id */
     struct index limits;           /* nanoseconds throttled, by the inode of the limit's cgroup */
     uint64_t idle_within_reach_ns; /* of the CPUs on which it waited */
+    uint8_t cpu_uses[];
 };
 
 static inline struct live_account *live_of(struct account *account)
@@ -28,7 +43,10 @@ struct matrix {
     struct builder builder; /* its identities come from paths alone */
     struct account *unknown, *interrupts, *hypervisor, *forced_idle;
     uint64_t idle_ns; /* of the CPUs that are open to any workload */
+    uint32_t cpu_count;
     uint64_t serials;
+    struct pending_blame pending[PENDING_BLAMES];
+    unsigned pending_count;
     struct timeline *timeline; /* NULL unless one is kept */
     size_t span_capacity;
 
@@ -39,7 +57,7 @@ struct matrix {
     size_t retired_count, retired_capacity;
 };
 
-void matrix_open(struct matrix *matrix, size_t max_pairs);
+void matrix_open(struct matrix *matrix, size_t max_pairs, uint32_t cpu_count);
 void matrix_free(struct matrix *matrix);
 
 /*
@@ -55,6 +73,22 @@ struct interval *matrix_cut(struct matrix *matrix);
 static inline void matrix_count_loss(struct matrix *matrix, enum loss loss, uint64_t amount)
 {
     matrix->builder.totals.losses[loss] += amount;
+}
+
+/* As account_charge(). The pair is seldom in the cache, so it is fetched now and added to later. */
+static inline void matrix_charge(struct matrix *matrix, struct account *victim, culprit_key culprit,
+                                 uint64_t ns)
+{
+    if (culprit == CULPRIT_IDLE || culprit_is(culprit, victim) || !victim->culprits.count) {
+        account_charge(victim, culprit, ns);
+        return;
+    }
+    struct pending_blame *oldest = &matrix->pending[matrix->pending_count++ % PENDING_BLAMES];
+
+    __builtin_prefetch(&victim->culprits.cells[index_first_slot(&victim->culprits, culprit)], 1);
+    if (oldest->victim)
+        account_blame(oldest->victim, oldest->culprit, oldest->ns);
+    *oldest = (struct pending_blame){victim, culprit, ns};
 }
 
 void account_set_recent(struct account *account, uint32_t tid);

@@ -199,10 +199,9 @@ static void close_interval(struct runqueue *rq)
         struct workload_rq *workload = cell->pointer;
         if (workload->state == THROTTLED)
             throttle_charge(rq, workload, rq->now_ns);
-        if (workload->has_waited) {
-            live_of(workload->account)->idle_within_reach_ns += runqueue_spare_ns(rq);
-            live_of(workload->account)->is_pinned |= rq->is_isolated;
-        }
+        if (workload->state)
+            runqueue_note_use(rq, workload->account,
+                              workload->state == WAITING ? USE_WAITED : USE_RAN_BEFORE);
     }
     rq->interruptions.due_ns = rq->interruptions.stolen_due_ns = 0;
     rq->scanned_ns = rq->now_ns;

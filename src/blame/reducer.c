@@ -80,7 +80,7 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
 {
     struct reducer *reducer = allocate(1, sizeof(*reducer));
 
-    matrix_open(&reducer->matrix, shape->max_pairs);
+    matrix_open(&reducer->matrix, shape->max_pairs, shape->cpu_count);
     reducer->matrix.timeline = shape->keeps_timeline ? allocate(1, sizeof(struct timeline)) : NULL;
     task_map_open(&reducer->tasks, &reducer->matrix, shape->cpu_hierarchy, shape->unit_hierarchy);
     reducer->cpu_count = shape->cpu_count;
@@ -93,6 +93,7 @@ struct reducer *reducer_open(const struct reducer_shape *shape)
             .history = allocate(HISTORY_RUNS, sizeof(struct past_run)),
             .matrix = &reducer->matrix,
             .tasks = &reducer->tasks,
+            .spares = &reducer->spares,
             .throttles_tasks = shape->throttles_tasks,
         };
     return reducer;
@@ -105,6 +106,7 @@ void reducer_close(struct reducer *reducer)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         runqueue_free(&reducer->runqueues[cpu]);
     free(reducer->runqueues);
+    spare_nodes_free(&reducer->spares);
     task_map_free(&reducer->tasks);
     matrix_free(&reducer->matrix);
     free(reducer);
@@ -176,12 +178,12 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
     if (!rq->weight)
         return;
     if (rq->sharings != reducer->tasks.sharings)
-        runqueue_prune(rq);
+        runqueue_prune(rq, 0);
     if (end - first > rq->group_count)
         prefetch_workloads(rq);
     runqueue_take_entries(rq, &batch->entries[first], end - first);
     if (rq->group_count > rq->prune_at)
-        runqueue_prune(rq);
+        runqueue_prune(rq, 0);
     check_invariants(rq);
 }
 
@@ -233,6 +235,32 @@ static void learn_accounting(struct reducer *reducer, uint64_t duration_ns)
     reducer->irq_ns = irq_ns;
 }
 
+/* What each workload could not be seen to do on its CPUs, and how much they idled. */
+static void report_cpu_uses(struct reducer *reducer)
+{
+    const struct builder *builder = &reducer->matrix.builder;
+    bool concerns_all = false;
+
+    for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
+        concerns_all |= reducer->runqueues[cpu].lost_ns || reducer->runqueues[cpu].is_isolated;
+    for (size_t i = 0; i < builder->count; i++) {
+        struct row *row = &builder->accounts[i]->row;
+        struct live_account *live = live_of(builder->accounts[i]);
+
+        for (uint32_t cpu = 0; (concerns_all || live->is_pinned) && cpu < reducer->cpu_count;
+             cpu++) {
+            const struct runqueue *rq = &reducer->runqueues[cpu];
+
+            if (live->cpu_uses[cpu])
+                row->unseen_ns = max_u64(row->unseen_ns, rq->lost_ns);
+            if (live->cpu_uses[cpu] & USE_WAITED) {
+                live->idle_within_reach_ns += runqueue_spare_ns(rq);
+                live->is_pinned |= rq->is_isolated;
+            }
+        }
+    }
+}
+
 struct interval *reducer_cut(struct reducer *reducer)
 {
     struct matrix *matrix = &reducer->matrix;
@@ -242,12 +270,13 @@ struct interval *reducer_cut(struct reducer *reducer)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++)
         reducer->cut_ns = max_u64(reducer->cut_ns, reducer->runqueues[cpu].now_ns);
     learn_accounting(reducer, reducer->cut_ns - began_ns);
+    report_cpu_uses(reducer);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
         online += rq->is_online;
         matrix->builder.totals.busy_ns += rq->busy_ns;
         matrix->idle_ns += runqueue_spare_ns(rq);
-        runqueue_report_blindness(rq, reducer->knowledge);
+        runqueue_report_guesses(rq, reducer->knowledge);
         rq->busy_ns = rq->idle_ns = rq->lost_ns = 0;
         /* The history holds accounts' numbers, which the cut changes. */
         history_restart(rq);
@@ -267,10 +296,10 @@ struct interval *reducer_cut(struct reducer *reducer)
     task_map_tidy(&reducer->tasks);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         struct runqueue *rq = &reducer->runqueues[cpu];
-        runqueue_prune(rq);
-        INDEX_FOR_EACH (cell, &rq->workloads) {
-            struct workload_rq *workload = cell->pointer;
-            workload->has_waited = workload->state == WAITING;
+        runqueue_prune(rq, began_ns);
+        for (struct index_cell *cell = NULL;
+             CHECKS_INVARIANTS && (cell = index_next(&rq->workloads, cell));) {
+            const struct workload_rq *workload = cell->pointer;
             INVARIANT(6, workload->state != WAITING || workload->since_ns >= rq->opened_ns);
         }
         for (size_t i = 0; i < rq->wait_count; i++)

@@ -4,10 +4,16 @@
 #include "blame/rq_scan.h"
 #include "blame/task_map.h"
 
+/* Lists of freed group_rqs and workload_rqs: on a large host they come and go by the thousand. */
+struct spare_nodes {
+    void *groups, *workloads;
+};
+
 struct reducer {
     struct matrix matrix;
     struct task_map tasks; /* the owner keeps its trees, and gives it the rings' records */
     struct runqueue *runqueues;
+    struct spare_nodes spares;
     uint32_t cpu_count;
     uint64_t cut_ns;    /* where the last interval ended, on the runqueues' clock */
     uint64_t irq_ns;    /* the kernel's total then, over all CPUs */

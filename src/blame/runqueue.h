@@ -31,11 +31,8 @@ struct workload_rq {
     uint64_t since_ns;            /* its time before this is charged, or held in rq->waits */
     uint64_t found_ns;            /* when the run began in which its wait came to light */
     uint64_t delayed_ns;          /* when it last left NOT_WAITING */
-    uint64_t run_ns;              /* here, in this interval */
     uint16_t groups[STATE_COUNT]; /* how many groups and waiters are in each state */
     uint8_t state;
-    bool has_waited; /* here, in this interval */
-    bool has_run;    /* here, in the last interval */
     uint32_t limiter;
     uint64_t throttled_at_ns; /* of its latest throttle */
 };
@@ -126,6 +123,8 @@ struct runqueue {
     uint64_t unannounced_ns; /* the runner's wait, if its group was not known to be waiting */
     struct cfs_rq_sample runner;
     uint32_t runner_tid;
+    struct workload_rq *runner_workload; /* saves a lookup, if it was woken in this same batch */
+    uint64_t batch_began_ns;
     uint32_t weight;                /* of the batch in hand: 1, or under --sample 0 or more */
     struct group_rq *runner_group;  /* NULL if idle or in the root group */
     struct group_rq *counts_runner; /* the same, but NULL for a real-time task too */
@@ -153,6 +152,7 @@ struct runqueue {
 
     struct matrix *matrix;
     struct task_map *tasks;
+    struct spare_nodes *spares;
     struct group_rq **groups;
     size_t group_count, group_capacity, prune_at;
     struct index workloads; /* by the account's serial number */
@@ -190,8 +190,8 @@ void runqueue_take_interruptions(struct runqueue *rq, uint64_t all_ns, uint64_t 
                                  uint32_t own_softirq);
 void runqueue_take_pauses(struct runqueue *rq, uint64_t paused_ns);
 void runqueue_scan_interruptions(struct runqueue *rq, const struct rq_scan *scan);
-/* At a cut: adds to the row of each workload that used this CPU what could not be seen here. */
-void runqueue_report_blindness(struct runqueue *rq, unsigned knowledge);
+/* At a cut: adds to the row of each workload that ran here what interrupts may have taken. */
+void runqueue_report_guesses(struct runqueue *rq, unsigned knowledge);
 
 /* group_rq.c */
 struct group_rq *group_rq_find(struct runqueue *rq, struct cfs_rq_sample seen);
@@ -199,9 +199,13 @@ void group_rq_observe(struct runqueue *rq, struct group_rq *group, struct cfs_rq
                       enum sample_source source, uint64_t time_ns);
 void group_rq_clear(struct runqueue *rq, struct group_rq *group, uint64_t time_ns);
 struct workload_rq *workload_rq_find(struct runqueue *rq, struct account *account);
-/* Frees what is not waiting, and moves each group to the account that its cgroup has now. */
-void runqueue_prune(struct runqueue *rq);
+/*
+ * Frees the idle groups that were not sampled after that time, or all if there are many. Moves
+ * each of the others to the account that its cgroup has now.
+ */
+void runqueue_prune(struct runqueue *rq, uint64_t idle_since_ns);
 void runqueue_free(struct runqueue *rq);
+void spare_nodes_free(struct spare_nodes *spares);
 
 /* throttle.c */
 void throttle_keep_evidence(struct runqueue *rq, struct throttle_evidence evidence);
@@ -230,6 +234,8 @@ void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uin
  * a waiting task, nor pick an ordinary one ahead of a real-time one.
  */
 uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns, bool is_realtime);
+/* Shares out, among the runners' rows, time that was lost in their runs since opened_ns. */
+void history_share_unaccounted(const struct runqueue *rq, uint64_t ns);
 /* How long a workload has been delayed without once getting the CPU, as far as the history goes. */
 uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload);
 
@@ -274,10 +280,10 @@ static inline void runqueue_lose(struct runqueue *rq, uint64_t ns)
     matrix_count_loss(rq->matrix, LOSS_NS, ns);
 }
 
-static inline void workload_rq_note_loss(const struct runqueue *rq,
-                                         const struct workload_rq *workload)
+ALWAYS_INLINE void runqueue_note_use(const struct runqueue *rq, struct account *account,
+                                     enum cpu_use use)
 {
-    workload->account->row.unseen_ns = max_u64(workload->account->row.unseen_ns, rq->lost_ns);
+    live_of(account)->cpu_uses[rq->cpu] |= (uint8_t)use;
 }
 
 /* The idle time that a workload with a wider affinity could have had. */
@@ -340,7 +346,7 @@ ALWAYS_INLINE void workload_rq_change(struct runqueue *rq, struct workload_rq *w
     } else if (state == WAITING) {
         rq->waiting_count++;
         workload->found_ns = rq->run_began_ns;
-        workload->has_waited = true;
+        runqueue_note_use(rq, workload->account, USE_WAITED);
     }
 }
 

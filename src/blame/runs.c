@@ -99,13 +99,13 @@ OUT_OF_LINE void add_run_span(struct runqueue *rq, const struct run *run, uint32
 }
 
 /* The runner is in the root group or a shared one. */
-OUT_OF_LINE struct account *end_ungrouped_run(struct runqueue *rq, uint64_t ns)
+OUT_OF_LINE struct account *ungrouped_runner(struct runqueue *rq)
 {
+    if (rq->runner_workload)
+        return rq->runner_workload->account;
     struct account *account = task_map_thread(rq->tasks, rq->runner_tid);
 
     matrix_count_loss(rq->matrix, LOSS_IDENTITIES, account == rq->matrix->unknown);
-    if (live_of(account)->can_be_victim)
-        workload_rq_find(rq, account)->run_ns += ns;
     return account;
 }
 
@@ -121,12 +121,9 @@ ALWAYS_INLINE void end_run(struct runqueue *rq, const struct group_rq *group, ui
     } else if (flags & TASK_IDLE) {
         rq->idle_ns += ns;
     } else {
-        if (UNLIKELY(!group || group->is_shared)) {
-            account = end_ungrouped_run(rq, ns);
-        } else {
-            account = group->workload->account;
-            group->workload->run_ns += ns;
-        }
+        account =
+            UNLIKELY(!group || group->is_shared) ? ungrouped_runner(rq) : group->workload->account;
+        runqueue_note_use(rq, account, USE_RAN);
         run.culprit = culprit_of(account, flags & TASK_REALTIME);
         account->run_ns += ns;
         rq->busy_ns += ns;
@@ -153,6 +150,7 @@ static inline void start_run(struct runqueue *rq, struct cfs_rq_sample runner,
                              struct group_rq *group)
 {
     rq->runner = runner;
+    rq->runner_workload = NULL;
     rq->runner_group = group;
     rq->counts_runner = runner.flags & TASK_REALTIME ? NULL : group;
 }
@@ -397,6 +395,7 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
 
 void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count)
 {
+    rq->batch_began_ns = rq->now_ns + 1;
     for (const struct log_entry *entry = entries; entry < entries + count; entry++) {
         uint32_t kind = entry->tag & TAG_KIND_MASK;
 
@@ -423,4 +422,5 @@ void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries,
         else
             take_thread(rq, entry, true);
     }
+    rq->runner_workload = NULL; /* the next records may say that it has changed its name or unit */
 }

@@ -170,6 +170,8 @@ static void start_running(struct runqueue *rq, const struct log_entry *entry, ui
     if (waiter->workload) {
         struct account *account = waiter->workload->account;
 
+        if (!waiter->group && waiter->confirmed_ns >= rq->batch_began_ns)
+            rq->runner_workload = waiter->workload;
         live_of(account)->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
         runqueue_note_wait(rq, account, rq->now_ns - queued_ns);
         /* Its budget is back, and those that were stopped with it now wait behind it. */
