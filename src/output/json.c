@@ -83,6 +83,17 @@ void json_uint(struct json *json, const char *key, uint64_t value)
     put_text(begin_value(json, key), first);
 }
 
+void json_thousandths(struct json *json, const char *key, uint64_t thousandths)
+{
+    unsigned rest = thousandths % 1000;
+
+    json_uint(json, key, thousandths / 1000);
+    if (rest)
+        putc_unlocked('.', json->out);
+    for (; rest; rest = rest % 100 * 10)
+        putc_unlocked((char)('0' + rest / 100), json->out);
+}
+
 void json_int(struct json *json, const char *key, int64_t value)
 {
     fprintf(begin_value(json, key), "%" PRId64, value);

@@ -28,6 +28,8 @@ void json_end_array(struct json *json);
 /* NULL is written as null. */
 void json_string(struct json *json, const char *key, const char *text);
 void json_uint(struct json *json, const char *key, uint64_t value);
+/* Exactly: 1500 is written as 1.5. */
+void json_thousandths(struct json *json, const char *key, uint64_t thousandths);
 void json_int(struct json *json, const char *key, int64_t value);
 /* Six significant digits; null unless finite. */
 void json_double(struct json *json, const char *key, double value);
