@@ -123,13 +123,12 @@ static bool is_chosen(const struct tracks *tracks, const struct drawn_thread *th
     return chosen == CHOSEN_ALL;
 }
 
-/* "java (shop/checkout/app)". The caller frees it. */
 static char *name_with_workload(const struct tracks *tracks, const char *name, uint32_t party)
 {
     const char *workload =
         party == NO_PARTY ? name : tracks->interval->parties[party].identity->labels[LABEL_NAME];
 
-    return strcmp(name, workload) ? format_string("%s (%s)", name, workload) : copy_string(name);
+    return trace_qualified_name(name, workload);
 }
 
 /* Takes what is still free of that time on a track. False if nothing is. */

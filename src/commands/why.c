@@ -28,7 +28,7 @@ struct why_settings {
     struct why_print_options print;
     uint64_t duration_ns;
     bool direct;
-    const char *html_path, *record_path, *replay_path;
+    const char *html_path, *trace_path, *record_path, *replay_path;
 };
 
 struct why_session {
@@ -37,6 +37,7 @@ struct why_session {
     FILE *html;
     struct capture_writer writer;
     int record_fd, record_errno;
+    struct error trace_error; /* why a replay could not open it */
 };
 
 static const struct flag own_flags[] = {
@@ -48,6 +49,8 @@ static const struct flag own_flags[] = {
      offsetof(struct why_settings, print.summary_only)},
     {"html", 0, "FILE", "also write a page that works offline", parse_text,
      offsetof(struct why_settings, html_path)},
+    {"trace", 0, "FILE", "also write the timeline, for Perfetto", parse_text,
+     offsetof(struct why_settings, trace_path)},
     {"record", 0, "FILE", "also save the capture", parse_text,
      offsetof(struct why_settings, record_path)},
     {"replay", 0, "FILE", "read a saved capture instead; needs no root", parse_text,
@@ -72,6 +75,16 @@ static void save_event(struct why_session *session, const struct why_event *even
     file->size = 0;
 }
 
+static int open_trace(struct why_session *session, struct error *error)
+{
+    const struct why_settings *settings = session->settings;
+
+    if (!settings->trace_path)
+        return 0;
+    session->printer.trace = why_trace_open(settings->trace_path, !settings->replay_path, error);
+    return session->printer.trace ? 0 : -1;
+}
+
 /* The files are opened last, so that a capture that cannot start destroys no earlier one. */
 static int open_files(struct why_session *session, struct error *error)
 {
@@ -94,6 +107,9 @@ static void on_event(void *context, const struct why_event *event)
 {
     struct why_session *session = context;
 
+    /* By now the file is known to be a capture. */
+    if (event->kind == EVENT_START && session->settings->replay_path)
+        open_trace(session, &session->trace_error);
     /* Before the heading is printed, which may block. */
     if (event->kind == EVENT_START)
         confine_end(UNTIL_ATTACHED);
@@ -142,7 +158,8 @@ static int trace(struct why_session *session, struct error *error)
         signals_open(error) < 0 ? NULL : why_capture_open(&options, error);
     int result = -1;
 
-    if (capture && open_files(session, error) == 0 && why_capture_start(capture, error) == 0) {
+    if (capture && open_files(session, error) == 0 && open_trace(session, error) == 0 &&
+        why_capture_start(capture, error) == 0) {
         result = read_until_done(session, capture, error);
         why_capture_stop(capture);
     }
@@ -183,6 +200,10 @@ static int close_files(struct why_session *session)
         if (output_stream_close(session->html, settings->html_path, &error) < 0)
             status = print_error(&error);
     }
+    if (session->trace_error.kind)
+        status = print_error(&session->trace_error);
+    if (why_trace_close(session->printer.trace, &error) < 0)
+        status = print_error(&error);
     if (session->record_fd >= 0 && close(session->record_fd) < 0 && !session->record_errno)
         session->record_errno = errno;
     if (session->record_errno) {
@@ -195,7 +216,8 @@ static int close_files(struct why_session *session)
 
 static void confine(const struct why_settings *settings)
 {
-    unsigned files = settings->html_path || settings->record_path ? MAY(CREATE) : 0;
+    unsigned files =
+        settings->html_path || settings->trace_path || settings->record_path ? MAY(CREATE) : 0;
 
     if (settings->replay_path) {
         confine_start(POLICY_WHY_REPLAY, files | input_file_grants(settings->replay_path));
@@ -242,6 +264,11 @@ static int check_settings(const struct why_settings *settings)
     if (is_same_file(settings->html_path, settings->replay_path) ||
         is_same_file(settings->html_path, settings->record_path))
         return usage_error(&why_command, "--html would overwrite the recording");
+    if (is_same_file(settings->trace_path, settings->replay_path) ||
+        is_same_file(settings->trace_path, settings->record_path))
+        return usage_error(&why_command, "--trace would overwrite the recording");
+    if (is_same_file(settings->trace_path, settings->html_path))
+        return usage_error(&why_command, "--trace and --html name the same file");
     if (settings->print.summary_only && settings->print.min_ns != NO_MINIMUM)
         return usage_error(&why_command, "--summary lists no waits, so --min would do nothing");
     return OPTIONS_PARSED;

@@ -1,5 +1,6 @@
 #include "output/trace_events.h"
 
+#include "base/memory.h"
 #include "base/units.h"
 
 /* Past this, names are forgotten, and written again when they are next given. */
@@ -51,6 +52,11 @@ void trace_events_end(struct trace_events *events)
     json_end_array(&events->json);
     putc_unlocked('\n', events->json.out);
     index_free(&events->names);
+}
+
+char *trace_qualified_name(const char *name, const char *owner)
+{
+    return same_string(name, owner) ? copy_string(name) : format_string("%s (%s)", name, owner);
 }
 
 static void put_name(struct trace_events *events, const char *kind, struct trace_track track,

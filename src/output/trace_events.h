@@ -34,6 +34,8 @@ void trace_events_set_origin(struct trace_events *events, uint64_t origin_ns, co
 /* Leaves the stream open. */
 void trace_events_end(struct trace_events *events);
 
+/* "java (shop/checkout/app)", or "java" if the two are the same. The caller frees it. */
+char *trace_qualified_name(const char *name, const char *owner);
 /* Writes only the names that are new. */
 void trace_name_track(struct trace_events *events, struct trace_track track, const char *process,
                       const char *thread);

@@ -41,6 +41,8 @@ static void take_episode(void *context, const struct episode *episode)
     uint64_t total_ns = episode_total_ns(episode);
 
     totals_add(&printer->info.totals, episode, &printer->info.names);
+    if (printer->trace)
+        why_trace_add(printer->trace, &printer->info.names, episode);
     if (!episode->tainted && total_ns > episode_total_ns(&printer->examples[cause]))
         episode_copy(&printer->examples[cause], episode);
     if (lists_seconds(options))
@@ -62,6 +64,8 @@ static void begin(struct why_printer *printer, const struct why_start *start)
     printer->second.slowest_limit = 1;
     printer->reducer = why_reducer_new(&(struct why_reducer_options){
         start->abilities, start->time_ns, take_episode, .context = printer});
+    if (printer->trace)
+        why_trace_start(printer->trace, start);
     if (!printer->options.json)
         why_print_heading(&printer->page, info);
 }

@@ -3,6 +3,7 @@
 
 #include "output/page.h"
 #include "why/proof.h"
+#include "why/trace.h"
 
 #define NO_MINIMUM UINT64_MAX
 
@@ -11,10 +12,11 @@ struct why_print_options {
     uint64_t min_ns; /* or NO_MINIMUM */
 };
 
-/* Set the first two members, and leave the rest zero. */
+/* Set the first three members, and leave the rest zero. */
 struct why_printer {
     struct why_print_options options;
     struct page page;
+    struct why_trace *trace; /* or NULL */
 
     struct capture_info info;
     struct why_reducer *reducer;
