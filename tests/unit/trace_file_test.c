@@ -4,7 +4,6 @@
 #include "sketch.h"
 #include "workloads/json_scan.h"
 
-#include <errno.h>
 #include <semaphore.h>
 #include <stdlib.h>
 
@@ -70,10 +69,10 @@ static void add_wakeup(struct interval *cut, unsigned cpu, uint32_t tid, unsigne
     span->other = waker;
 }
 
-static ssize_t write_when_ready(void *cookie, const char *bytes, size_t size)
+static ssize_t write_when_ready(void *is_ready, const char *bytes, size_t size)
 {
-    sem_wait(&disk_is_ready);
-    sem_post(&disk_is_ready);
+    sem_wait(is_ready);
+    sem_post(is_ready);
     text = reallocate(text, text_size + size + 1, 1);
     memcpy(text + text_size, bytes, size);
     text[text_size += size] = '\0';
@@ -82,7 +81,8 @@ static ssize_t write_when_ready(void *cookie, const char *bytes, size_t size)
 
 static struct trace_file *open_on_text(bool is_ready)
 {
-    FILE *out = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_when_ready});
+    FILE *out =
+        fopencookie(&disk_is_ready, "w", (cookie_io_functions_t){.write = write_when_ready});
 
     text_size = 0;
     sem_init(&disk_is_ready, 0, is_ready);
@@ -261,15 +261,9 @@ TEST(a_disk_that_hangs_holds_nobody_up_and_what_it_cost_is_told)
     interval_free(cut);
 }
 
-static ssize_t refuse(void *cookie, const char *bytes, size_t size)
-{
-    errno = ENOSPC;
-    return 0;
-}
-
 TEST(a_full_disk_is_an_error)
 {
-    FILE *out = fopencookie(NULL, "w", (cookie_io_functions_t){.write = refuse});
+    FILE *out = fopen("/dev/full", "w");
     struct trace_file *file = trace_file_start(out, "t.json", TRACE_REPLAYED, &error);
     struct interval *cut = everyone_runs();
 
