@@ -52,7 +52,7 @@ def perf_events(directory):
             raw = data[at + raw_at:at + size]
             name, readers = formats[int.from_bytes(raw[:2], "little")]
             events.append((struct.unpack_from("<Q", data, at + time_at)[0], name,
-                           {key: read(raw) for key, read in readers if "comm" not in key}))
+                           {key: read(raw) for key, read in readers}))
         at += size
     return sorted(events, key=lambda event: event[0])
 
