@@ -83,7 +83,9 @@ def true_waker(waking, sender):
 
 
 def compare(trace, wakeups, tid, sender, bystanders, tally, faults):
-    runs = trace.runs(tid)
+    # The second part of a run that a cut divided has no waker of its own.
+    ends = {run.to_ns for run in trace.runs(tid)}
+    runs = [run for run in trace.runs(tid) if "woken_by" in run.args or run.from_ns not in ends]
     starts = [trace.origin_ns + run.from_ns for run in runs]
     for ran_ns, waking in wakeups:
         # Both read sched_clock(), and perf does so a moment later.
