@@ -212,6 +212,8 @@ struct cpu_state {
     struct interrupt_counts counts;
     uint64_t executed_ns; /* when the CPU was last seen to execute anything */
     uint64_t sent_ns, scratch;
+    uint64_t steered_until_ns;
+    uint32_t steerings;      /* softnet_data.received_rps, plus 1 */
     uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
     uint8_t softirq;
     uint8_t has_foreign_softirq, is_context_unknown;

@@ -11,6 +11,7 @@
 #define WAKER_BITS 15
 #define TASK_STACK_BYTES 16384
 #define NET_RX_SOFTIRQ 3
+#define STEERED_FOR_NS 5000000000
 
 enum softirq {
     SOFTIRQ_NONE,
@@ -76,6 +77,21 @@ INLINE void note_hardirq(void *context, struct cpu_state *state)
         state->is_context_unknown = true;
 }
 
+/* RPS adds other CPUs' packets to a backlog that is being delivered, and raises nothing for them.
+ */
+INLINE bool gets_steered_packets(struct cpu_state *state)
+{
+    uint32_t count;
+
+    if (!CONSTANT(runqueue_to_received_rps))
+        return false;
+    read_kernel(&count, sizeof(count), (char *)state->rq + CONSTANT(runqueue_to_received_rps));
+    if (state->steerings && state->steerings != count + 1)
+        state->steered_until_ns = state->logged_ns + STEERED_FOR_NS;
+    state->steerings = count + 1;
+    return state->logged_ns < state->steered_until_ns;
+}
+
 INLINE uint32_t current_waker(void *context, uint32_t tid)
 {
     struct cpu_state *state = array_at(&cpus, this_cpu());
@@ -87,7 +103,7 @@ INLINE uint32_t current_waker(void *context, uint32_t tid)
     uint32_t count = hook_context(context, state);
     if (likely(!(count & (IN_HARDIRQ | SERVING_SOFTIRQ))))
         return tid << WAKER_SHIFT | WAKER_TASK;
-    if (!(count & IN_HARDIRQ) && state->raiser == tid)
+    if (!(count & IN_HARDIRQ) && state->raiser == tid && !gets_steered_packets(state))
         return tid << WAKER_SHIFT | WAKER_OWN_SOFTIRQ;
     return WAKER_INTERRUPT;
 }
@@ -115,8 +131,8 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
         return 0;
     uint32_t count = hook_context(arguments, state), raiser = 0;
     if (count & IN_HARDIRQ) {
-        /* The task will run this one together with its own. */
-        state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) && !(count & SERVING_SOFTIRQ);
+        /* If this one cannot run now, the next task to raise one may run both. */
+        state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) != 0;
     } else if (count & SERVING_SOFTIRQ) {
         return 0;
     } else {

@@ -1,11 +1,11 @@
-/* Whether a hook runs in a task, a softirq or a hard interrupt. See tracer_place_preempt_count().
+/* Whether a hook runs in a task, a softirq or a hard interrupt. See tracer_place_per_cpu().
  */
 #pragma once
 
 #include "bpf/kernel.h"
 
 #define SERVING_SOFTIRQ 0x100
-#define SOFTIRQS_DISABLED 0xfe00
+#define SOFTIRQS_DISABLED 0xff00          /* as they also are while one is served */
 #define IN_HARDIRQ CONSTANT(hardirq_mask) /* or an NMI */
 
 /* aarch64 keeps it in the task. On x86 it is a per-CPU variable, which not all BTF places. */

@@ -82,7 +82,7 @@ static int shape_object(void *context, struct object *object, const struct kerne
     struct log_place past_end = log_place_of(log->cpu_count, log->online_cpus, log->online_batches);
 
     if (object_set_constants(object, constants, COUNT_OF(constants), error) ||
-        tracer_place_preempt_count(object, kernel, error) ||
+        tracer_place_per_cpu(object, kernel, error) ||
         object_resize_map(object, "cpus", log->cpu_count, error) ||
         object_resize_map(object, "lists", log->cpu_count, error))
         return -1;

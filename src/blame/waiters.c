@@ -275,6 +275,8 @@ void waiters_take_scan(struct runqueue *rq, const struct rq_scan *scan)
 
         if (!waiter->is_scanned && waiter->tid != scan->runner.tid) {
             doubt(rq, waiter);
+            if (waiter->workload)
+                waiter->queued_ns = rq->now_ns; /* nor does the timeline show that wait */
             leave(rq, waiter, SPAN_GOES_ON);
             continue;
         }

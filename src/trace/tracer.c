@@ -276,22 +276,27 @@ static const struct btf_var_secinfo *find_per_cpu(const struct btf *types, const
     return NULL;
 }
 
-/* From a CPU's run queue to its preempt_count; 0 where BTF does not place per-CPU variables. */
-static uint64_t preempt_count_distance(const struct btf *types)
+/* From a CPU's run queue to another of its variables, or a field of it; 0 where BTF does not say.
+ */
+static uint64_t per_cpu_distance(const struct btf *types, const char *name, const char *member)
 {
     const struct btf_var_secinfo *queue = find_per_cpu(types, "runqueues");
-    const struct btf_var_secinfo *count = find_per_cpu(types, "__preempt_count");
+    const struct btf_var_secinfo *other = find_per_cpu(types, name);
     struct btf_field field = {0};
 
-    if (!count) {
-        count = find_per_cpu(types, "pcpu_hot");
-        if (!count ||
-            !btf_find_field(types, btf_resolve_id(types, btf_type_at(types, count->type)->type),
-                            "preempt_count", &field))
-            return 0;
-    }
-    return queue && btf_is_kernels_own(types) ? count->offset + field.bit_offset / 8 - queue->offset
-                                              : 0;
+    if (!queue || !other || !btf_is_kernels_own(types) ||
+        (member &&
+         !btf_find_field(types, btf_resolve_id(types, btf_type_at(types, other->type)->type),
+                         member, &field)))
+        return 0;
+    return (uint64_t)other->offset + field.bit_offset / 8 - queue->offset;
+}
+
+static uint64_t preempt_count_distance(const struct btf *types)
+{
+    uint64_t distance = per_cpu_distance(types, "__preempt_count", NULL);
+
+    return distance ? distance : per_cpu_distance(types, "pcpu_hot", "preempt_count");
 }
 
 bool kernel_has_preempt_count(const struct kernel *kernel)
@@ -300,13 +305,15 @@ bool kernel_has_preempt_count(const struct kernel *kernel)
            preempt_count_distance(kernel->types);
 }
 
-int tracer_place_preempt_count(struct object *object, const struct kernel *kernel,
-                               struct error *error)
+int tracer_place_per_cpu(struct object *object, const struct kernel *kernel, struct error *error)
 {
-    /* Kernels that count NMIs apart have given bits 16 to 23 to local_interrupt_disable(). */
+    /* Newer kernels count local_interrupt_disable() in bits 16 to 23, and interrupts above them. */
+    bool counts_disables = find_per_cpu(kernel->types, "local_interrupt_disable_state");
     const struct constant_value constants[] = {
         {"runqueue_to_preempt_count", preempt_count_distance(kernel->types)},
-        {"hardirq_mask", find_per_cpu(kernel->types, "nmi_nesting") ? 0x1f000000 : 0xff0000},
+        {"runqueue_to_received_rps",
+         per_cpu_distance(kernel->types, "softnet_data", "received_rps")},
+        {"hardirq_mask", counts_disables ? 0x7f000000 : 0x7fff0000},
     };
 
     return object_set_constants(object, constants, COUNT_OF(constants), error);

@@ -40,10 +40,10 @@ struct object *tracer_load(struct kernel *kernel, const struct embedded *for_4_1
                            const struct embedded *for_5_10, tracer_preparer *prepare, void *context,
                            struct error *error);
 
-/* As has_preempt_count() of bpf/preempt_count.h will say, and the constants that it needs. */
+/* As has_preempt_count() of bpf/preempt_count.h will say. */
 bool kernel_has_preempt_count(const struct kernel *kernel);
-int tracer_place_preempt_count(struct object *object, const struct kernel *kernel,
-                               struct error *error);
+/* Sets the constants that lead from a CPU's `struct rq` to its other variables. */
+int tracer_place_per_cpu(struct object *object, const struct kernel *kernel, struct error *error);
 
 /* Runs this process's POKED programs (bpf/poke.h), on this thread. False if it is not allowed. */
 bool tracer_poke(uint32_t argument);

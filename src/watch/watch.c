@@ -112,8 +112,9 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
         /* Skip a periodic cut that would come just before the caller's own at the deadline. */
         bool last = deadline_ns < watch->cut_ns + CUT_EVERY_NS + CUT_EVERY_NS / 20;
         uint64_t until_ns = last ? deadline_ns : watch->cut_ns + CUT_EVERY_NS;
-        int ready = watch->collector ? collector_wait(watch->collector, until_ns, watched, watched_count, error)
-                                     : sleep_until(until_ns, watched, watched_count, error);
+        int ready = watch->collector
+                        ? collector_wait(watch->collector, until_ns, watched, watched_count, error)
+                        : sleep_until(until_ns, watched, watched_count, error);
 
         if (ready || last)
             return ready;

@@ -46,7 +46,7 @@ static int prepare(void *context, struct object *object, const struct kernel *ke
         object_set_constant(object, "direct_evidence", direct_evidence, error) < 0 ||
         targets_prepare(options->targets, kernel, object, error) < 0)
         return -1;
-    return tracer_place_preempt_count(object, kernel, error);
+    return tracer_place_per_cpu(object, kernel, error);
 }
 
 struct object *probes_load(const struct trace_options *options, struct targets *targets,

@@ -225,7 +225,8 @@ static void keep_settings(const struct names *names, struct name_entry *entry,
     /* A cgroup that is gone keeps its last settings. */
     if (size && (is_first || (result->complete && memcmp(best->levels, result->levels, size) != 0)))
         replace_best(entry, best, result->levels, result->count);
-    reschedule(&entry->next_settings, min_u64(delay_ns, oldest_ns), delay_ns < NS_PER_S);
+    reschedule(&entry->next_settings, min_u64(delay_ns, oldest_ns),
+               result->complete && delay_ns < NS_PER_S);
 }
 
 /* Called with the lock, which it drops around each lookup. */
