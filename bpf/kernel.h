@@ -54,7 +54,7 @@ INLINE bool task_is_realtime(enum trust how, struct task_struct *task)
 /* A deadline task that yields stays on_rq, although it wants no CPU until its next period. */
 INLINE bool task_has_yielded_period(struct task_struct *task)
 {
-    return PEEK_BITS(&task->dl, dl_yielded);
+    return PEEK_BITS(task, dl.dl_yielded);
 }
 
 /* se.sched_delayed: since 6.12, EEVDF can leave a task on the runqueue after it went to sleep. */

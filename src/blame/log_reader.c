@@ -150,11 +150,12 @@ void log_reader_feed(struct log_reader *reader, uint32_t cpu, uint64_t cursor,
         const struct batch_times *times = &reader->times[sequence - first];
         uint64_t from = sequence == read / BATCH_ENTRIES ? read % BATCH_ENTRIES : 0;
         uint32_t end = sequence == last ? cursor % BATCH_ENTRIES : BATCH_ENTRIES;
-        int32_t others = !is_sampled || from || sequence == last
-                             ? 0
-                             : sampler_draw(&reader->sampler, &reader->strata[cpu], reader->reducer,
-                                            cpu, times[1].opened_ns, times->exact_from_ns);
+        int32_t others = 0;
 
+        if (is_sampled && !from && sequence < last && times->exact_from_ns > times[1].opened_ns &&
+            !reducer_needs_next_batch(reader->reducer, cpu))
+            others = sampler_draw(&reader->sampler, &reader->strata[cpu],
+                                  scan ? last - sequence : UINT64_MAX);
         if (others == BATCH_SKIPPED) {
             skip(reader, cpu, sequence, times->opened_ns);
         } else if (copy_batch(reader, cpu, sequence, from, end) &&

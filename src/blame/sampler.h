@@ -17,9 +17,7 @@ struct stratum {
 };
 
 /*
- * The value for the `others` of a finished batch that the reducer has not begun. It ended at
- * `closed_ns`, and from `exact_from_ns` on something is known that must not be sampled.
+ * The value for the `others` of a batch that may be skipped. No more than `left` such batches, this
+ * one included, are to come before the cut: a weight must not stand for another interval's.
  */
-int32_t sampler_draw(struct sampler *sampler, struct stratum *stratum,
-                     const struct reducer *reducer, uint32_t cpu, uint64_t closed_ns,
-                     uint64_t exact_from_ns);
+int32_t sampler_draw(struct sampler *sampler, struct stratum *stratum, uint64_t left);
