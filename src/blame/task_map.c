@@ -89,7 +89,8 @@ static void link_ancestors(struct task_map *tasks, struct cpu_group *group)
 
     for (struct cpu_group *child = group; !child->parent; child = child->parent) {
         uint32_t parent = tree_parent(tree, child->inode);
-        if (!tree_parent(tree, parent))
+        /* A forged capture can make a cgroup the child of its former child. */
+        if (!tree_parent(tree, parent) || group_is_within(put_group(tasks, parent), child->inode))
             break;
         child->parent = put_group(tasks, parent);
         child->parent->references++;
