@@ -9,7 +9,6 @@
 #include "os/cpu_times.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -37,7 +36,8 @@ struct collector {
     struct rings *rings;
     struct log_reader log;
     struct rq_scanner scanner;
-    struct reducer *reducer;
+    struct reducer *reducer; /* it gets its inputs through apply() alone */
+    struct blame_listener listener;
     struct name_tracker tracker;
     uint64_t *cursors;
     struct rq_scan *scans;
@@ -49,15 +49,52 @@ struct collector {
     bool has_old_epoch, lacks_a_ring;
 };
 
+/* The listener comes first, since the reducer sorts a scan. */
+static struct interval *apply(struct collector *collector, struct blame_event event)
+{
+    blame_event_send(&collector->listener, &event);
+    return blame_event_apply(collector->reducer, &event);
+}
+
+static void count_loss(struct collector *collector, enum loss loss, uint64_t amount)
+{
+    if (amount)
+        apply(collector, (struct blame_event){BLAME_LOSS, .loss = {loss, amount}});
+}
+
+struct hierarchy_walk {
+    struct collector *collector;
+    bool of_units;
+};
+
+static void take_walked(void *context, uint32_t id, uint32_t parent_id, const char *path)
+{
+    const struct hierarchy_walk *walk = context;
+
+    apply(walk->collector,
+          (struct blame_event){BLAME_WALK_CGROUP,
+                               .walk = {walk->of_units, id, parent_id, strrchr(path, '/') + 1}});
+}
+
+static int walk_hierarchy(struct collector *collector, const struct hierarchy *hierarchy,
+                          bool of_units, struct error *error)
+{
+    apply(collector, (struct blame_event){BLAME_WALK_BEGIN, .walk.of_units = of_units});
+    if (cgroup_walk(hierarchy, take_walked, &(struct hierarchy_walk){collector, of_units}, error))
+        return -1;
+    apply(collector, (struct blame_event){BLAME_WALK_END, .walk.of_units = of_units});
+    return 0;
+}
+
 static int walk_cgroups(struct collector *collector, struct error *error)
 {
     struct task_map *tasks = &collector->reducer->tasks;
     const struct cgroup_layout *layout = names_layout(collector->tracker.names);
     uint64_t used_ns = clock_thread_ns();
-    int status = layout->cpu.present ? tree_scan(&tasks->cpu_tree, &layout->cpu, error) : 0;
+    int status = layout->cpu.present ? walk_hierarchy(collector, &layout->cpu, false, error) : 0;
 
     if (!status && layout->units.present && tasks->unit_hierarchy != tasks->cpu_hierarchy)
-        status = tree_scan(&tasks->unit_tree, &layout->units, error);
+        status = walk_hierarchy(collector, &layout->units, true, error);
     tasks->needs_walk = false;
     collector->next_walk_ns =
         clock_monotonic_ns() + (clock_thread_ns() - used_ns) * WALK_DUTY_DIVISOR;
@@ -72,13 +109,15 @@ static void take_record(void *context, int cpu, const void *record, size_t size)
     (void)cpu;
     if (size >= sizeof(*move) && move->kind == RECORD_MOVE)
         rq_scanner_finish_move(&collector->scanner, &move->rest);
-    else if (!task_map_take_record(&collector->reducer->tasks, record, size))
-        matrix_count_loss(&collector->reducer->matrix, LOSS_MALFORMED, 1);
+    else
+        apply(collector, (struct blame_event){BLAME_RECORD, .record = {record, size}});
 }
 
 static void take_batch(void *context, uint32_t cpu, const union batch *batch, uint32_t end)
 {
-    reducer_take_batch(((struct collector *)context)->reducer, cpu, batch, end);
+    struct collector *collector = context;
+
+    apply(collector, blame_batch_event(collector->reducer, cpu, batch, end));
 }
 
 /* Call it between reading a cursor and its entries, whose threads and cgroups it names. */
@@ -90,7 +129,7 @@ static void drain_rings(struct collector *collector)
 
     dropped += map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
-    matrix_count_loss(&reducer->matrix, LOSS_RECORDS, dropped);
+    count_loss(collector, LOSS_RECORDS, dropped);
     reducer->tasks.needs_walk |= dropped > 0;
     if (reducer->tasks.needs_walk && collector->drained_ns >= collector->next_walk_ns)
         walk_cgroups(collector, &ignored);
@@ -172,7 +211,7 @@ static int64_t scan_cpus(struct collector *collector)
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {
         scans[cpu].softirq_ns = collector->cpu_times[cpu].softirq_ns;
         scans[cpu].stolen_ns = collector->cpu_times[cpu].stolen_ns;
-        reducer_take_scan(reducer, cpu, &scans[cpu], now_ns);
+        apply(collector, (struct blame_event){BLAME_SCAN, .scan = {cpu, now_ns, &scans[cpu]}});
     }
     return wall_ns;
 }
@@ -188,11 +227,11 @@ static void advance_epoch(struct collector *collector)
                   tasks->threads.count >= collector->lasting_threads + THREADS_PER_EPOCH;
 
     if (collector->has_old_epoch) {
-        task_map_expire(tasks);
+        apply(collector, (struct blame_event){.kind = BLAME_EXPIRE});
         collector->lasting_threads = tasks->threads.count;
         collector->has_old_epoch = false;
     } else if (is_due && blame_tracer_start_epoch(&collector->tracer)) {
-        tasks->epoch++;
+        apply(collector, (struct blame_event){.kind = BLAME_EPOCH});
         collector->next_epoch_ns = collector->cut_ns + EPOCH_NS;
         collector->has_old_epoch = true;
     }
@@ -247,15 +286,15 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
     int64_t end_wall_ns = scan_cpus(collector);
 
     collector->cut_ns = clock_monotonic_ns();
-    matrix_count_loss(matrix, LOSS_HOOK_RUNS, blame_tracer_take_skipped(&collector->tracer));
-    struct interval *interval = reducer_cut(collector->reducer);
-
+    count_loss(collector, LOSS_HOOK_RUNS, blame_tracer_take_skipped(&collector->tracer));
     uname(&system);
-    snprintf(interval->host, sizeof(interval->host), "%s", system.nodename);
-    interval->end_wall_ns = end_wall_ns;
-    interval->knowledge |= facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
+
+    unsigned knowledge = facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
+    struct interval *interval =
+        apply(collector, (struct blame_event){BLAME_CUT, .cut = {end_wall_ns, knowledge,
+                                                                 collector->log.sampler.share,
+                                                                 system.nodename}});
     facts->knowledge = interval->knowledge;
-    interval->sample = collector->log.sampler.share;
     collector->log.sampler.share = collector->sample;
 
     name_tracker_follow(&collector->tracker, matrix, collector->cut_ns);
@@ -284,12 +323,15 @@ static void set_cpus_aside(struct collector *collector)
     cpus_read("nohz_full", &tickless, &none_listed);
     for (uint32_t cpu = 0; cpu < collector->reducer->cpu_count; cpu++) {
         collector->set_aside.has[cpu] = isolated.has[cpu] || tickless.has[cpu];
-        reducer_set_aside(collector->reducer, cpu, isolated.has[cpu], tickless.has[cpu]);
+        if (collector->set_aside.has[cpu])
+            apply(collector,
+                  (struct blame_event){BLAME_SET_ASIDE,
+                                       .set_aside = {cpu, isolated.has[cpu], tickless.has[cpu]}});
     }
 }
 
 static int start(struct collector *collector, const struct trace_options *options,
-                 struct error *error)
+                 bool keeps_timeline, struct error *error)
 {
     struct blame_tracer *tracer = &collector->tracer;
 
@@ -298,6 +340,9 @@ static int start(struct collector *collector, const struct trace_options *option
     struct names *names = collector->tracker.names = trace_open_names(options, error);
     if (!names || blame_tracer_load(tracer, options, names_layout(names), error))
         return -1;
+    tracer->shape.keeps_timeline = keeps_timeline;
+    blame_event_send(&collector->listener,
+                     &(struct blame_event){BLAME_SHAPE, .shape = tracer->shape});
     collector->reducer = reducer_open(&tracer->shape);
     collector->cursors = allocate(tracer->shape.cpu_count, sizeof(*collector->cursors));
     collector->scans = allocate(tracer->shape.cpu_count, sizeof(*collector->scans));
@@ -319,15 +364,23 @@ static int start(struct collector *collector, const struct trace_options *option
     struct interval *partial = collector_cut(collector, 0, error);
     interval_free(partial);
     if (partial)
-        reducer_start_watching(collector->reducer);
+        apply(collector, (struct blame_event){.kind = BLAME_WATCH});
     return partial ? 0 : -1;
 }
 
 struct collector *collector_open(const struct trace_options *options, struct error *error)
 {
+    return collector_open_with(options, (struct blame_listener){0}, false, error);
+}
+
+struct collector *collector_open_with(const struct trace_options *options,
+                                      struct blame_listener listener, bool keeps_timeline,
+                                      struct error *error)
+{
     struct collector *collector = allocate(1, sizeof(*collector));
 
-    if (start(collector, options, error) == 0)
+    collector->listener = listener;
+    if (start(collector, options, keeps_timeline, error) == 0)
         return collector;
     collector_close(collector);
     return NULL;

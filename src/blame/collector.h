@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/units.h"
-#include "model/interval.h"
+#include "blame/event.h"
 #include "trace/tracer.h"
 #include "workloads/names.h"
 
@@ -12,6 +12,10 @@ struct collector;
 
 /* Measuring has begun when this returns. */
 struct collector *collector_open(const struct trace_options *options, struct error *error);
+/* The listener gets each of the reducer's inputs, and must not block. */
+struct collector *collector_open_with(const struct trace_options *options,
+                                      struct blame_listener listener, bool keeps_timeline,
+                                      struct error *error);
 void collector_close(struct collector *collector);
 
 /*

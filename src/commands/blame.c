@@ -1,18 +1,23 @@
 /* The default command: watch for a while, and say who waited for whom. */
 #include "answer/answer.h"
 #include "answer/interval_json.h"
+#include "answer/trace_file.h"
 #include "cli/interval_timer.h"
 #include "commands/command.h"
 #include "confine/confine.h"
 #include "confine/thread.h"
 #include "model/flags.h"
 #include "os/clock.h"
+#include "os/output_files.h"
 #include "os/signals.h"
 #include "output/message.h"
 #include "output/terminal.h"
 #include "trace/spool.h"
+#include "watch/capture_output.h"
+#include "watch/replay.h"
 #include "watch/watch.h"
 
+#include <signal.h>
 #include <unistd.h>
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_S)
@@ -25,11 +30,24 @@ struct blame_command_settings {
     struct answer_options answer;
     bool json;
     struct interval_timer timer;
+    const char *record_path, *replay_path, *trace_path;
+};
+
+struct blame_files {
+    const struct blame_command_settings *settings;
+    struct capture_output capture;
+    struct trace_file *trace;
 };
 
 static const struct flag own_flags[] = {
     {"all", 'a', NULL, "list every workload and culprit, not just a screenful", parse_switch,
      offsetof(struct blame_command_settings, answer.everyone)},
+    {"record", 0, "FILE", "also save the capture", parse_text,
+     offsetof(struct blame_command_settings, record_path)},
+    {"replay", 0, "FILE", "read a saved capture instead; needs no root", parse_text,
+     offsetof(struct blame_command_settings, replay_path)},
+    {"trace", 0, "FILE", "also write the timeline, for Perfetto", parse_text,
+     offsetof(struct blame_command_settings, trace_path)},
     {0},
 };
 
@@ -52,30 +70,61 @@ static int read_settings(struct blame_command_settings *settings, int argc, char
 
     if (status == OPTIONS_PARSED)
         status = interval_timer_take(&settings->timer, &blame_command, &query->selector.names);
-    if (!settings->timer.interval_ns) {
-        if (!settings->timer.duration_ns)
-            settings->timer.duration_ns = DEFAULT_DURATION_NS;
-        settings->timer.interval_ns = settings->timer.duration_ns;
-    }
-    return status;
+    if (status != OPTIONS_PARSED)
+        return status;
+    if (settings->replay_path && settings->record_path)
+        return usage_error(&blame_command, "--replay traces nothing, so it takes no --record");
+    if (is_same_file(settings->trace_path, settings->replay_path) ||
+        is_same_file(settings->trace_path, settings->record_path))
+        return usage_error(&blame_command, "--trace would overwrite the capture");
+    return OPTIONS_PARSED;
 }
 
-static void queue_answer(struct spool *spool, const struct blame_command_settings *settings,
+static void print_answer(FILE *out, const struct blame_command_settings *settings,
                          const struct interval *interval, bool first)
 {
     struct findings *findings = findings_new(interval, &settings->query);
     struct page page = terminal_page(stdout);
 
-    page.out = spool_stream(spool);
+    page.out = out;
     if (settings->json) {
-        interval_write_json(page.out, findings);
+        interval_write_json(out, findings);
     } else {
         if (!first && !answer_is_one_line(findings, &settings->answer))
-            putc('\n', page.out);
+            putc('\n', out);
         answer_print(&page, findings, &settings->answer);
     }
-    fflush(page.out);
     findings_free(findings);
+}
+
+/* The files are opened last, so that a run that cannot start destroys no earlier one. */
+static int open_files(void *context, struct error *error)
+{
+    struct blame_files *files = context;
+    const struct blame_command_settings *settings = files->settings;
+
+    if (settings->trace_path) {
+        files->trace = trace_file_open(settings->trace_path,
+                                       settings->replay_path ? TRACE_REPLAYED : TRACE_LIVE, error);
+        if (!files->trace)
+            return -1;
+    }
+    return settings->record_path ? capture_output_open(&files->capture, error) : 0;
+}
+
+static void trace_cut(void *context, const struct interval *cut)
+{
+    struct blame_files *files = context;
+
+    trace_file_add(files->trace, cut, &files->settings->query);
+}
+
+static int close_files(struct blame_files *files)
+{
+    struct error error;
+    int status = trace_file_close(files->trace, &error) < 0 ? print_error(&error) : EXIT_DONE;
+
+    return capture_output_close(&files->capture) ? status : EXIT_FAILED;
 }
 
 static int answer_each_interval(struct blame_command_settings *settings, struct watch *watch,
@@ -99,18 +148,31 @@ static int answer_each_interval(struct blame_command_settings *settings, struct 
         struct interval *interval = watch_take(watch, error);
         if (!interval)
             return -1;
-        queue_answer(spool, settings, interval, first);
+        print_answer(spool_stream(spool), settings, interval, first);
+        fflush(spool_stream(spool));
         interval_free(interval);
         first = false;
     }
     return 0;
 }
 
-static int watch_and_answer(struct blame_command_settings *settings, struct spool *spool)
+static int watch_and_answer(struct blame_command_settings *settings, struct blame_files *files,
+                            struct spool *spool)
 {
+    const struct watch_outputs outputs = {
+        .listener = {settings->record_path ? capture_output_on_event : NULL, &files->capture},
+        .on_attached = open_files,
+        .on_cut = settings->trace_path ? trace_cut : NULL,
+        .context = files,
+    };
+    const struct blame_arguments arguments = {
+        settings->timer.interval_ns, settings->timer.duration_ns,
+        settings->trace.sample ? settings->trace.sample : 1, settings->trace.max_groups};
     struct error error;
-    struct watch *watch = watch_open(&settings->trace, &settings->query, &error);
 
+    blame_event_send(&outputs.listener,
+                     &(struct blame_event){BLAME_ARGUMENTS, .arguments = arguments});
+    struct watch *watch = watch_open_with(&settings->trace, &settings->query, &outputs, &error);
     if (!watch)
         return print_error(&error);
 
@@ -121,20 +183,82 @@ static int watch_and_answer(struct blame_command_settings *settings, struct spoo
     return status;
 }
 
-static int run_with(struct blame_command_settings *settings)
+static int run_live(struct blame_command_settings *settings, struct blame_files *files)
 {
+    struct interval_timer *timer = &settings->timer;
     struct error error;
 
-    trace_start(&settings->trace, &settings->query.selector, POLICY_BLAME, MAY(FALLBACK));
+    if (!timer->interval_ns) {
+        if (!timer->duration_ns)
+            timer->duration_ns = DEFAULT_DURATION_NS;
+        timer->interval_ns = timer->duration_ns;
+    }
+    trace_start(&settings->trace, &settings->query.selector, POLICY_BLAME,
+                settings->record_path || settings->trace_path ? MAY(CREATE) : MAY(FALLBACK));
     thread_raise_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);
     if (!spool)
         return print_error(&error);
 
-    int status = watch_and_answer(settings, spool);
+    int status = watch_and_answer(settings, files, spool);
     int written = write_status(spool_close(spool));
     return status ? status : written;
+}
+
+static int print_file_error(const char *path, const struct error *cause)
+{
+    struct error error;
+
+    fail(&error, cause->kind, "%s: %s", path, cause->text);
+    return print_error(&error);
+}
+
+static int answer_replay(const struct blame_command_settings *settings, struct replay *replay)
+{
+    struct interval *interval;
+
+    for (bool first = true; !ferror(stdout) && (interval = replay_take(replay)); first = false) {
+        print_answer(stdout, settings, interval, first);
+        interval_free(interval);
+    }
+
+    int status = finish_output(stdout);
+    if (replay_damage(replay))
+        return print_file_error(settings->replay_path, replay_damage(replay));
+    if (replay_was_cut_short(replay))
+        print_message("%s: it stops before the end of its capture", settings->replay_path);
+    return status;
+}
+
+static int run_replay(struct blame_command_settings *settings, struct blame_files *files)
+{
+    const char *path = settings->replay_path;
+    struct mapped_file file;
+    struct error error;
+
+    confine_start(POLICY_BLAME_REPLAY,
+                  (settings->trace_path ? MAY(CREATE) : 0) | input_file_grants(path));
+    signal(SIGPIPE, SIG_IGN);
+    if (file_map(&file, path, EVENT_FILE_MAX_GIB, &error) < 0)
+        return print_file_error(path, &error);
+
+    const struct replay_request request = {
+        .bytes = file.bytes,
+        .size = file.size,
+        .query = &settings->query,
+        .timer = settings->timer,
+        .options = &settings->trace,
+        .on_cut = settings->trace_path ? trace_cut : NULL,
+        .context = files,
+    };
+    struct replay *replay = replay_open(&request, &error);
+    int status = !replay                         ? print_file_error(path, &error)
+                 : open_files(files, &error) < 0 ? print_error(&error)
+                                                 : answer_replay(settings, replay);
+    replay_close(replay);
+    file_unmap(&file);
+    return status;
 }
 
 static int run(int argc, char **argv)
@@ -142,8 +266,13 @@ static int run(int argc, char **argv)
     struct blame_command_settings settings = {.query.thresholds = DEFAULT_THRESHOLDS};
     int status = read_settings(&settings, argc, argv);
 
-    if (status == OPTIONS_PARSED)
-        status = run_with(&settings);
+    if (status == OPTIONS_PARSED) {
+        struct blame_files files = {&settings, .capture.path = settings.record_path};
+
+        status = settings.replay_path ? run_replay(&settings, &files) : run_live(&settings, &files);
+        int closed = close_files(&files);
+        status = status ? status : closed;
+    }
     selector_free(&settings.query.selector);
     return status;
 }
@@ -158,5 +287,7 @@ const struct command blame_command = {
                "  schedblame                   the worst victims on this host\n"
                "  schedblame checkout          is it short of CPU, and whom does it delay?\n"
                "  schedblame -n shop --by pod  the pods of one namespace\n"
-               "  schedblame --json 1 60       once a second for a minute, for a program\n",
+               "  schedblame --json 1 60       once a second for a minute, for a program\n"
+               "  schedblame --record f -d 1m  and keep the log, to ask about anyone later:\n"
+               "  schedblame --replay f db 1   db, second by second, anywhere\n",
 };

@@ -20,18 +20,19 @@ extern const struct embedded embedded_selfcheck_418, embedded_blame_510, embedde
 #define WATCHING                                                       \
     TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),        \
     WHEN(FALLBACK, "where BPF is refused")
-#define REPLAYING                                                      \
+#define REPLAYING(create_when)                                         \
     ALWAYS(BASE), ALWAYS(REPLAY), WHEN(PROCESSES, "for a path below /proc"), \
-    WHEN(CREATE, "with --html")
+    WHEN(CREATE, create_when)
 
 #define LIVE_CHECK {&embedded_selfcheck_418, "for a moment at the start"}
 #define PID_LEVEL {&embedded_pid_level_510, "for a moment, in a PID namespace"}
-#define WATCHERS                                                       \
-    TRACERS({&embedded_blame_510, NULL},                               \
-            {&embedded_why_510, "for a chosen service with no CPU group"}, PID_LEVEL, LIVE_CHECK)
+#define WATCHERS TRACERS({&embedded_blame_510, NULL}, LIVE_CHECK)
 
 const struct policy policies[POLICY_COUNT] = {
-    [POLICY_BLAME] = {"blame", CLAUSES(WATCHING), WATCHERS},
+    [POLICY_BLAME] = {
+        "blame", CLAUSES(WATCHING, AT_START(CREATE, "with --record or --trace")), WATCHERS,
+    },
+    [POLICY_BLAME_REPLAY] = {"blame --replay", CLAUSES(REPLAYING("with --trace")), NO_TRACERS},
     [POLICY_TOP] = {"top", CLAUSES(WATCHING, ALWAYS(TERMINAL)), WATCHERS},
     [POLICY_RECORD] = {
         "record",
@@ -45,14 +46,14 @@ const struct policy policies[POLICY_COUNT] = {
                 WHEN(RELOAD, "with --config")),
         TRACERS({&embedded_blame_510, NULL}, LIVE_CHECK),
     },
-    [POLICY_REPORT] = {"report", CLAUSES(REPLAYING), NO_TRACERS},
+    [POLICY_REPORT] = {"report", CLAUSES(REPLAYING("with --html")), NO_TRACERS},
     [POLICY_WHY] = {
         "why",
         CLAUSES(TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),
                 AT_START(CREATE, "with --html or --record")),
         TRACERS({&embedded_why_510, NULL}, PID_LEVEL, LIVE_CHECK),
     },
-    [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING), NO_TRACERS},
+    [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING("with --html")), NO_TRACERS},
     [POLICY_OFFCPU] = {
         "offcpu",
         CLAUSES(TRACING("with -p, -t or --root"), {GRANT_PROC_STACKS, UNTIL_STACKS_READ, NULL},

@@ -30,6 +30,7 @@ struct policy {
 
 enum policy_id {
     POLICY_BLAME,
+    POLICY_BLAME_REPLAY,
     POLICY_TOP,
     POLICY_RECORD,
     POLICY_REPORT,

@@ -109,6 +109,8 @@ static const char *reader_of(uint64_t content)
 {
     if (content == CONTENT_INTERVALS)
         return "schedblame report";
+    if (content == CONTENT_BLAME)
+        return "schedblame --replay";
     return content == CONTENT_WHY ? "schedblame why --replay" : "a newer schedblame";
 }
 

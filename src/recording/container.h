@@ -15,6 +15,7 @@
 enum content {
     CONTENT_INTERVALS = 1, /* schedblame record */
     CONTENT_WHY = 2,       /* schedblame why --record */
+    CONTENT_BLAME = 3,     /* schedblame --record */
 };
 
 struct record {

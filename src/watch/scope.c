@@ -1,6 +1,7 @@
 #include "watch/scope.h"
 
-#include "workloads/names.h"
+#include "os/clock.h"
+#include "watch/host_workloads.h"
 #include "workloads/resolver.h"
 
 #include <dirent.h>
@@ -10,29 +11,42 @@
 #define SHORT_TIMEOUT_NS (100 * NS_PER_MS)
 #define LONG_TIMEOUT_NS (2 * NS_PER_S)
 #define MOST_CHECKED_FOR_FREEZING 256
+#define FREEZING_SWEEP_PAUSE_NS (900 * NS_PER_MS)
 
 struct query_scope {
-    struct query *query;
-    struct names *names; /* NULL if the query is about everyone */
-    struct workload_list existing;
-    struct index task_workloads; /* the keys of selector.task_workloads */
-    struct index frozen;
+    struct host_workloads host;
+    struct blame_listener listener;
+    struct names *names;          /* NULL if the query is about everyone, and nobody listens */
+    struct workload_list unnamed; /* those that existed at the start */
+    struct index found;           /* by -p or -t, and workload */
+    size_t swept;
+    uint64_t next_sweep_ns;
     bool checked;
 };
 
-/* With a timeout of 0, names come from cgroup paths alone. */
-static int list_existing(struct query_scope *scope, uint64_t timeout_ns, struct error *error)
+static void send_event(struct query_scope *scope, struct blame_event event)
 {
-    workloads_free(&scope->existing);
-
-    int status = timeout_ns ? workloads_list(&scope->existing, scope->names, timeout_ns, error)
-                            : workloads_find(&scope->existing, names_layout(scope->names), error);
-    scope->query->existing = scope->existing.identities;
-    scope->query->existing_count = scope->existing.count;
-    return status;
+    blame_event_send(&scope->listener, &event);
+    host_workloads_apply(&scope->host, &event);
 }
 
-static int add_task_workload(struct query_scope *scope, int tid, struct error *error)
+static int list_existing(struct query_scope *scope, uint64_t timeout_ns, struct error *error)
+{
+    struct workload_list list;
+
+    if (workloads_list(&list, scope->names, timeout_ns, error) < 0)
+        return -1;
+    send_event(scope, (struct blame_event){.kind = BLAME_LISTING});
+    for (size_t i = 0; i < list.count; i++)
+        send_event(scope,
+                   (struct blame_event){BLAME_EXISTING, .workload.identity = list.identities[i]});
+    workloads_free(&list);
+    return 0;
+}
+
+/* `id` is the -p or -t that the thread was found by. */
+static int add_task_workload(struct query_scope *scope, int tid, uint32_t id, bool is_process,
+                             struct error *error)
 {
     struct task_cgroups cgroups;
     const struct identity *workload =
@@ -41,14 +55,16 @@ static int add_task_workload(struct query_scope *scope, int tid, struct error *e
     if (!workload)
         return -1;
     names_request(scope->names, workload);
-    if (index_put(&scope->task_workloads, workload->key)->number++) {
-        identity_release(workload);
-        return 0;
+
+    uint64_t key = hash_bytes(task_key(id, is_process), &workload->key, sizeof(workload->key));
+    if (!index_put(&scope->found, key)->number++) {
+        if (workload->labels[LABEL_CGROUP])
+            names_settle(scope->names, SHORT_TIMEOUT_NS);
+        names_complete(scope->names, &workload);
+        send_event(scope, (struct blame_event){BLAME_TASK_WORKLOAD,
+                                               .workload = {workload, id, is_process}});
     }
-    if (workload->labels[LABEL_CGROUP])
-        names_settle(scope->names, SHORT_TIMEOUT_NS);
-    names_complete(scope->names, &workload);
-    selector_add_task_workload(&scope->query->selector, workload);
+    identity_release(workload);
     return 0;
 }
 
@@ -61,7 +77,7 @@ static void add_thread_workloads(struct query_scope *scope, int pid)
 
     for (const struct dirent *entry; threads && (entry = readdir(threads));)
         if (entry->d_name[0] != '.')
-            add_task_workload(scope, (int)strtol(entry->d_name, NULL, 10), &ended);
+            add_task_workload(scope, (int)strtol(entry->d_name, NULL, 10), pid, true, &ended);
     if (threads)
         closedir(threads);
     free(path);
@@ -70,29 +86,35 @@ static void add_thread_workloads(struct query_scope *scope, int pid)
 /* Goes on past a thread that has ended, and then fails. */
 static int find_task_workloads(struct query_scope *scope, struct error *error)
 {
-    const struct selector *selector = &scope->query->selector;
+    const struct selector *selector = &scope->host.query->selector;
     int status = 0;
 
-    for (size_t i = 0; i < selector->tids.count; i++)
-        status |= add_task_workload(scope, selector->tids.items[i], error);
+    for (size_t i = 0; i < selector->tids.count; i++) {
+        int tid = selector->tids.items[i];
+
+        status |= add_task_workload(scope, tid, tid, false, error);
+    }
     for (size_t i = 0; i < selector->pids.count; i++) {
-        status |= add_task_workload(scope, selector->pids.items[i], error);
-        add_thread_workloads(scope, selector->pids.items[i]);
+        int pid = selector->pids.items[i];
+
+        status |= add_task_workload(scope, pid, pid, true, error);
+        add_thread_workloads(scope, pid);
     }
     return status;
 }
 
 struct query_scope *scope_open(struct query *query, const struct trace_options *options,
-                               struct error *error)
+                               struct blame_listener listener, struct error *error)
 {
     struct query_scope *scope = allocate(1, sizeof(*scope));
 
-    scope->query = query;
-    if (selector_is_empty(&query->selector))
+    scope->host.query = query;
+    scope->listener = listener;
+    if (selector_is_empty(&query->selector) && !listener.on_event)
         return scope;
     scope->names = trace_open_names(options, error);
     if (scope->names && find_task_workloads(scope, error) == 0 &&
-        list_existing(scope, 0, error) == 0)
+        workloads_find(&scope->unnamed, names_layout(scope->names), error) == 0)
         return scope;
     scope_close(scope);
     return NULL;
@@ -100,61 +122,71 @@ struct query_scope *scope_open(struct query *query, const struct trace_options *
 
 void scope_request_names(struct query_scope *scope)
 {
-    workloads_request_names(&scope->existing, scope->names);
+    workloads_request_names(&scope->unnamed, scope->names);
+    workloads_free(&scope->unnamed);
 }
 
 void scope_close(struct query_scope *scope)
 {
     if (!scope)
         return;
-    scope->query->existing_count = 0;
-    scope->query->frozen = NULL;
-    index_free(&scope->frozen);
-    workloads_free(&scope->existing);
+    host_workloads_free(&scope->host);
+    workloads_free(&scope->unnamed);
     names_close(scope->names);
-    index_free(&scope->task_workloads);
+    index_free(&scope->found);
     free(scope);
 }
 
-static int check(const struct query_scope *scope, const struct interval *interval,
-                 struct error *error)
+static void read_freezer(struct query_scope *scope, const char *path)
 {
-    size_t count = 0;
-    const struct identity **known =
-        allocate(interval->party_count + scope->existing.count, sizeof(*known));
+    uint64_t hash = hash_string(0, path);
+    bool is_frozen = cgroup_is_frozen(names_layout(scope->names), path);
 
-    for (size_t i = 0; i < interval->party_count; i++)
-        known[count++] = interval->parties[i].identity;
-    for (size_t i = 0; i < scope->existing.count; i++)
-        known[count++] = scope->existing.identities[i];
-
-    int status = selector_check(&scope->query->selector, known, count, error);
-    free(known);
-    return status;
+    if (is_frozen != (index_find(&scope->host.frozen, hash) != NULL))
+        send_event(scope, (struct blame_event){BLAME_FROZEN, .frozen = {hash, is_frozen}});
 }
 
-static void note_frozen(struct query_scope *scope, const struct identity *const *candidates,
-                        size_t count)
+static void find_frozen_among(struct query_scope *scope, const struct identity *const *candidates,
+                              size_t count)
 {
     for (size_t i = 0, read = 0; i < count && read < MOST_CHECKED_FOR_FREEZING; i++) {
         const char *path = candidates[i]->labels[LABEL_CGROUP];
 
-        if (!path || !selector_matches(&scope->query->selector, candidates[i]))
+        if (!path || !selector_matches(&scope->host.query->selector, candidates[i]))
             continue;
         read++;
-        if (cgroup_is_frozen(names_layout(scope->names), path))
-            index_put(&scope->frozen, hash_string(0, path));
+        read_freezer(scope, path);
     }
 }
 
 void scope_find_frozen(struct query_scope *scope)
 {
-    struct query *query = scope->query;
+    const struct query *query = scope->host.query;
 
-    index_clear(&scope->frozen);
-    note_frozen(scope, query->existing, query->existing_count);
-    note_frozen(scope, query->selector.task_workloads, query->selector.task_workload_count);
-    query->frozen = &scope->frozen;
+    find_frozen_among(scope, query->existing, query->existing_count);
+    find_frozen_among(scope, query->selector.task_workloads, query->selector.task_workload_count);
+}
+
+/* A replay may ask about any workload. They take turns, which bounds the cost of a second. */
+static void sweep_freezers(struct query_scope *scope)
+{
+    const struct workload_list *existing = &scope->host.existing;
+    uint64_t now_ns = clock_monotonic_ns();
+
+    if (now_ns < scope->next_sweep_ns)
+        return;
+    scope->next_sweep_ns = now_ns + FREEZING_SWEEP_PAUSE_NS;
+    for (size_t i = 0; i < min_u64(existing->count, MOST_CHECKED_FOR_FREEZING); i++)
+        read_freezer(scope,
+                     existing->identities[scope->swept++ % existing->count]->labels[LABEL_CGROUP]);
+}
+
+static int list_and_check(struct query_scope *scope, const struct interval *interval,
+                          uint64_t timeout_ns, struct error *error)
+{
+    if (list_existing(scope, timeout_ns, error) < 0)
+        return -1;
+    return host_workloads_check(&scope->host, interval, &(struct workload_list){0}, error);
 }
 
 int scope_update(struct query_scope *scope, const struct interval *interval, struct error *error)
@@ -164,13 +196,11 @@ int scope_update(struct query_scope *scope, const struct interval *interval, str
     if (!scope->names)
         return 0;
     find_task_workloads(scope, &ended);
-    if (!scope->checked && list_existing(scope, SHORT_TIMEOUT_NS, error) < 0)
+    if (!scope->checked && list_and_check(scope, interval, SHORT_TIMEOUT_NS, error) < 0 &&
+        list_and_check(scope, interval, LONG_TIMEOUT_NS, error) < 0)
         return -1;
-    if (scope->checked || check(scope, interval, error) == 0) {
-        scope->checked = true;
-        return 0;
-    }
-    if (list_existing(scope, LONG_TIMEOUT_NS, error) < 0)
-        return -1;
-    return check(scope, interval, error);
+    scope->checked = true;
+    if (scope->listener.on_event)
+        sweep_freezers(scope);
+    return 0;
 }

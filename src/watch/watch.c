@@ -13,6 +13,7 @@
 #define CUT_EVERY_NS NS_PER_S
 
 struct watch {
+    struct watch_outputs outputs;
     struct query_scope *scope;
     struct collector *collector;
     struct fallback *fallback; /* instead of the collector */
@@ -33,10 +34,12 @@ static bool deserves_fallback(const struct trace_options *options, enum error_ki
 static int open_source(struct watch *watch, const struct trace_options *options,
                        struct error *error)
 {
-    watch->collector = collector_open(options, error);
+    const struct watch_outputs *outputs = &watch->outputs;
+
+    watch->collector = collector_open_with(options, outputs->listener, outputs->on_cut, error);
     if (watch->collector)
         return 0;
-    if (deserves_fallback(options, error->kind))
+    if (!outputs->listener.on_event && !outputs->on_cut && deserves_fallback(options, error->kind))
         watch->fallback = fallback_open(options, &watch->refusal);
     watch->refusal = *error;
     return watch->fallback ? 0 : -1;
@@ -45,11 +48,19 @@ static int open_source(struct watch *watch, const struct trace_options *options,
 struct watch *watch_open(const struct trace_options *options, struct query *query,
                          struct error *error)
 {
+    return watch_open_with(options, query, &(struct watch_outputs){0}, error);
+}
+
+struct watch *watch_open_with(const struct trace_options *options, struct query *query,
+                              const struct watch_outputs *outputs, struct error *error)
+{
     struct watch *watch = allocate(1, sizeof(*watch));
 
+    watch->outputs = *outputs;
     watch->sum = rollup_new(0);
-    watch->scope = scope_open(query, options, error);
-    if (!watch->scope || open_source(watch, options, error) < 0) {
+    watch->scope = scope_open(query, options, outputs->listener, error);
+    if (!watch->scope || open_source(watch, options, error) < 0 ||
+        (outputs->on_attached && outputs->on_attached(outputs->context, error) < 0)) {
         watch_close(watch);
         return NULL;
     }
@@ -75,8 +86,11 @@ const struct error *watch_refusal(const struct watch *watch)
     return watch->fallback ? &watch->refusal : NULL;
 }
 
-static int cut_and_add(struct watch *watch, uint64_t name_timeout_ns, struct error *error)
+static int cut_and_add(struct watch *watch, bool ends_answer, struct error *error)
 {
+    const struct watch_outputs *outputs = &watch->outputs;
+    uint64_t name_timeout_ns = ends_answer ? CUT_NAMES_TIMEOUT_NS : 0;
+
     watch->cut_ns = clock_monotonic_ns();
 
     struct interval *cut = watch->collector
@@ -85,6 +99,12 @@ static int cut_and_add(struct watch *watch, uint64_t name_timeout_ns, struct err
     if (!cut)
         return -1;
     int status = scope_update(watch->scope, cut, error);
+    if (ends_answer)
+        scope_find_frozen(watch->scope);
+    blame_event_send(&outputs->listener,
+                     &(struct blame_event){BLAME_INTERVAL, .interval = {cut, ends_answer}});
+    if (outputs->on_cut)
+        outputs->on_cut(outputs->context, cut);
     rollup_add(watch->sum, cut);
     interval_free(cut);
     return status;
@@ -112,20 +132,18 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
         /* Skip a periodic cut that would come just before the caller's own at the deadline. */
         bool last = deadline_ns < watch->cut_ns + CUT_EVERY_NS + CUT_EVERY_NS / 20;
         uint64_t until_ns = last ? deadline_ns : watch->cut_ns + CUT_EVERY_NS;
-        int ready = watch->collector ? collector_wait(watch->collector, until_ns, watched, watched_count, error)
-                                     : sleep_until(until_ns, watched, watched_count, error);
+        int ready = watch->collector
+                        ? collector_wait(watch->collector, until_ns, watched, watched_count, error)
+                        : sleep_until(until_ns, watched, watched_count, error);
 
         if (ready || last)
             return ready;
-        if (cut_and_add(watch, 0, error) < 0)
+        if (cut_and_add(watch, false, error) < 0)
             return -1;
     }
 }
 
 struct interval *watch_take(struct watch *watch, struct error *error)
 {
-    if (cut_and_add(watch, CUT_NAMES_TIMEOUT_NS, error) < 0)
-        return NULL;
-    scope_find_frozen(watch->scope);
-    return rollup_take(watch->sum);
+    return cut_and_add(watch, true, error) < 0 ? NULL : rollup_take(watch->sum);
 }

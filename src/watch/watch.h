@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "blame/event.h"
 #include "model/findings.h"
 #include "trace/options.h"
 
@@ -14,6 +15,20 @@ struct watch;
 /* Keeps the query's workloads up to date. Both arguments must outlive the watch. */
 struct watch *watch_open(const struct trace_options *options, struct query *query,
                          struct error *error);
+
+/* For a command that keeps more than the intervals. Any of these may be NULL. */
+struct watch_outputs {
+    struct blame_listener listener;
+    /* Measuring has begun, and files can still be created. */
+    int (*on_attached)(void *context, struct error *error);
+    /* It gets each cut, with its timeline. */
+    void (*on_cut)(void *context, const struct interval *cut);
+    void *context;
+};
+
+/* With a listener or `on_cut`, it fails where BPF is refused: /proc has no log to give them. */
+struct watch *watch_open_with(const struct trace_options *options, struct query *query,
+                              const struct watch_outputs *outputs, struct error *error);
 void watch_close(struct watch *watch);
 
 /* Why culprits are unknown, or NULL while the tracer runs. */

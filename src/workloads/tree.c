@@ -67,11 +67,14 @@ void tree_remove(struct tree *tree, uint32_t id)
         mark_removed(tree, put_node(tree, id));
 }
 
-static void add_scanned(void *context, uint32_t id, uint32_t parent_id, const char *path)
+void tree_begin_scan(struct tree *tree)
 {
-    struct tree *tree = context;
+    tree->scans++;
+}
 
-    tree_add(tree, id, parent_id, strrchr(path, '/') + 1);
+void tree_add_scanned(struct tree *tree, uint32_t id, uint32_t parent_id, const char *name)
+{
+    tree_add(tree, id, parent_id, name);
     /* An earlier scan may have missed one that was just being made. */
     struct node *node = find_node(tree, id);
     if (node && node->removed) {
@@ -81,16 +84,26 @@ static void add_scanned(void *context, uint32_t id, uint32_t parent_id, const ch
     }
 }
 
-int tree_scan(struct tree *tree, const struct hierarchy *hierarchy, struct error *error)
+void tree_end_scan(struct tree *tree)
 {
-    tree->scans++;
-    if (cgroup_walk(hierarchy, add_scanned, tree, error) < 0)
-        return -1;
     INDEX_FOR_EACH (cell, &tree->nodes) {
         struct node *node = cell->pointer;
         if (node->last_scan != tree->scans)
             mark_removed(tree, node);
     }
+}
+
+static void add_walked(void *tree, uint32_t id, uint32_t parent_id, const char *path)
+{
+    tree_add_scanned(tree, id, parent_id, strrchr(path, '/') + 1);
+}
+
+int tree_scan(struct tree *tree, const struct hierarchy *hierarchy, struct error *error)
+{
+    tree_begin_scan(tree);
+    if (cgroup_walk(hierarchy, add_walked, tree, error) < 0)
+        return -1;
+    tree_end_scan(tree);
     return 0;
 }
 
@@ -119,7 +132,7 @@ static long path_length(const struct tree *tree, uint32_t id)
 
     for (size_t depth = 0; depth < tree->nodes.count; depth++) {
         const struct node *node = find_node(tree, id);
-        if (!node || !node->name)
+        if (!node || !node->name || (tree->longest_path && length > tree->longest_path))
             break;
         if (!node->parent_id)
             return length;

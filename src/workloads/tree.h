@@ -8,13 +8,18 @@ struct tree {
     struct index nodes;
     size_t removed_count;
     unsigned scans;
-    bool has_renames; /* some known cgroup got another name; the owner clears this */
+    long longest_path; /* if it is set, a longer path counts as not known */
+    bool has_renames;  /* some known cgroup got another name; the owner clears this */
 };
 
 void tree_free(struct tree *tree);
 
 /* Adds what cgroupfs shows now, and marks the rest as removed. The only call that reads files. */
 int tree_scan(struct tree *tree, const struct hierarchy *hierarchy, struct error *error);
+/* The same in steps, for a walk that is made elsewhere. One that failed is not ended. */
+void tree_begin_scan(struct tree *tree);
+void tree_add_scanned(struct tree *tree, uint32_t id, uint32_t parent_id, const char *name);
+void tree_end_scan(struct tree *tree);
 
 /* In any order, since each CPU reports on its own ring. The root has parent 0. */
 void tree_add(struct tree *tree, uint32_t id, uint32_t parent_id, const char *name);
