@@ -80,6 +80,10 @@ class Explained(unittest.TestCase):
         # Only this object names each hook to the kernel in a way that strace shows.
         brief = "--object", "4.18", "-d", "0.2"
         cls.with_flags = {
+            "blame": Run("blame", *brief, "--record", cls.folder / "out.capture",
+                         "--trace", cls.folder / "out.json"),
+            "blame --replay": Run("blame", "--replay", cls.folder / "out.capture",
+                                  "--trace", cls.folder / "out.json"),
             "record": Run("record", *brief, "--dir", cls.folder / "dir", "--listen", 0,
                           "--textfile", cls.folder / "out.prom"),
             "why": Run("why", "-p", os.getpid(), *brief, "--record", cls.folder / "out.why"),
@@ -88,6 +92,7 @@ class Explained(unittest.TestCase):
         }
         cls.plain = {
             "blame": Run("blame", *brief),
+            "blame --replay": Run("blame", "--replay", cls.folder / "out.capture"),
             "top": Run("top", *brief),
             "record": Run("record", *brief),
             "report": Run("report", cls.folder / "dir"),
@@ -125,7 +130,8 @@ class Explained(unittest.TestCase):
                   if line.split()[2] in ("cgroup", "cgroup2")]
         folder = re.escape(str(self.folder))
         words = {r"/\*": "(/.*)?", r"\*": ".*", "PID": r"\d+", "CGROUPS": f"({'|'.join(mounts)})",
-                 "DIR": folder + "/dir", "INPUT": f"({folder}/dir|{re.escape(str(CAPTURE))})",
+                 "DIR": folder + "/dir",
+                 "INPUT": f"({folder}/(dir|out.capture)|{re.escape(str(CAPTURE))})",
                  "OUTPUT": folder + r"/out\.\w+", "TEXTFILE": folder + r"/\.out\.prom\.new"}
         return re.sub("|".join(map(re.escape, words)), lambda word: words[word[0]], re.escape(path))
 

@@ -115,6 +115,10 @@ class Holdings(Case):
         until(lambda: "SYS_ADMIN" not in kept(self, statuses_of(offcpu.pid))[0], "the census", 20)
         self.check(offcpu, TRACING, NAMING, {"SYSLOG", "CHECKPOINT_RESTORE"})
 
+    def test_the_default_command_can_open_no_file_once_its_own_are_open(self):
+        process = self.start("-d", 60, "--record", self.folder / "a", "--trace", self.folder / "b")
+        self.check(process, TRACING, NAMING, set())
+
     def test_check(self):
         process = self.start("check")
         until(lambda: "pipe" in Path(f"/proc/{process.pid}/wchan").read_text()
@@ -123,8 +127,10 @@ class Holdings(Case):
 
     def test_those_that_only_read(self):
         self.assertEqual(run("record", "-d", 1, "--dir", self.folder).returncode, 0)
+        capture = self.folder / "a.capture"
+        self.assertEqual(run("-d", 0.05, "--record", capture).returncode, 0)
         for arguments in (("report", self.folder), ("why", "--replay", CAPTURE),
-                          ("check", "--explain")):
+                          ("--replay", capture), ("check", "--explain")):
             with self.subTest(arguments):
                 self.check(self.start(*arguments, filters=1), READING, {"DAC_READ_SEARCH"})
 

@@ -53,6 +53,7 @@ class Recordings(Limits):
                      self.file("a.sbr", RECORDING.read_bytes(), 4 * GIB + 1))
         self.refuses("limit of 64 GiB", "why", "--replay",
                      self.file("a.why", TAPE.read_bytes(), 64 * GIB + 1))
+        self.refuses("limit of 64 GiB", "--replay", self.file("a.capture", b"x", 64 * GIB + 1))
 
     def test_a_record_too_large_is_damage(self):
         header = layout.with_crc(layout.MARKER + struct.pack("<BIqII", 3, 64 * MIB + 1, 0, 0, 0))

@@ -1,13 +1,19 @@
-/* Recordings of `record` and of `why`, and why's records as the kernel sends them. */
+/* Recordings of `record`, captures, and why's records as the kernel sends them. */
 #include "fuzz.h"
 
+#include "answer/answer.h"
+#include "answer/interval_json.h"
+#include "answer/trace_file.h"
 #include "base/crc.h"
 #include "base/memory.h"
+#include "base/units.h"
 #include "commands/command.h"
 #include "confine/confine.h"
 #include "os/file_bytes.h"
 #include "output/message.h"
 #include "recording/schema.h"
+#include "tests/unit/made_capture.h"
+#include "watch/replay.h"
 #include "why/capture_file.h"
 #include "why/printer.h"
 
@@ -260,4 +266,89 @@ TARGET(why_records, sow_why_records)
     why_reducer_catch_up(printer.reducer, end_ns);
     why_printer_on_event(&printer, &(struct why_event){EVENT_END, .time_ns = end_ns});
     conclude(&printer, &capture);
+}
+
+static const struct replay_view {
+    struct interval_timer timer;
+    const char *name;
+    int pid;
+    enum grouping by;
+    bool traces;
+} replay_views[] = {
+    {.by = BY_CONTAINER},
+    {.timer = {.interval_ns = 4 * NS_PER_MS, .count = 8}, .by = BY_NAMESPACE},
+    {.timer.duration_ns = 15 * NS_PER_MS, .name = "e"},
+    {.pid = 1001},
+    {.pid = MADE_CHOSEN_PID, .traces = true},
+    {.traces = true},
+};
+
+static void sow_blame_captures(void)
+{
+    for (size_t view = 0; view < COUNT_OF(replay_views); view++) {
+        struct made_capture *made = made_capture_new(10, view);
+        struct encoder out = {0};
+
+        encode_number(&out, view);
+        encode_bytes(&out, made->file.bytes, made->file.size);
+        seed(out.bytes, out.size);
+        encoder_free(&out);
+        made_capture_free(made);
+    }
+}
+
+struct traced_replay {
+    struct query query;
+    struct trace_file *file;
+};
+
+static void trace_cut(void *context, const struct interval *cut)
+{
+    struct traced_replay *traced = context;
+
+    trace_file_add(traced->file, cut, &traced->query);
+}
+
+static void answer_both_ways(const struct interval *interval, const struct query *query)
+{
+    struct findings *findings = findings_new(interval, query);
+    struct memstream capture;
+
+    interval_write_json(memstream_begin(&capture), findings);
+    expect_json_lines(&capture);
+    answer_print(&(struct page){memstream_begin(&capture), .width = 80}, findings,
+                 &(struct answer_options){0});
+    expect_plain_text(&capture);
+    findings_free(findings);
+}
+
+/* A capture of the default command, as far as the answers and the trace. */
+TARGET(blame_capture, sow_blame_captures)
+{
+    const struct replay_view *view = &replay_views[take_byte(&input) % COUNT_OF(replay_views)];
+    struct traced_replay traced = {.query = {.thresholds = DEFAULT_THRESHOLDS, .by = view->by}};
+    struct query *query = &traced.query;
+    uint8_t *bytes = mended(input);
+
+    if (view->name)
+        LIST_ADD(&query->selector.names, view->name);
+    if (view->pid)
+        LIST_ADD(&query->selector.pids, view->pid);
+    if (view->traces)
+        traced.file = trace_file_start(fopen("/dev/null", "w"), "trace", TRACE_REPLAYED, &error);
+    error.text[0] = '\0';
+
+    struct replay *replay = replay_open(
+        &(struct replay_request){bytes, input.size, query, view->timer, &(struct trace_options){0},
+                                 view->traces ? trace_cut : NULL, &traced},
+        &error);
+    HOLDS(replay || error.text[0]);
+    for (struct interval *interval; replay && (interval = replay_take(replay));) {
+        answer_both_ways(interval, query);
+        interval_free(interval);
+    }
+    replay_close(replay);
+    trace_file_close(traced.file, &error);
+    selector_free(&query->selector);
+    free(bytes);
 }
