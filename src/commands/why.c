@@ -127,7 +127,7 @@ static int read_until_done(struct why_session *session, struct why_capture *capt
             break;
         while (signals_next())
             continue;
-        if (why_capture_read(capture, CAPTURE_DELAY_NS, error) < 0)
+        if (why_capture_read(capture, error) < 0)
             return -1;
     }
     return 0;

@@ -1,8 +1,8 @@
 /*
- * The one way to make an interval: the live reducer, the /proc fallback, followed threads,
- * roll-ups, recordings and reports all add to a builder. It holds the victim-by-culprit matrix as
- * an account for each party, and decides what the sums mean: who counts as the limiter, and which
- * process as the busiest. Pure.
+ * The one way to make an interval: the live reducer, the /proc fallback, roll-ups, recordings and
+ * reports all add to a builder. It holds the victim-by-culprit matrix as an account for each party,
+ * and decides what the sums mean: who counts as the limiter, and which process as the busiest.
+ * Pure.
  */
 #pragma once
 

@@ -13,6 +13,8 @@
 
 #define ALL_RINGS_BYTES (64U << 20)
 #define LARGEST_RING_BYTES (4U << 20)
+/* A record is stamped a moment before it reaches its ring; longer if its vCPU is descheduled. */
+#define CAPTURE_DELAY_NS (50 * NS_PER_MS)
 
 struct backlog_item {
     uint64_t time_ns;
@@ -105,9 +107,9 @@ static bool lacks_a_ring(const struct why_capture *capture)
     return map_next_key(object_map(capture->object, "spilled"), NULL, &(uint64_t){0}) == 0;
 }
 
-int why_capture_read(struct why_capture *capture, uint64_t delay_ns, struct error *error)
+int why_capture_read(struct why_capture *capture, struct error *error)
 {
-    uint64_t until_ns = clock_kernel_ns() - delay_ns;
+    uint64_t until_ns = clock_kernel_ns() - CAPTURE_DELAY_NS;
 
     tickless_poll(&capture->tickless);
     /* Open rings first: while `spilled` is being drained, a hook on this CPU cannot add to it. */

@@ -7,9 +7,6 @@
 
 #include <poll.h>
 
-/* A record is stamped a moment before it reaches its ring; longer if its vCPU is descheduled. */
-#define CAPTURE_DELAY_NS UINT64_C(50000000)
-
 struct why_capture;
 
 struct why_capture_options {
@@ -29,8 +26,8 @@ void why_capture_close(struct why_capture *capture);
 
 /* Ready when a ring is filling up. Read at least ten times a second anyway. */
 struct pollfd why_capture_watch(const struct why_capture *capture);
-/* Emits the records that are older than `delay_ns`. */
-int why_capture_read(struct why_capture *capture, uint64_t delay_ns, struct error *error);
+/* Emits the records that no other CPU can still precede. */
+int why_capture_read(struct why_capture *capture, struct error *error);
 /* Whether only threads and processes were chosen, and they are all gone. */
 bool why_capture_is_over(const struct why_capture *capture);
 /* Detaches, and emits the remaining records and EVENT_END. */

@@ -105,8 +105,7 @@ static struct waiter *begin_wait(struct why_reducer *reducer, const struct why_t
 static void settle(struct why_reducer *reducer, struct waiter *waiter, uint64_t until_ns,
                    const struct why_snapshot *closing)
 {
-    waiter_settle(waiter, &reducer->cpus[waiter->episode.cpu]->log, until_ns, closing,
-                  &reducer->options.phases);
+    waiter_settle(waiter, &reducer->cpus[waiter->episode.cpu]->log, until_ns, closing);
 }
 
 static void end_wait(struct why_reducer *reducer, struct waiter *waiter, uint64_t run_ns)
@@ -419,21 +418,6 @@ void why_reducer_take(struct why_reducer *reducer, const union why_record *recor
             share_snapshots(reducer, cpu, boundary);
             trim_log(reducer, cpu);
         }
-    }
-}
-
-void why_reducer_catch_up(struct why_reducer *reducer, uint64_t until_ns)
-{
-    reducer->now_ns = max_u64(reducer->now_ns, until_ns);
-    for (size_t i = 0; i < reducer->cpu_limit; i++) {
-        struct cpu_waits *cpu = reducer->cpus[i];
-
-        if (!cpu)
-            continue;
-        /* An idle CPU has no tick, so no record ends its idle span. */
-        if (cpu->running.kind == EXEC_IDLE)
-            add_span(cpu, &cpu->running, reducer->now_ns);
-        settle_cpu(reducer, cpu);
     }
 }
 

@@ -20,7 +20,6 @@ struct why_reducer_options {
     /* The episode is borrowed for the call. */
     void (*on_episode)(void *context, const struct episode *episode);
     void *context;
-    struct phase_listener phases; /* optional */
 };
 
 struct why_reducer;
@@ -30,8 +29,6 @@ void why_reducer_free(struct why_reducer *reducer);
 
 /* In order of time. Any bytes are safe. */
 void why_reducer_take(struct why_reducer *reducer, const union why_record *record);
-/* Settles open waits as far as their CPUs are known. No record before `until_ns` is to come. */
-void why_reducer_catch_up(struct why_reducer *reducer, uint64_t until_ns);
 /* Ends the open waits as unfinished episodes. */
 void why_reducer_finish(struct why_reducer *reducer, uint64_t end_ns);
 

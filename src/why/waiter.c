@@ -116,7 +116,7 @@ static const struct why_snapshot *throttle_during(const struct waiter *waiter,
 }
 
 void waiter_settle(struct waiter *waiter, const struct run_log *log, uint64_t until_ns,
-                   const struct why_snapshot *closing, const struct phase_listener *listener)
+                   const struct why_snapshot *closing)
 {
     const struct throttling throttling = find_throttling(&waiter->latest, closing, until_ns);
     const struct run_span unrecorded = {.switches_before = log->switches};
@@ -142,8 +142,6 @@ void waiter_settle(struct waiter *waiter, const struct run_log *log, uint64_t un
 
         if (!waiter->episode.tainted)
             episode_add(&waiter->episode, &phase, snap, waiter->from_cpu);
-        if (listener->on_event)
-            listener->on_event(listener->context, &waiter->episode, &phase, snap);
         waiter->settled_ns = phase.end_ns;
     }
 }

@@ -28,13 +28,6 @@ struct timed_snapshot {
     uint64_t time_ns, switches;
 };
 
-/* Called for each phase as it is settled, which may be long before its episode ends. */
-struct phase_listener {
-    void (*on_event)(void *context, const struct episode *episode, const struct phase *phase,
-                     const struct why_snapshot *snap);
-    void *context;
-};
-
 struct waiter {
     struct episode episode;
     uint64_t settled_ns;
@@ -55,7 +48,7 @@ struct waiter {
 void waiter_arrive(struct waiter *waiter, const struct run_log *log, uint32_t cpu);
 /* Charges the waiter up to `until_ns`. `closing` is a snapshot taken at that time, or NULL. */
 void waiter_settle(struct waiter *waiter, const struct run_log *log, uint64_t until_ns,
-                   const struct why_snapshot *closing, const struct phase_listener *listener);
+                   const struct why_snapshot *closing);
 /* The waiter must be settled up to the time of the snapshot. */
 void waiter_take_snapshot(struct waiter *waiter, const struct run_log *log,
                           const struct why_snapshot *snap, unsigned abilities, bool just_picked);

@@ -257,7 +257,6 @@ TARGET(why_records, sow_why_records)
         if (why_head_is_sound(&record.head))
             end_ns = max_u64(end_ns, record.head.time_ns);
     }
-    why_reducer_catch_up(printer.reducer, end_ns);
     why_printer_on_event(&printer, &(struct why_event){EVENT_END, .time_ns = end_ns});
     conclude(&printer, &capture);
 }

@@ -1,6 +1,5 @@
 #include "check.h"
-#include "why/charges.h"
-#include "why/merge.h"
+#include "why/reducer.h"
 #include "why_records.h"
 
 #include <stdlib.h>
@@ -16,8 +15,6 @@ enum {
 static struct why_reducer *reducer;
 static struct made_stream stream;
 static struct episode last;
-static struct cgroup_names names;
-static struct charges charges;
 static uint64_t episode_count, waited_ns, tainted_count;
 
 /* Every episode of every test must pass this. */
@@ -58,10 +55,7 @@ static void on_event(void *context, const struct why_event *event)
 static void start(unsigned abilities)
 {
     why_reducer_free(reducer);
-    charges_free(&charges);
-    charges = (struct charges){.names = &names};
-    reducer = why_reducer_new(&(struct why_reducer_options){
-        abilities, 1, take_episode, .phases = {charges_take_phase, &charges}});
+    reducer = why_reducer_new(&(struct why_reducer_options){abilities, 1, take_episode});
     stream = (struct made_stream){.listener = on_event};
     episode_count = waited_ns = tainted_count = 0;
 }
@@ -204,27 +198,6 @@ TEST(a_cause_is_put_down_to_who_ran_for_it_and_not_to_who_ran_longest)
     CHECK_EQUAL(last.runners.items[0].who.task.host_tid, HOG);
     CHECK_EQUAL(runners_behind(&last.runners, CAUSE_REALTIME)->task.host_tid, OTHER_HOG);
     CHECK(!runners_behind(&last.runners, CAUSE_IDLE_WAKE));
-}
-
-TEST(a_cut_that_leaves_out_most_of_the_waiting_is_not_judged)
-{
-    const struct why_health before = {0};
-    const uint64_t long_ns = 400000000;
-    union why_record record = switch_record(long_ns, HOG, VICTIM, 0);
-
-    for (int is_busy = 0; is_busy < 2; is_busy++) {
-        start(EEVDF);
-        if (is_busy)
-            wake(100, HOG, ineligible(SIBLING));
-        record.boundary.flags = WHY_NEXT_WAITED_UNSEEN;
-        made_send(&stream, record);
-        made_send(&stream, switch_record(2 * long_ns, VICTIM, is_busy ? SIBLING : 0, 100));
-
-        struct interval *cut = charges_cut(&charges);
-        CHECK_EQUAL(charges_are_whole(cut, &before, health()), is_busy);
-        CHECK(charges_are_whole(cut, health(), health()));
-        interval_free(cut);
-    }
 }
 
 TEST(a_throttle_is_dated_by_the_kernels_clock_and_accuses_nobody)
@@ -421,41 +394,4 @@ TEST(random_losses_invent_no_waiting)
         CHECK(waited_ns <= true_ns);
         CHECK_EQUAL(health()->failed_sums, 0);
     }
-}
-
-static const struct identity *named(uint64_t key, const char *name, const char *cgroup)
-{
-    return identity_new(&(struct identity){
-        key, KIND_HOST, .labels = {[LABEL_NAME] = name, [LABEL_CGROUP] = cgroup}});
-}
-
-TEST(a_services_threads_count_once_for_each_cpu_and_replace_the_collectors_row)
-{
-    const struct identity *service = named(7, "db.service", "/db.service");
-    struct interval *interval = allocate(1, sizeof(*interval));
-    struct string_list services = {(const char *[]){"/db.service"}, .count = 1};
-    struct index keys = {0};
-
-    for (uint32_t group = VICTIM; group <= SIBLING; group++)
-        cgroup_names_put(&names,
-                         &(struct why_cgroup){WHY_CPU_HIERARCHY, group, "/db.service", service});
-    identity_release(service);
-    start(EEVDF);
-    wake(100, HOG, ineligible(VICTIM));
-    wake(150, HOG, ineligible(SIBLING));
-    made_send(&stream, switch_record(400, HOG, VICTIM, 100));
-    made_send(&stream, made_record(WHY_TICK, 470, 0, VICTIM));
-    why_reducer_catch_up(reducer, 480);
-
-    struct interval *followed = charges_cut(&charges);
-    interval->parties = allocate(interval->party_count = 1, sizeof(struct party));
-    interval->parties[0].identity = named(99, "task8", NULL);
-    merge_followed(interval, followed, &services, &keys);
-    CHECK(interval->row_count == 1 && interval->party_count == 2 && !interval->rows->blind_spots);
-    CHECK(interval->rows->external_ns == 300 && interval->rows->internal_ns == 70);
-    CHECK(interval->rows->culprit_count == 1 && interval->rows->culprits->party == 0);
-    interval_free(followed);
-    interval_free(interval);
-    index_free(&keys);
-    cgroup_names_free(&names);
 }

@@ -10,8 +10,7 @@ import time
 import unittest
 from pathlib import Path
 
-from harness import (BINARY, LOAD, Cgroups, Load, Process, Tracer, blame_ns, require_root, run,
-                     tolerance_ns)
+from harness import BINARY, LOAD, Cgroups, Load, Process, Tracer, require_root, run
 
 INPUT_AND_OUTPUT = """
 import os, socket, sys, tempfile, threading
@@ -135,33 +134,3 @@ class Following(unittest.TestCase):
         result = run("why", "no-such-workload", "--record", earlier)
         self.assertEqual((result.returncode, earlier.read_text()), (1, "precious"))
         self.assertIn("no workload matches", result.stderr)
-
-    def test_the_default_command_follows_a_service_without_a_cpu_group(self):
-        service, backup, quiet = (self.cgroups.unit(f"system.slice/{name}.service")
-                                  for name in ("db", "backup", "quiet"))
-        os.mkfifo(gate := self.scratch / "gate")
-        self.load(cgroup=backup, cpus=0, seconds=20, nice=-10)
-        self.load(cgroup=quiet, run_us=10, sleep_us=300_000, seconds=20)
-        victim = self.load(cgroup=service, cpus=0, gate=gate, seconds=1)
-        with subprocess.Popen([BINARY, "--json", service.path, quiet.path, "0.4", "50"],
-                              stdout=subprocess.PIPE) as tracer:
-            tracer.stdout.readline()
-            with open(gate, "w"):
-                report = victim.report()
-            time.sleep(0.05)
-            tracer.send_signal(signal.SIGINT)
-            intervals = [json.loads(line) for line in tracer.stdout]
-        rows = [row for interval in intervals for row in interval["workloads"]]
-        own = [row for row in rows if row["cgroup"] == service.path]
-        self.assertEqual({row["cgroup"] for row in rows}, {service.path, quiet.path})
-        # A host that skips a wakeup's tracepoint leaves that one interval to the collector.
-        partial = [interval for interval in intervals
-                   if any(row.get("reason") == "no_cpu_group" for row in interval["workloads"])]
-        self.assertLessEqual(len(partial), 1, partial)
-        waited_ns = sum(row["external_ns"] for row in own)
-        # At nice -10 the backup runs nine times as long, whatever else is on the CPU.
-        self.assertGreater(sum(blame_ns(row, backup) for row in own), 4 * report["run_ns"])
-        # Its own count leaves out its waits at the gate and at its exit.
-        self.assertGreater(waited_ns, report["run_delay_ns"] - tolerance_ns(
-            report["run_delay_ns"], report["timeslices"], emulated=False))
-        self.assertLess(waited_ns, sum(interval["interval_ns"] for interval in intervals))
