@@ -34,7 +34,7 @@ static size_t count_verdicts(const struct findings *findings, enum verdict_kind 
     return count;
 }
 
-/* Workloads that can never be measured, such as a service with no cgroup, still allow one line. */
+/* Workloads that are unknown for a reason of their own still allow one line. */
 bool answer_is_one_line(const struct findings *findings, const struct answer_options *options)
 {
     return !options->everyone && !options->recorded && !findings->victim_count &&
@@ -190,8 +190,7 @@ static void print_runners(const struct answer_context *answer)
     if (shown < findings->runner_count)
         page_paragraph(answer->page, 0, STYLE_PLAIN, "%zu more ran (see -a).",
                        findings->runner_count - shown);
-    page_paragraph(answer->page, 0, STYLE_PLAIN,
-                   "%s own waits are not counted: that takes a cgroup or a systemd unit.",
+    page_paragraph(answer->page, 0, STYLE_PLAIN, "%s own waits are not counted.",
                    findings->runner_count == 1 ? "Its" : "Their");
 }
 

@@ -69,6 +69,8 @@ static void add_own_weight(struct table *table, const struct identity *identity)
     else if (identity_weight(identity))
         table_cell(table, "(weight %u, limit %s)", identity_weight(identity),
                    format_limit(limit_cpus).text);
+    else if (identity->kind == KIND_HOST)
+        table_text(table, "(no CPU group of its own)");
     table_end_row(table);
 }
 
@@ -140,6 +142,12 @@ static struct figure fair_share_of(const struct findings *findings, const struct
     return cpus < 0 ? (struct figure){""} : format_cpus((uint64_t)(cpus * NS_PER_S), NS_PER_S);
 }
 
+/* Fair shares divide the CPUs among CPU groups, and leave none for a victim that is in none. */
+static bool shares_apply(const struct findings *findings, const struct row *row)
+{
+    return findings->interval->parties[row->party].identity->kind != KIND_HOST;
+}
+
 static void add_culprit(struct table *table, const struct findings *findings, const struct row *row,
                         const struct culprit *culprit, bool any_marked)
 {
@@ -152,12 +160,12 @@ static void add_culprit(struct table *table, const struct findings *findings, co
     table_text(table, format_share(culprit->ns, row->external_ns).text);
     if (party->run_ns)
         table_cell(table, "%s%s", format_cpus(party->run_ns, findings->interval->duration_ns).text,
-                   took_too_much(findings, party) ? "*"
-                   : any_marked                   ? " "
-                                                  : "");
+                   !any_marked                      ? ""
+                   : took_too_much(findings, party) ? "*"
+                                                    : " ");
     else
         table_text(table, "");
-    table_text(table, fair_share_of(findings, party).text);
+    table_text(table, shares_apply(findings, row) ? fair_share_of(findings, party).text : "");
     if (culprit->realtime)
         table_text(table, "RT");
     else if (identity_is_idle_class(party->identity))
@@ -200,7 +208,7 @@ static void print_culprits(const struct page *page, const struct findings *findi
 
     while (most != SIZE_MAX && listed > 1 && row->culprits[listed - 1].ns < row->external_ns / 100)
         listed--;
-    for (size_t i = 0; i < listed; i++)
+    for (size_t i = 0; i < listed && shares_apply(findings, row); i++)
         any_marked |= took_too_much(findings, &parties[row->culprits[i].party]);
     for (size_t i = 0; i < listed; i++) {
         add_culprit(table, findings, row, &row->culprits[i], any_marked);
@@ -214,8 +222,8 @@ static void print_culprits(const struct page *page, const struct findings *findi
     table_print(table, page, INDENT);
 
     const struct party *first = &parties[row->culprits[0].party];
-    bool first_was_fair = *fair_share_of(findings, first).text && !row->culprits[0].realtime &&
-                          !took_too_much(findings, first);
+    bool first_was_fair = shares_apply(findings, row) && *fair_share_of(findings, first).text &&
+                          !row->culprits[0].realtime && !took_too_much(findings, first);
     if (any_marked || first_was_fair)
         page_paragraph(page, INDENT, STYLE_DIM, "%s%s",
                        first_was_fair ? "The first kept within its fair share by weight" : "",

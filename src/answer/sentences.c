@@ -146,6 +146,8 @@ char *limit_phrase(const struct findings *findings, const struct row *row)
 {
     if (row->throttled_by == NO_PARTY)
         return NULL;
+    if (row_has_realtime_limit(findings->interval, row))
+        return copy_string("on real-time tasks");
 
     double cpus = identity_own_limit_cpus(identity_at(findings, row->throttled_by));
     char *owner = limit_owner(findings, row);
@@ -203,9 +205,9 @@ static const char *why_unknown(enum reason reason)
     case REASON_LOSS:
         return "too many records were lost";
     case REASON_NO_CPU_GROUP:
-        return "it has no CPU cgroup of its own, so the kernel does not count it as waiting";
+        return "it has no CPU cgroup of its own, and not all of its waits were recorded";
     case REASON_REALTIME:
-        return "it has real-time tasks, which the kernel does not count as waiting";
+        return "it has real-time tasks, and not all of their waits were recorded";
     case REASON_CAPACITY:
         return "there was no room to follow it";
     case REASON_NO_TRACER:
@@ -259,7 +261,11 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
         say_spent(out, finding, row->internal_ns, "waiting behind its own threads.");
         break;
     case VERDICT_THROTTLED:
-        say_throttled(out, findings, finding);
+        if (reason == REASON_REALTIME)
+            say_spent(out, finding, row->throttled_ns,
+                      "stopped by the kernel's limits on real-time tasks.");
+        else
+            say_throttled(out, findings, finding);
         break;
     case VERDICT_HOST:
         if (reason == REASON_KERNEL)
@@ -290,8 +296,6 @@ static const char *advice_when_unknown(enum reason reason)
     switch (reason) {
     case REASON_LOSS:
         return "Run this again with a larger --buffer.";
-    case REASON_NO_CPU_GROUP:
-        return "Follow its threads, or give it a cgroup: CPUWeight=100 in a systemd unit.";
     case REASON_CAPACITY:
         return "Raise --max-groups if you set it, or follow its threads.";
     case REASON_NO_TRACER:
@@ -301,6 +305,20 @@ static const char *advice_when_unknown(enum reason reason)
     default:
         return "Following its threads one by one can tell more.";
     }
+}
+
+/* Never advises a new CPU group: on RHEL 8 that can stop real-time services from starting. */
+static const char *advice_against_neighbors(const struct finding *finding)
+{
+    if (finding->verdict.reason == REASON_REALTIME)
+        return "No weight or nice value helps against real-time tasks: keep them on CPUs of their "
+               "own. If it is real-time too, raise its priority above theirs.";
+    if (identity_shares_a_slice(finding->identity))
+        return "Limit or move those it waits behind. A lower nice value helps it only against "
+               "those that share its slice.";
+    if (finding->identity->kind == KIND_HOST)
+        return "Give it a lower nice value or other CPUs, or limit those it waits behind.";
+    return "Raise its weight (its CPU request), or limit or move those it waits behind.";
 }
 
 const char *verdict_advice(const struct finding *finding)
@@ -319,13 +337,14 @@ const char *verdict_advice(const struct finding *finding)
     case VERDICT_HEALTHY:
         return "If it is slow, look at what it blocks on, or at its own code.";
     case VERDICT_NEIGHBORS:
-        return reason == REASON_REALTIME
-                   ? "No weight helps against real-time tasks: keep them on CPUs of their own."
-                   : "Raise its weight (its CPU request), or limit or move those it waits behind.";
+        return advice_against_neighbors(finding);
     case VERDICT_SELF:
         return "Give it more CPUs or fewer threads. Moving others away would help less.";
     case VERDICT_THROTTLED:
-        return "Raise or remove that limit. Moving others off this host does not lift it.";
+        return reason == REASON_REALTIME
+                   ? "Have it run less, or raise its budget: kernel.sched_rt_runtime_us, its "
+                     "cgroup's cpu.rt_runtime_us, or a deadline task's runtime."
+                   : "Raise or remove that limit. Moving others off this host does not lift it.";
     case VERDICT_HOST:
         return reason == REASON_STOLEN ? "Move this machine, or ask for dedicated CPUs."
                : reason == REASON_IRQ
@@ -416,6 +435,8 @@ char *verdict_cause(const struct findings *findings, const struct finding *findi
 
         return copy_string(culprits.first ? name_of(culprits.first).text : "");
     }
+    if (verdict.kind == VERDICT_THROTTLED && verdict.reason == REASON_REALTIME)
+        return copy_string("real-time budget");
     if (verdict.kind == VERDICT_THROTTLED && finding->row->throttled_by != NO_PARTY) {
         char *owner = limit_owner(findings, finding->row);
         char *cause = format_string("limit on %s", owner);

@@ -71,22 +71,15 @@ static void describe_cgroups(struct checklist *list, const struct cgroup_layout 
                                       units->present ? "at " : "not mounted", units->mount)
                       : format_string("v%d at %s", units->is_v2 ? 2 : 1, units->mount);
 
-    if (!has_cpu_controller(cpu)) {
-        checklist_add(list, "cgroups", STATUS_NOTE,
-                      "%s; the cpu controller is off, so no workload has a CPU group of its own",
-                      where);
-        checklist_cure(list, "give a unit or container a CPU weight, which turns it on");
-    } else if (counts->ungrouped_services) {
-        checklist_add(list, "cgroups", STATUS_NOTE,
-                      "%s; %zu of %zu service%s can be named as culprits, but have no CPU group "
-                      "to count their own waiting in",
+    if (!has_cpu_controller(cpu))
+        checklist_add(list, "cgroups", STATUS_OK,
+                      "%s; the cpu controller is off, so every task is in the root group", where);
+    else if (counts->ungrouped_services)
+        checklist_add(list, "cgroups", STATUS_OK, "%s; %zu of %zu service%s in a shared CPU group",
                       where, counts->ungrouped_services, counts->services,
                       plural(counts->services));
-        checklist_cure(list, "ask for one by name, or run `systemctl set-property UNIT "
-                             "CPUWeight=100`");
-    } else {
+    else
         checklist_add(list, "cgroups", STATUS_OK, "%s", where);
-    }
     free(where);
 }
 

@@ -15,6 +15,11 @@ uint32_t identity_weight(const struct identity *identity)
     return identity->levels[identity->level_count - 1].weight;
 }
 
+bool identity_shares_a_slice(const struct identity *identity)
+{
+    return identity->kind == KIND_HOST && identity->level_count && identity->levels[0].weight;
+}
+
 bool identity_is_idle_class(const struct identity *identity)
 {
     for (size_t i = 0; i < identity->level_count; i++)

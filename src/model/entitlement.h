@@ -6,6 +6,8 @@
 
 /* The weight of the workload's own cgroup, or 0 if it has none or that is not known. */
 uint32_t identity_weight(const struct identity *identity);
+/* Whether it has no CPU group of its own, and is in an ancestor's rather than in the root group. */
+bool identity_shares_a_slice(const struct identity *identity);
 /* Whether the cgroup or an ancestor has cpu.idle set. */
 bool identity_is_idle_class(const struct identity *identity);
 /* The tightest limit on its path, in CPUs: 0 if there is none, negative if that is not known. */

@@ -1,6 +1,7 @@
 #include "model/findings.h"
 
 #include "base/memory.h"
+#include "workloads/classify.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,15 @@ static void choose_runners(struct findings *findings, const struct index *keys)
     free(ran);
 }
 
+static struct verdict judge(const struct query *query, const struct interval *interval,
+                            const struct row *row)
+{
+    struct verdict verdict = verdict_of(interval, row, &query->thresholds);
+
+    verdict.victim &= !selector_overlooks(&query->selector, interval->parties[row->party].identity);
+    return verdict;
+}
+
 static void choose_rows(struct findings *findings)
 {
     const struct interval *interval = findings->interval;
@@ -82,7 +92,7 @@ static void choose_rows(struct findings *findings)
         const struct identity *identity = interval->parties[row->party].identity;
 
         if (everyone || index_find(&keys, identity->key)) {
-            struct verdict verdict = verdict_of(interval, row, &query->thresholds);
+            struct verdict verdict = judge(query, interval, row);
             bool over = exceeds_fair_share(row->run_ns, interval->duration_ns,
                                            fair_share_cpus(&findings->weights, identity));
 
@@ -110,7 +120,7 @@ static void find_hidden(struct findings *findings)
          row++) {
         const struct identity *member = measured->parties[row->party].identity;
 
-        if (!verdict_of(measured, row, &query->thresholds).victim)
+        if (!judge(query, measured, row).victim)
             continue;
 
         const struct identity *group = identity_group(member, query->by);
@@ -252,6 +262,17 @@ struct party_time *findings_quota_users(const struct findings *findings, const s
         if (party->run_ns && cgroup_contains(limited, party->identity->labels[LABEL_CGROUP]))
             spenders[(*count)++] = (struct party_time){party->identity, party->run_ns, NULL};
     }
+    /* A plain process has no path, but is under any limit that stopped it. */
+    for (const struct row *other = measured->rows;
+         limited && other < measured->rows + measured->row_count; other++) {
+        const struct party *party = &measured->parties[other->party];
+
+        if (party->run_ns && !party->identity->labels[LABEL_CGROUP] &&
+            other->throttled_by != NO_PARTY &&
+            cgroup_contains(limited,
+                            measured->parties[other->throttled_by].identity->labels[LABEL_CGROUP]))
+            spenders[(*count)++] = (struct party_time){party->identity, party->run_ns, NULL};
+    }
     qsort(spenders, *count, sizeof(*spenders), largest_first);
     return spenders;
 }
@@ -277,11 +298,21 @@ struct party_time *findings_delayed_by(const struct findings *findings, uint32_t
     return delayed;
 }
 
+static bool would_have_a_row(const struct interval *interval, const struct identity *identity)
+{
+    const char *path = identity->labels[LABEL_CGROUP];
+
+    if (!(interval->knowledge & KNOWS_EVERY_TASK))
+        return identity->kind == KIND_WORKLOAD;
+    /* A plain process in a shared slice has a row, which does not say where it was. */
+    return identity->kind <= KIND_HOST && !(path && cgroup_is_shared(path));
+}
+
 bool findings_sure_of_idle(const struct findings *findings, const struct identity *identity)
 {
     const struct interval *interval = findings->measured;
 
-    return identity->kind == KIND_WORKLOAD && (interval->knowledge & KNOWS_CULPRITS) &&
+    return would_have_a_row(interval, identity) && (interval->knowledge & KNOWS_CULPRITS) &&
            !interval_lost_too_much(interval) && !interval_unmeasured_count(interval);
 }
 

@@ -26,11 +26,11 @@ struct culprit {
 
 /* Why a row may show less waiting than there was. Stored in recordings: only add at the end. */
 enum blind_spot {
-    BLIND_NO_CPU_GROUP = 1 << 0, /* a service in a shared group: only finished waits are seen */
-    BLIND_REALTIME = 1 << 1,     /* its real-time tasks have no counter */
-    BLIND_CAPACITY = 1 << 2,     /* past the number of groups that can be followed */
-    BLIND_NO_TRACER = 1 << 3,    /* figures from /proc and cgroupfs alone */
-    BLIND_UNCOUNTED = 1 << 4,    /* one of its tasks ran or waited outside its cfs_rq's counter */
+    BLIND_NO_CPU_GROUP = 1 << 0, /* these two occur only in recordings without KNOWS_EVERY_TASK */
+    BLIND_REALTIME = 1 << 1,
+    BLIND_CAPACITY = 1 << 2,  /* past the number of groups that can be followed */
+    BLIND_NO_TRACER = 1 << 3, /* figures from /proc and cgroupfs alone */
+    BLIND_UNCOUNTED = 1 << 4, /* one of its tasks ran or waited outside its cfs_rq's counter */
 };
 
 /* One workload as a victim. Its demand is run + internal + external + throttled. */
@@ -81,6 +81,8 @@ enum knowledge {
     KNOWS_STEAL_TIME = 1 << 2,
     KNOWS_SINGLE_WAITS = 1 << 3,
     KNOWS_WHOSE_LOSS = 1 << 4, /* else any row may have met all of LOSS_NS */
+    KNOWS_EVERY_TASK =
+        1 << 5, /* else only CPU groups' ordinary tasks were sure to be seen waiting */
 };
 
 struct interval {

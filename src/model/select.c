@@ -109,7 +109,9 @@ static bool is_same_workload(const struct identity *workload, const struct ident
     const char *path = workload->labels[LABEL_CGROUP], *other = identity->labels[LABEL_CGROUP];
     bool same_name = strcmp(workload->labels[LABEL_NAME], identity->labels[LABEL_NAME]) == 0;
 
-    if (!path || !other || strcmp(path, "/") == 0)
+    if (!path)
+        return same_name && !other && identity->kind == workload->kind;
+    if (!other || strcmp(path, "/") == 0)
         return same_name && identity->kind != KIND_WORKLOAD;
     return strcmp(path, other) == 0;
 }
@@ -136,10 +138,23 @@ static bool allows(const struct string_list *list, const char *label,
 
 bool selector_matches(const struct selector *selector, const struct identity *identity)
 {
+    const char *cgroup = identity->labels[LABEL_CGROUP];
+
+    /* Plain processes of one name may be anywhere, so only the root is sure to hold them. */
+    if (!cgroup && identity->kind == KIND_HOST)
+        cgroup = "/";
     return is_named(selector, identity) &&
            allows(&selector->namespaces, identity->labels[LABEL_NAMESPACE], same_string) &&
            allows(&selector->qos_classes, identity->labels[LABEL_QOS], same_string) &&
-           allows(&selector->cgroups, identity->labels[LABEL_CGROUP], cgroup_contains);
+           allows(&selector->cgroups, cgroup, cgroup_contains);
+}
+
+bool selector_overlooks(const struct selector *selector, const struct identity *identity)
+{
+    const char *name = identity->labels[LABEL_CONTAINER] ?: identity->labels[LABEL_NAME];
+
+    return !names_anyone(selector) &&
+           (same_string(name, "schedblame") || same_string(name, "schedblame.service"));
 }
 
 /* The fewest edits that make `wanted` a part of `text`, whatever the case. */

@@ -31,6 +31,8 @@ bool cgroup_contains(const char *ancestor, const char *path);
 /* Part of the name or of the cgroup's path, or a prefix of the container's id. */
 bool name_matches(const char *name, const struct identity *identity);
 bool selector_matches(const struct selector *selector, const struct identity *identity);
+/* Whether this is schedblame's own process, unit or container, which is a victim only by name. */
+bool selector_overlooks(const struct selector *selector, const struct identity *identity);
 
 /* Fails, naming the nearest of `known`, if a NAME or the whole selector matches none of them. */
 int selector_check(const struct selector *selector, const struct identity *const *known,

@@ -46,6 +46,12 @@ uint64_t row_longest_ns(const struct row *row)
     return max_u64(row->longest_wait_ns, row->longest_throttle_ns);
 }
 
+bool row_has_realtime_limit(const struct interval *interval, const struct row *row)
+{
+    return row->throttled_by != NO_PARTY &&
+           interval->parties[row->throttled_by].identity->key == KEY_REALTIME_LIMIT;
+}
+
 /* All the lost time may have been one workload's wait, and 10 ms a second makes a victim. */
 static bool hides_a_victim(const struct interval *interval, uint64_t lost_ns)
 {
@@ -115,6 +121,12 @@ static enum reason pinned_or_none(const struct row *row)
     return row->pinned_ns > (row->internal_ns + row->external_ns) / 2 ? REASON_PINNED : REASON_NONE;
 }
 
+static struct verdict throttled_verdict(const struct interval *interval, const struct row *row)
+{
+    return because(VERDICT_THROTTLED,
+                   row_has_realtime_limit(interval, row) ? REASON_REALTIME : REASON_NONE);
+}
+
 static enum reason host_reason(const struct time_taken *taken)
 {
     if (taken->forced_idle_ns > max_u64(taken->stolen_ns, max_u64(taken->irq_ns, taken->kernel_ns)))
@@ -133,7 +145,7 @@ static struct verdict largest_term(const struct interval *interval, const struct
     uint64_t outside_ns = max_u64(row->external_ns, host_ns);
 
     if (throttled_ns >= max_u64(outside_ns, row->internal_ns))
-        return because(VERDICT_THROTTLED, REASON_NONE);
+        return throttled_verdict(interval, row);
     if (!(interval->knowledge & KNOWS_CULPRITS) || (row->blind_spots & BLIND_NO_TRACER))
         return because(VERDICT_UNKNOWN, REASON_NO_TRACER);
     /* In a group that is not followed, time under a limit looks like any other wait. */
@@ -197,7 +209,7 @@ struct verdict verdict_of(const struct interval *interval, const struct row *row
     else if (lost_too_much_to_accuse(interval, row))
         verdict = because(VERDICT_UNKNOWN, REASON_LOSS);
     else if (!steady && !queued)
-        verdict = because(VERDICT_THROTTLED, REASON_NONE);
+        verdict = throttled_verdict(interval, row);
     else
         verdict = largest_term(interval, row, steady || throttled ? row->throttled_ns : 0);
     if (verdict.reason == REASON_UNATTRIBUTED && blind && blind != REASON_UNCOUNTED)

@@ -27,7 +27,7 @@ enum reason {
     REASON_NONE,
     REASON_IDLE,         /* healthy: it never wanted a CPU */
     REASON_PINNED,       /* neighbors, self: CPUs outside its affinity were idle */
-    REASON_REALTIME,     /* neighbors: behind real-time tasks; unknown: its own have no counter */
+    REASON_REALTIME,     /* neighbors: behind real-time tasks; throttled, unknown: it is one */
     REASON_KERNEL,       /* host */
     REASON_IRQ,          /* host */
     REASON_STOLEN,       /* host */
@@ -62,6 +62,9 @@ uint64_t row_harm_ns(const struct row *row);
 
 /* The row's longest single wait or throttle. */
 uint64_t row_longest_ns(const struct row *row);
+
+/* Whether its chief limit is the kernel's on real-time tasks, and not a cgroup's quota. */
+bool row_has_realtime_limit(const struct interval *interval, const struct row *row);
 
 /* The gravest of a row's blind spots. */
 enum reason blind_spot_reason(unsigned blind_spots);

@@ -247,7 +247,8 @@ void detector_add(struct detector *detector, const struct interval *interval,
     for (size_t i = 0; i < interval->row_count; i++) {
         const struct row *row = &interval->rows[i];
         const struct identity *identity = interval->parties[row->party].identity;
-        if (!can_judge(interval, row) || !selector_matches(selector, identity))
+        if (!can_judge(interval, row) || !selector_matches(selector, identity) ||
+            selector_overlooks(selector, identity))
             continue;
         struct index_cell *cell = index_put(&detector->workloads, identity->key);
         if (!cell->pointer)

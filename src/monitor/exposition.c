@@ -72,7 +72,7 @@ static void write_terms(struct metric_writer *writer, const struct metrics *metr
         [TERM_INTERNAL] = {"internal_seconds_total", "CPU time that it waited behind itself."},
         [TERM_EXTERNAL] = {"external_seconds_total", "CPU time that it waited behind others."},
         [TERM_THROTTLED] = {"throttled_seconds_total",
-                            "CPU time that its own limit or an ancestor's stopped it."},
+                            "CPU time that a CPU limit or a real-time budget stopped it."},
         [TERM_IDLE_WAKE] = {"idle_wake_seconds_total",
                             "CPU time that it waited for an idle CPU to wake."},
     };

@@ -8,14 +8,15 @@
 
 /* Recordings store these values: new ones may be added, but none may change. */
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
-_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_WHOSE_LOSS == 16 && LOSS_UNPLACED_NS == 6, "bits");
+_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_EVERY_TASK == 32 && LOSS_UNPLACED_NS == 6, "bits");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
 _Static_assert(KEY_SMALL_NEIGHBORS == KEY_PLACEHOLDERS + NUMBER_SMALL_NEIGHBORS, "one party");
+_Static_assert(KEY_REALTIME_LIMIT < KEY_PLACEHOLDERS, "no placeholder");
 
 /* The keys of the special parties, indexed by the role stored in the file. Role 0 is the rest. */
 static const uint64_t role_keys[] = {
-    0,          KEY_UNKNOWN,     KEY_INTERRUPTS,     KEY_HYPERVISOR,
-    KEY_OTHERS, KEY_FORCED_IDLE, KEY_SMALL_NEIGHBORS};
+    0,          KEY_UNKNOWN,     KEY_INTERRUPTS,      KEY_HYPERVISOR,
+    KEY_OTHERS, KEY_FORCED_IDLE, KEY_SMALL_NEIGHBORS, KEY_REALTIME_LIMIT};
 
 void put_record(struct encoder *file, enum record_type type, struct window times,
                 struct encoder *payload)

@@ -174,7 +174,7 @@ static void read_existing(struct identity_list *existing, struct file_reader *re
     for (uint32_t number = FIRST_NAMED_NUMBER;
          number < reader_party_count(reader) && existing->count < MOST_EXISTING; number++) {
         const struct identity *identity = reader_identity(reader, number, until_ms);
-        bool listed = identity->kind != KIND_WORKLOAD || identity->key == KEY_SMALL_NEIGHBORS ||
+        bool listed = identity->kind > KIND_HOST || identity->key == KEY_SMALL_NEIGHBORS ||
                       !selector_matches(selector, identity);
 
         for (size_t i = 0; !listed && i < existing->count; i++)

@@ -32,7 +32,7 @@ static const char help[] =
     "         1 to 9 tenths of its demand lost\n"
     "VERDICT  neighbors  behind other workloads or the host's processes\n"
     "         self       behind its own threads\n"
-    "         throttled  stopped by its CPU limit, or by one above it\n"
+    "         throttled  stopped by a CPU limit on it or above it, or a real-time one\n"
     "         host       behind kernel threads, interrupts or the hypervisor\n"
     "         healthy    not a CPU queueing problem\n"
     "         unknown    it cannot be measured; Enter says why\n";

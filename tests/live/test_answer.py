@@ -10,6 +10,7 @@ import unittest
 from pathlib import Path
 
 from harness import BINARY, LOAD, Cgroups, Load, Process, Tracer, blame_ns, run, workload
+from harness.cgroups import cpu_hierarchy, unit_hierarchy
 
 BRIEFLY = ("-d", "400ms")
 HOSTILE = "odd\x1b[2J\x07$(id)"
@@ -154,6 +155,46 @@ class ChoosingByIdTest(unittest.TestCase):
         result = run("-p", 2**31 - 1)
         self.assertEqual((result.returncode, result.stdout), (1, ""))
         self.assertIn("there is no process", result.stderr)
+
+
+class WithoutACpuGroupTest(unittest.TestCase):
+    def setUp(self):
+        self.cgroups = Cgroups()
+        self.addCleanup(self.cgroups.close)
+
+    def test_a_service_has_the_same_row_with_a_filter_and_without(self):
+        service, backup, asleep = (self.cgroups.unit(f"system.slice/{name}.service")
+                                   for name in ("db", "backup", "asleep"))
+        plant(self.addCleanup, backup, cpus=0, nice=-10)
+        plant(self.addCleanup, service, cpus=0)
+        with Tracer("--json", "-d", "1m") as everyone, \
+                Tracer("--json", "-d", "1m", service.path, asleep.path) as named:
+            time.sleep(0.5)
+            (whole,), (chosen,) = everyone.stop().json(), named.stop().json()
+        for interval in whole, chosen:
+            row = workload(interval, service)
+            self.assertEqual((row["kind"], row["verdict"], row.get("lower_bound")),
+                             ("host", "neighbors", None))
+            # At nice -10 the backup runs nine times as long, whatever else is on the CPU.
+            self.assertGreater(blame_ns(row, backup), 4 * row["run_ns"])
+            self.assertAlmostEqual(row["run_ns"] + row["external_ns"], interval["interval_ns"],
+                                   delta=0.04 * interval["interval_ns"])
+        self.assertEqual([row["cgroup"] for row in chosen["workloads"]], [service.path])
+        self.assertEqual([(one["cgroup"], one["may_have_waited"]) for one in chosen["did_not_run"]],
+                         [(asleep.path, False)])
+
+    def test_a_plain_process_by_name_by_id_and_by_the_root_cgroup(self):
+        names, loads = [f"{side}{os.getpid()}" for side in ("left", "right")], []
+        for name in names:
+            loads.append(Load(cgroup=[cpu_hierarchy(), unit_hierarchy()], name=name, cpus=0,
+                              nice=-10, seconds=60))
+            self.addCleanup(loads[-1].stop, signal.SIGKILL)
+            await_condition(lambda: os.getpriority(os.PRIO_PROCESS, loads[-1].pid) == -10,
+                            "the load to start")
+        for choice in [names[0]], ["-p", loads[0].pid], [names[0], "--cgroup", "/"]:
+            with self.subTest(choice):
+                self.assertRegex(prose(run(*choice, *BRIEFLY)),
+                                 rf"{names[0]} spent \d+% .* behind others, mostly {names[1]}\.")
 
 
 class StreamTest(unittest.TestCase):

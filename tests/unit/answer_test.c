@@ -263,6 +263,93 @@ TEST(each_other_cause_has_its_words)
     CHECK_CONTAINS(prose(), "Next: schedblame why -p PID");
 }
 
+static struct row *plain_process(const char *name, double run_ms)
+{
+    return sketch_row(interval, sketch_other(interval, name, KIND_HOST, 0), run_ms);
+}
+
+TEST(two_plain_processes_that_delay_each_other)
+{
+    begin();
+    struct row *gzip = plain_process("gzip", 2000), *ffmpeg = plain_process("ffmpeg", 3000);
+
+    sketch_blame(gzip, ffmpeg->party, 3000);
+    sketch_blame(ffmpeg, gzip->party, 2000);
+    CHECK_TEXT(screen(),
+               "node-17  2026-03-10 03:02:11 UTC  5.0 s  4 CPUs, 90% busy, 0% stolen\n"
+               "\n"
+               "gzip spent 60% of the time it wanted a CPU waiting behind others, mostly ffmpeg.\n"
+               "\n"
+               "  ran                 2.0 s  40%  (no CPU group of its own)\n"
+               "  behind others       3.0 s  60%\n"
+               "  behind itself           0   0%\n"
+               "  stopped by a limit      0   0%\n"
+               "\n"
+               "  RAN WHILE IT WAITED   TIME  SHARE  CPUS\n"
+               "  ffmpeg               3.0 s   100%  0.60\n"
+               "\n"
+               "  OTHER VICTIMS   LOST  SHARE  VERDICT    LARGEST CAUSE\n"
+               "  ffmpeg         2.0 s    40%  neighbors  gzip\n"
+               "\n"
+               "Give it a lower nice value or other CPUs, or limit those it waits behind.\n"
+               "No records lost. Next: schedblame why -p PID\n");
+}
+
+TEST(a_unit_without_a_weight_is_told_of_no_weight_and_no_share)
+{
+    for (uint32_t slice_weight = 0; slice_weight <= 100; slice_weight += 100) {
+        begin();
+        sketch_blame(sketch_row(interval, sketch_unit(interval, "db.service", slice_weight), 1000),
+                     checkout->party, 3000);
+        CHECK_CONTAINS(prose(), slice_weight ? "nice value helps it only against those that share"
+                                             : "Give it a lower nice value");
+        CHECK(!strcasestr(prose(), "fair") && !strstr(prose(), "weight") && !strchr(prose(), '*'));
+        CHECK_CONTAINS(json(), "\"weight\":null,\"limit_cpus\":null,\"fair_share_cpus\":null");
+    }
+}
+
+TEST(a_real_time_budget_is_no_cgroups_quota)
+{
+    begin();
+    checkout->throttled_ns = MS(3900);
+    checkout->throttled_by = sketch_other(interval, "budget", KIND_KERNEL, KEY_REALTIME_LIMIT);
+    CHECK_CONTAINS(prose(), "39% of the time it wanted a CPU stopped by the kernel's limits on "
+                            "real-time tasks.");
+    CHECK_CONTAINS(prose(), "kernel.sched_rt_runtime_us");
+    CHECK_CONTAINS(json(), "\"verdict\":\"throttled\",\"reason\":\"realtime\"");
+    checkout->throttled_ns = checkout->longest_throttle_ns = MS(60);
+    CHECK_CONTAINS(json(), "\"verdict\":\"throttled\",\"reason\":\"realtime\"");
+    sketch_blame(checkout, reindex->party, 3000);
+    CHECK_CONTAINS(prose(), "(on real-time tasks)");
+}
+
+TEST(a_plain_process_is_among_those_who_spent_its_limit)
+{
+    begin();
+    struct row *script = plain_process("script", 18300);
+
+    script->throttled_ns = MS(9000);
+    script->throttled_by = sketch_pod_limit(interval, "checkout-7d9f", 2);
+    CHECK_CONTAINS(prose(), "script                   18 s    75%");
+    CHECK(!strstr(prose(), "of that limit."));
+}
+
+TEST(schedblame_is_a_victim_only_when_asked_about)
+{
+    for (int form = 0; form < 3; form++) {
+        begin();
+        uint32_t own = form == 0   ? sketch_other(interval, "schedblame", KIND_HOST, 0)
+                       : form == 1 ? sketch_unit(interval, "schedblame.service", 0)
+                                   : sketch_container(interval, "monitoring", "x", "schedblame");
+
+        sketch_blame(sketch_row(interval, own, 20), reindex->party, 400);
+        CHECK_CONTAINS(screen(), "No victims in 5.0 s: 2 healthy;");
+        CHECK_CONTAINS(json(), "\"verdict\":\"neighbors\"");
+        ask_about("schedblame");
+        CHECK_CONTAINS(prose(), "spent 95% of the time it wanted a CPU waiting behind others");
+    }
+}
+
 TEST(advice_is_safe_to_paste)
 {
     static const char *const names[] = {"a;reboot", "$(id)", "-rf", "a b", "`id`", "a\nb"};

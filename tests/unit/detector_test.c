@@ -270,6 +270,29 @@ TEST(only_chosen_workloads_are_judged)
     end(&bench);
 }
 
+TEST(a_plain_process_has_incidents_unless_it_is_the_recorder)
+{
+    static const char *const names[] = {"schedblame", "gzip"};
+
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct bench bench;
+
+        begin(&bench, 0, 0);
+        while (bench.second++ < 65) {
+            struct interval *interval =
+                second_of_contention(bench.second, bench.second > 60 ? 500 : 0);
+            const struct identity **victim = &interval->parties[interval->rows->party].identity;
+
+            identity_release(*victim);
+            *victim =
+                identity_new(&(struct identity){100, KIND_HOST, .labels[LABEL_NAME] = names[i]});
+            add(&bench, interval);
+        }
+        CHECK_EQUAL(bench.opened, i);
+        end(&bench);
+    }
+}
+
 TEST(churn_leaves_memory_flat_and_a_sleeping_workload_its_baseline)
 {
     struct bench bench;

@@ -216,7 +216,7 @@ TEST(idle_series_expire)
     end(&bench);
 }
 
-TEST(fifty_thousand_short_lived_cgroups_leave_series_and_names_flat)
+TEST(fifty_thousand_short_lived_cgroups_and_processes_leave_series_and_names_flat)
 {
     for (uint64_t run_ns = NS_PER_MS; run_ns <= 20 * NS_PER_MS; run_ns *= 20) {
         struct bench bench = {.limits = default_metrics_limits};
@@ -226,7 +226,11 @@ TEST(fifty_thousand_short_lived_cgroups_leave_series_and_names_flat)
             for (unsigned i = 0; i < 100; i++) {
                 char name[24];
                 snprintf(name, sizeof(name), "job-%u", ++made);
-                uint32_t job = second_add_party(interval, 1000 + made, name);
+                const struct identity *process = identity_new(
+                    &(struct identity){1000 + made, KIND_HOST, .labels[LABEL_NAME] = name});
+                uint32_t job = i % 2 ? second_add_identity(interval, process)
+                                     : second_add_party(interval, 1000 + made, name);
+                identity_release(process);
                 second_add_row(interval, job, run_ns);
                 second_blame(interval->rows, job, run_ns / 10);
             }

@@ -516,6 +516,37 @@ TEST(a_doubt_stays_with_its_own_second_and_workload)
     made_host_free(&host);
 }
 
+TEST(a_real_time_budget_is_still_one_in_a_second_a_minute_and_a_total)
+{
+    static const unsigned lengths_s[] = {1, 60, 130};
+    struct made_host host = {"node", THREE_O_CLOCK, .workloads = 100};
+    struct recorder *recorder = start((struct recording_budget){0});
+
+    for (unsigned second = 0; second < 130; second++) {
+        struct interval *interval = made_host_second(&host, second);
+
+        interval->parties =
+            reallocate(interval->parties, interval->party_count + 1, sizeof(struct party));
+        interval->parties[interval->party_count] =
+            (struct party){special_identity(KEY_REALTIME_LIMIT)};
+        interval->rows[10].throttled_by = (uint32_t)interval->party_count++;
+        interval->rows[10].throttled_ns = NS_PER_S;
+        CHECK_EQUAL(recorder_add_interval(recorder, interval, &error), 0);
+        interval_free(interval);
+    }
+    CHECK_EQUAL(recorder_close(recorder, &error), 0);
+    list_files();
+    for (size_t i = 0; i < COUNT_OF(lengths_s); i++) {
+        struct host_window result = read_back(&host, 0, lengths_s[i]);
+        char *json = json_of(result.interval);
+
+        CHECK_CONTAINS(json, "\"verdict\":\"throttled\",\"reason\":\"realtime\"");
+        free(json);
+        host_window_free(&result);
+    }
+    made_host_free(&host);
+}
+
 TEST(the_idle_class_is_kept_and_an_identity_without_it_still_reads)
 {
     const struct cpu_settings levels[] = {{.is_idle = true}, {.weight = 100}};

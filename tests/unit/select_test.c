@@ -104,6 +104,39 @@ TEST(only_who_did_nothing_is_idle)
     interval_free(interval);
 }
 
+TEST(a_plain_process_is_chosen_by_its_id_or_by_the_root_cgroup)
+{
+    struct interval *interval = sketch_new();
+    const struct identity *process =
+        interval->parties[sketch_other(interval, "db", KIND_HOST, 0)].identity;
+    const struct identity *unit = interval->parties[sketch_unit(interval, "db", 0)].identity;
+    const struct identity *thread =
+        interval->parties[sketch_other(interval, "db", KIND_KERNEL, 0)].identity;
+    const struct selector by_id = {.task_workloads = &process, .task_workload_count = 1};
+    const char *root = "/", *slice = "/system.slice";
+
+    CHECK(selector_matches(&by_id, process));
+    CHECK(!selector_matches(&by_id, unit) && !selector_matches(&by_id, thread));
+    CHECK(selector_matches(&(struct selector){.cgroups = one(&root)}, process));
+    CHECK(!selector_matches(&(struct selector){.cgroups = one(&slice)}, process));
+    interval_free(interval);
+}
+
+TEST(a_unit_without_a_row_was_idle_only_if_every_task_was_watched)
+{
+    struct interval *interval = sketch_new();
+    const struct identity *unit =
+        interval->parties[sketch_unit(interval, "db.service", 0)].identity;
+    const struct identity *slice =
+        interval->parties[sketch_workload(interval, "system.slice", 100)].identity;
+    const struct findings findings = {.measured = interval};
+
+    CHECK(findings_sure_of_idle(&findings, unit) && !findings_sure_of_idle(&findings, slice));
+    interval->knowledge &= ~KNOWS_EVERY_TASK;
+    CHECK(!findings_sure_of_idle(&findings, unit) && findings_sure_of_idle(&findings, slice));
+    interval_free(interval);
+}
+
 TEST(a_fair_share_is_divided_at_each_level)
 {
     struct interval *interval = shop();

@@ -16,7 +16,8 @@ struct interval *sketch_new(void)
         .end_wall_ns = 1773111731 * (int64_t)NS_PER_S,
         .duration_ns = 5 * NS_PER_S,
         .sample = 1,
-        .knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS,
+        .knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS |
+                     KNOWS_EVERY_TASK,
         .cpu_count = 4,
         .busy_ns = 18 * NS_PER_S,
         .parties = allocate(MOST_PARTIES, sizeof(struct party)),
@@ -80,6 +81,19 @@ uint32_t sketch_pod_limit(struct interval *interval, const char *pod, double cpu
                       .labels = {[LABEL_NAME] = path, [LABEL_CGROUP] = path, [LABEL_POD_UID] = pod},
                       .levels = levels,
                       .level_count = COUNT_OF(levels)});
+}
+
+uint32_t sketch_unit(struct interval *interval, const char *name, uint32_t slice_weight)
+{
+    const struct cpu_settings levels[] = {{.weight = slice_weight}, {0}};
+    char path[256];
+
+    snprintf(path, sizeof(path), "/system.slice/%s", name);
+    return add_party(interval,
+                     &(struct identity){.kind = KIND_HOST,
+                                        .labels = {[LABEL_NAME] = name, [LABEL_CGROUP] = path},
+                                        .levels = levels,
+                                        .level_count = COUNT_OF(levels)});
 }
 
 uint32_t sketch_other(struct interval *interval, const char *name, enum party_kind kind,

@@ -14,6 +14,8 @@ uint32_t sketch_container(struct interval *interval, const char *namespace, cons
                           const char *name);
 /* The cgroup of a pod, with a limit. */
 uint32_t sketch_pod_limit(struct interval *interval, const char *pod, double cpus);
+/* A unit with no CPU group of its own: in system.slice's, or with a weight of 0 in the root's. */
+uint32_t sketch_unit(struct interval *interval, const char *name, uint32_t slice_weight);
 /* Someone without a cgroup. A key of 0 is made from the name. */
 uint32_t sketch_other(struct interval *interval, const char *name, enum party_kind kind,
                       uint64_t key);

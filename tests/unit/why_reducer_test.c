@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "check.h"
 #include "why/reducer.h"
 #include "why_records.h"
