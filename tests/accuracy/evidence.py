@@ -7,7 +7,7 @@ from harness import tolerance_ns
 
 from . import ftrace, reference
 from .mend import mend
-from .scene import OTHERS
+from .scene import OTHERS, SLICE
 
 TRIFLE_NS = 1_000_000  # below this, the delays of tracing itself swamp a comparison
 
@@ -65,8 +65,8 @@ class Evidence:
         return name if name in self.scene.kinds else OTHERS
 
     def _party_of_task(self, task):
-        return self.party(task.unit if task.cgroup == "/" else task.cgroup,
-                          task.comm.partition("/")[0])
+        is_shared = task.cgroup in ("/", self.prefix + SLICE)
+        return self.party(task.unit if is_shared else task.cgroup, task.comm.partition("/")[0])
 
     def intervals(self, tracer):
         return [json.loads(line) for line in self.text(tracer + ".json").splitlines()]

@@ -1,7 +1,7 @@
 """Who ran while who waited, rebuilt from a full scheduler trace by following every task.
 
-The product reads the kernel's counters for each group and keeps no state for a task. This does the
-opposite, and has no code in common with it.
+The product reads the kernel's own counters and queues. This only counts events, and has no code in
+common with it.
 """
 import bisect
 from collections import Counter, defaultdict, namedtuple
@@ -19,7 +19,7 @@ QUOTA_ERROR_NS = 2_000_000
 # A kernel that throttles by task lets each one run until it would return to user mode.
 PARKING_RUN_NS = 300_000
 
-Who = namedtuple("Who", "party cgroup realtime")
+Who = namedtuple("Who", "party cgroup realtime passed_over")
 Wait = namedtuple("Wait", "start_ns end_ns tid party")
 
 
@@ -30,7 +30,8 @@ class Task:
     comm: str = ""
     cgroup: str = None  # these two are known once the task, or its parent, has been moved
     unit: str = None
-    realtime: bool = False
+    priority: int = FIRST_FAIR_PRIORITY
+    passed_over: bool = False  # it is real-time, and the scheduler last picked a lesser task
     cpu: int = None  # on which it is runnable
     queued_ns: int = None
 
@@ -100,7 +101,8 @@ class Replay:
         return cpu in self._running and not self._running[cpu]
 
     def _who(self, task):
-        return Who(self._party_of(task), task.cgroup, task.realtime)
+        return Who(self._party_of(task), task.cgroup, task.priority < FIRST_FAIR_PRIORITY,
+                   task.passed_over)
 
     def _close(self, cpu, ends_slice=False):
         if cpu in self._running:
@@ -116,7 +118,7 @@ class Replay:
 
     def _end_wait(self, task):
         self.waits.append(Wait(task.queued_ns, self._now_ns, task.tid, self._party_of(task)))
-        task.queued_ns = None
+        task.queued_ns, task.passed_over = None, False
 
     def _on_sched_switch(self, cpu, prev_pid, prev_comm, prev_state, next_pid, next_comm, next_prio,
                          prev_prio, **_):
@@ -132,7 +134,7 @@ class Replay:
                 self._now_ns -= delay_ns
         previous = self._task(prev_pid) if prev_pid else None
         if previous:
-            previous.comm, previous.realtime = prev_comm, prev_prio < FIRST_FAIR_PRIORITY
+            previous.comm, previous.priority = prev_comm, prev_prio
         self._close(cpu, ends_slice=True)
         if previous:
             # A CPU's first runner is unknown until now, and a wakeup may have seemed to queue it.
@@ -145,7 +147,10 @@ class Replay:
             if task.queued_ns is not None:
                 del self._queued[task.cpu][task.tid]
                 self._end_wait(task)
-            task.cpu, task.comm, task.realtime = cpu, next_comm, next_prio < FIRST_FAIR_PRIORITY
+            task.cpu, task.comm, task.priority = cpu, next_comm, next_prio
+        # Only a budget that has run out makes the scheduler do that.
+        for waiter in self._queued[cpu].values():
+            waiter.passed_over = waiter.priority < min(next_prio, FIRST_FAIR_PRIORITY)
 
     def _on_sched_wakeup(self, cpu, common_flags, pid, target_cpu, **_):
         task = self._task(pid)
@@ -235,9 +240,9 @@ def _split(span):
     """The parties that wait for the CPU, and those that only their limits hold back."""
     waiting, throttled = set(), set()
     for who in span.waiters:
-        if not who.realtime:
-            held = any(is_below(who.cgroup, limiter) for limiter in span.limiters)
-            (throttled if held else waiting).add(who.party)
+        held = who.passed_over if who.realtime else any(is_below(who.cgroup, limiter)
+                                                        for limiter in span.limiters)
+        (throttled if held else waiting).add(who.party)
     return waiting, throttled - waiting - {span.runner and span.runner.party}
 
 

@@ -2,9 +2,10 @@
 
 A load spins unless it says otherwise. Most victims live on CPU 0, and the observers on CPU 1.
 """
-from .scene import BY_REFERENCE, SECONDS, Scene
+from .scene import BY_REFERENCE, SECONDS, SLICE, Scene
 
 SCENARIOS = {}
+FAVORED = -10  # a nice value
 
 
 def scenario(plant):
@@ -264,7 +265,7 @@ def real_time_task(s):
     s.load("victim", cpus=0)
     s.load("audio", cpus=0, fifo=10, run_us=s.vary(3000), period_us=10_000)
     s.expect("victim", "neighbors", "audio", reason="realtime", tail=True)
-    s.expect("audio", "unknown", reason="realtime")
+    s.expect("audio", "healthy")
 
 
 @scenario
@@ -275,6 +276,7 @@ def deadline_task(s):
     s.load("victim", cpus=1)
     s.load("control", deadline_us=4500, run_us=s.vary(3200), period_us=10_000)
     s.expect("victim", "neighbors", "control", reason="realtime")
+    s.expect("control", "healthy")
 
 
 @scenario
@@ -285,20 +287,16 @@ def deadline_task_over_its_budget(s):
     s.load("victim", cpus=1)
     s.load("control", deadline_us=s.vary(3500), run_us=20_000, period_us=10_000)
     s.expect("victim", "neighbors", "control", reason="realtime")
+    s.expect("control", "throttled", reason="realtime")
 
 
 @scenario
 def service_without_a_cpu_group(s):
     s.load("victim", cpus=0)
     s.service("idle.service", cpus=1, run_us=1000, sleep_us=4000)
-    s.expect("victim", "neighbors", s.service("backup.service", cpus=0, threads=2))
-
-
-@scenario
-def two_services_in_one_group(s):
-    victim = s.service("db.service", cpus=0)
-    s.arguments += ["--cgroup", f"/$HERE/{victim}"]
-    s.expect(victim, "neighbors", s.service("backup.service", cpus=0, threads=2))
+    backup = s.service("backup.service", cpus=0, threads=2)
+    s.expect("victim", "neighbors", backup)
+    s.expect(backup, BY_REFERENCE)
 
 
 @scenario
@@ -307,6 +305,7 @@ def process_in_the_root_group(s):
     s.process("stray", cpus=0, threads=2)
     s.process("innocent", cpus=1)
     s.expect("victim", "neighbors", "stray")
+    s.expect("stray", BY_REFERENCE)
 
 
 @scenario
@@ -317,6 +316,7 @@ def process_in_an_autogroup(s):
     s.process("terminal", cpus=0, setsid=True)
     s.process("innocent", cpus=1, setsid=True)
     s.expect("victim", "neighbors", "terminal")
+    s.expect("terminal", "neighbors", "victim")
 
 
 @scenario
@@ -374,6 +374,119 @@ def same_path_made_again(s):
     s.load("runtime1", cpus=1, churn=s.group("jobs"), run_us=300_000, count=1, delay=0.75,
            seconds=0.45)
     s.expect("victim", "neighbors", "jobs/churn-0", check=totals_stay_apart)
+
+
+# Victims that have no CPU group of their own. FAVORED keeps the rest of the machine out of it.
+
+@scenario
+def two_plain_processes(s):
+    s.process("left", cpus=0, nice=FAVORED)
+    s.process("right", cpus=0, nice=FAVORED)
+    s.expect("left", "neighbors", "right", tail=True)
+    s.expect("right", "neighbors", "left")
+
+
+@scenario
+def service_behind_a_service(s):
+    victim = s.service("db.service", cpus=0, nice=FAVORED, run_us=s.vary(4000), sleep_us=1000,
+                       seed=s.jitter())
+    s.expect(victim, "neighbors", s.service("backup.service", cpus=0, nice=FAVORED - 5), tail=True)
+
+
+@scenario
+def service_behind_a_cpu_group(s):
+    victim = s.service("db.service", cpus=0, nice=FAVORED)
+    s.load("hog", cpus=0, weight=s.vary(200))
+    s.weight = 2000
+    s.expect(victim, "neighbors", "hog", check=lambda row: (
+        (row["weight"], row["fair_share_cpus"]) != (None, None) and "a weight or share is shown"))
+
+
+@scenario
+def service_threads_wait_as_one(s):
+    """Three on one CPU and one on the other make two units of waiting, not four."""
+    victim = s.service("db.service", cpus=0, nice=FAVORED, threads=3)
+    s.service("db.service", cpus=1, nice=FAVORED)
+    s.expect(victim, "neighbors", s.service("backup.service", cpus=0, nice=FAVORED - 9))
+    s.service("cron.service", cpus=1, nice=FAVORED + 3)
+
+
+@scenario
+def service_behind_its_own_threads(s):
+    s.expect(s.service("db.service", cpus=0, nice=FAVORED, threads=s.random.randint(2, 4)), "self",
+             tail=True)
+
+
+@scenario
+def service_migrating_between_two_hogs(s):
+    victim = s.service("db.service", cpus="0,1", nice=FAVORED, hop_us=s.vary(10_000),
+                       seed=s.jitter())
+    s.service("light.service", cpus=1, nice=FAVORED + 4)
+    s.expect(victim, "neighbors", s.service("heavy.service", cpus=0, nice=FAVORED - 7))
+
+
+@scenario
+def service_that_never_runs(s):
+    victim = s.service("db.service", cpus=0, nice=19, early=True)
+    s.expect(victim, "neighbors", s.service("backup.service", cpus=0, nice=-20, early=True))
+    s.meanwhile.append(f"sleep {SECONDS}")
+
+
+@scenario
+def services_under_their_slices_quota(s):
+    s.group(SLICE, weight=400, quota_ms=s.vary(24))
+    victim, spender = s.service("db.service", cpus=0, nice=5), s.service("backup.service", cpus=0)
+    s.load("hog", cpus=0)
+    s.expect(victim, "throttled", limiter=SLICE, spender=spender)
+    s.expect(spender, "throttled", limiter=SLICE)
+
+
+@scenario
+def service_and_process_at_ease(s):
+    s.expect(s.service("db.service", cpus=0, nice=-20, seconds=0.5), "healthy")
+    s.process("editor", cpus=0, nice=-20, delay=0.6, seconds=0.5, run_us=s.vary(1000),
+              sleep_us=3000, seed=s.jitter())
+    s.expect("editor", "healthy")
+
+
+# Real-time victims. On this machine they keep, together, to under half of a CPU.
+
+@scenario
+def real_time_behind_a_higher_one(s):
+    s.process("audio", cpus=0, fifo=10, run_us=300, sleep_us=2500, seed=s.jitter())
+    s.process("control", cpus=0, fifo=20, run_us=s.vary(2800), sleep_us=6500, seed=s.jitter())
+    s.load("bystander", cpus=0)
+    s.expect("audio", "neighbors", "control", reason="realtime", tail=True)
+    s.expect("control", "healthy")
+
+
+@scenario
+def real_time_and_ordinary_threads(s):
+    s.load("victim", cpus=0)
+    s.load("victim", cpus=0, fifo=10, run_us=s.vary(2000), period_us=10_000)
+    s.load("hog", cpus=0, weight=300)
+    s.expect("victim", "neighbors", "hog")
+
+
+@scenario
+def real_time_over_its_groups_budget(s):
+    """The hog runs while it is stopped, and is not to blame."""
+    s.needs = "$CG/cpu.rt_runtime_us"
+    s.load("audio", cpus=0, fifo=10, run_us=4500, period_us=10_000)
+    s.setup += [f"echo {s.vary(12_000)} >{s.group('audio')}/cpu.rt_runtime_us",
+                f"echo 100000 >{s.group('audio')}/cpu.rt_period_us"]
+    s.load("hog", cpus=0)
+    s.expect("audio", "throttled", reason="realtime")
+
+
+@scenario
+def real_time_spinner(s):
+    """sched_rt_runtime_us or the fair server takes 50 ms a second: just what makes a victim."""
+    s.guest_only = True
+    s.load("starved", cpus=0, seconds=1.4)
+    s.process("spinner", cpus=0, fifo=10, delay=0.05, seconds=1.3)
+    s.expect("spinner", BY_REFERENCE)
+    s.expect("starved", "neighbors", "spinner", reason="realtime")
 
 
 # One row for each workload.

@@ -8,6 +8,7 @@ from harness import load_arguments
 SECONDS = 1.2
 BY_REFERENCE = "by reference"  # the label where the scheduler's policy decides, not the scenario
 OTHERS = "others"  # everything that the scenario did not plant
+SLICE = "system.slice"
 
 
 @dataclass
@@ -35,6 +36,10 @@ class Planted:
     spins: bool  # always runnable, in one cgroup
     forks: bool  # so its own account leaves some of its work out
     threads: int
+
+
+def is_realtime(options):
+    return bool({"fifo", "deadline_us"} & set(options))
 
 
 class Scene:
@@ -82,6 +87,8 @@ class Scene:
     def _plant(self, party, name, early=False, **options):
         if not early:
             options.setdefault("seconds", SECONDS)
+        if is_realtime(options):
+            self.realtime.add(party)
         spins = not {"run_us", "ping_pong", "churn", "move_us"} & set(options)
         forks = bool({"fork_storm", "churn"} & set(options))
         self.loads.append(Planted(name, party, early, spins, forks, options.get("threads", 1)))
@@ -91,8 +98,7 @@ class Scene:
     def load(self, path, weight=None, quota_ms=None, period_ms=100, **options):
         """A load in a CPU group. The options are those of `build/load`, and `early`."""
         directory = self.group(path, weight, quota_ms, period_ms)
-        if {"fifo", "deadline_us"} & set(options):
-            self.realtime.add(path)
+        if is_realtime(options):
             self.setup.append(f"allow_realtime $HERE/{path}")
         self._plant(self.fold(path), f"load-{len(self.loads)}", cgroup=directory, **options)
 
@@ -102,11 +108,17 @@ class Scene:
         self._plant(name, name, cgroup=["$CG", "$UNITS"], **options)
 
     def service(self, unit, **options):
-        """A load in a systemd unit that has no CPU group of its own."""
-        path = f"system.slice/{unit}"
-        self.kinds[path], self.weight = "host", 100
+        """A load in a systemd unit that has no CPU group of its own.
+
+        It is in its slice's group if that has been made, as on cgroup v2, or else in the root's.
+        """
+        path = f"{SLICE}/{unit}"
+        self.kinds[path] = "host"
+        if SLICE not in self._groups:
+            self.weight = 100
         self.setup.append(f"mkdir -p $UNITS/$HERE/{path}")
-        self._plant(path, f"load-{len(self.loads)}", cgroup=["$CG", f"$UNITS/$HERE/{path}"],
+        shared = self.group(SLICE) if SLICE in self._groups else "$CG"
+        self._plant(path, f"load-{len(self.loads)}", cgroup=[shared, f"$UNITS/$HERE/{path}"],
                     **options)
         return path
 

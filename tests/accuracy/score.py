@@ -118,10 +118,9 @@ class Judge:
         if label.culprit:
             score.tally("culprits", top_culprit(account) == label.culprit,
                         f"{party}: the top culprit is {top_culprit(account)}, not {label.culprit}")
-        if party not in self.scene.realtime:
-            self.accusations(party, account, wrong_verdict=verdict == "neighbors"
-                             and verdict not in right_verdicts)
-            self.terms(party, account)
+        self.accusations(party, account,
+                         wrong_verdict=verdict == "neighbors" and verdict not in right_verdicts)
+        self.terms(party, account)
 
     def accusations(self, party, account, wrong_verdict=False):
         truth = self.truth[party]
@@ -156,9 +155,8 @@ class Judge:
     def paper(self):
         accounts = reference.accounts(self.evidence.replay, *self.window, end_of_slice=True)
         for party, label, right_verdicts in self.labels():
-            if party not in self.scene.realtime:
-                verdict = self.verdicts(party, accounts[party])[0]
-                self.answer(party, label, right_verdicts, verdict, accounts[party])
+            verdict = self.verdicts(party, accounts[party])[0]
+            self.answer(party, label, right_verdicts, verdict, accounts[party])
 
     def party_of(self, named):
         if named["kind"] in UNTRACED:
@@ -201,9 +199,7 @@ class Judge:
         require(sum(culprit["ns"] for culprit in row["culprits"]) == (row["external_ns"] or 0),
                 f"{party}: the culprits do not add up to external_ns")
         taken_ns = sum(culprit["ns"] for culprit in row["culprits"] if culprit["kind"] == "irq")
-        # A service that is asked about has its interrupts traced, even where /proc/stat has none.
-        is_traced = row["kind"] == "host" and not self.evidence.accounts_interrupts
-        require(is_traced or taken_ns <= 1.05 * self.evidence.taken_ns + STAT_ERROR_NS,
+        require(taken_ns <= 1.05 * self.evidence.taken_ns + STAT_ERROR_NS,
                 f"{party}: interrupts and the hypervisor took {ms(taken_ns)}, but /proc/stat says "
                 f"{ms(self.evidence.taken_ns)}")
         if party not in (OTHERS, *UNTRACED):

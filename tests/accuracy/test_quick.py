@@ -14,11 +14,13 @@ QUICK = {
              "quota_on_the_grandparent", "sibling_spends_the_quota", "real_time_task",
              "process_in_the_root_group", "short_life_and_reused_id", "migrating_between_two_hogs",
              "moving_between_cgroups", "moved_behind_a_hundred_sleepers",
-             "starved_while_others_come_and_go", "taking_turns"],
-    "5.10": ["sibling_spends_the_quota", "service_without_a_cpu_group", "kernel_thread"],
+             "starved_while_others_come_and_go", "taking_turns", "two_plain_processes",
+             "services_under_their_slices_quota", "real_time_behind_a_higher_one"],
+    "5.10": ["sibling_spends_the_quota", "service_threads_wait_as_one", "kernel_thread"],
     "6.1": ["quota_on_the_parent", "migrating_away_from_a_hog", "virtual_cpus_of_one_machine",
             "interrupts"],
-    "6.12": ["own_quota_beside_a_hog", "sleeper_behind_a_hog", "cpu_hotplug"],
+    "6.12": ["own_quota_beside_a_hog", "sleeper_behind_a_hog", "cpu_hotplug",
+             "deadline_task_over_its_budget"],
 }
 
 

@@ -9,10 +9,10 @@ PARTIES = {1: "victim", 2: "hog", 3: "victim"}
 RUNNABLE, ASLEEP = 0, 1
 
 
-def switch(time_ms, previous, state, following, cpu=0):
+def switch(time_ms, previous, state, following, cpu=0, priorities=(120, 120)):
     return Event(time_ms * MS, cpu, "sched_switch", {
-        "prev_pid": previous, "prev_comm": "", "prev_prio": 120, "prev_state": state,
-        "next_pid": following, "next_comm": "", "next_prio": 120})
+        "prev_pid": previous, "prev_comm": "", "prev_prio": priorities[0], "prev_state": state,
+        "next_pid": following, "next_comm": "", "next_prio": priorities[1]})
 
 
 def event(time_ms, name, **fields):
@@ -73,3 +73,12 @@ class ReferenceTest(unittest.TestCase):
     def test_on_one_cpu_no_quota_is_stranded(self):
         victim = with_a_quota_of_20_ms(run_ms=14)
         self.assertEqual((victim.throttled_ns, victim.culprits), (0, {"hog": 90 * MS}))
+
+    def test_a_real_time_task_waits_behind_a_higher_one_and_is_stopped_for_a_lesser(self):
+        trace = replay(switch(0, 0, RUNNABLE, 1, priorities=(120, 50)),
+                       switch(2, 1, RUNNABLE, 2, priorities=(50, 10)),
+                       switch(5, 2, ASLEEP, 1, priorities=(10, 50)),
+                       switch(6, 1, RUNNABLE, 0, priorities=(50, 120)),
+                       switch(26, 0, RUNNABLE, 1, priorities=(120, 50)))
+        victim = reference.accounts(trace, 0, 26 * MS)["victim"]
+        self.assertEqual((victim.throttled_ns, victim.culprits), (20 * MS, {"hog": 3 * MS}))
