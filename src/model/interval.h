@@ -81,8 +81,7 @@ enum knowledge {
     KNOWS_STEAL_TIME = 1 << 2,
     KNOWS_SINGLE_WAITS = 1 << 3,
     KNOWS_WHOSE_LOSS = 1 << 4, /* else any row may have met all of LOSS_NS */
-    KNOWS_EVERY_TASK =
-        1 << 5, /* else only CPU groups' ordinary tasks were sure to be seen waiting */
+    KNOWS_EVERY_TASK = 1 << 5, /* else tasks outside a cfs_rq of their own could wait unseen */
 };
 
 struct interval {

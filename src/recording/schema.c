@@ -10,8 +10,7 @@
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
 _Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_EVERY_TASK == 32 && LOSS_UNPLACED_NS == 6, "bits");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
-_Static_assert(KEY_SMALL_NEIGHBORS == KEY_PLACEHOLDERS + NUMBER_SMALL_NEIGHBORS, "one party");
-_Static_assert(KEY_REALTIME_LIMIT < KEY_PLACEHOLDERS, "no placeholder");
+_Static_assert(KEY_REALTIME_LIMIT < KEY_PLACEHOLDERS, "distinct keys");
 
 /* The keys of the special parties, indexed by the role stored in the file. Role 0 is the rest. */
 static const uint64_t role_keys[] = {
@@ -125,11 +124,12 @@ const struct identity *placeholder_identity(uint32_t number)
         const char *name;
     } placeholders[FIRST_NAMED_NUMBER] = {
         {KIND_UNKNOWN, "(name lost to damage)"},
-        [NUMBER_SMALL_NEIGHBORS] = {KIND_WORKLOAD, SMALL_NEIGHBORS_NAME},
         [NUMBER_SMALL_KERNEL] = {KIND_KERNEL, "(small kernel work)"},
         [NUMBER_UNLISTED] = {KIND_UNKNOWN, "(not listed)"},
     };
 
+    if (number == NUMBER_SMALL_NEIGHBORS)
+        return special_identity(KEY_SMALL_NEIGHBORS);
     return identity_new(&(struct identity){.key = KEY_PLACEHOLDERS + number,
                                            .kind = placeholders[number].kind,
                                            .labels[LABEL_NAME] = placeholders[number].name});

@@ -57,13 +57,14 @@ enum {
     FIRST_NAMED_NUMBER,
 };
 
-/* A placeholder's identity has this key plus its number. */
-#define KEY_PLACEHOLDERS 8
+/* A placeholder's identity has this key plus its number, unless it has one in live intervals. */
+#define KEY_PLACEHOLDERS 32
 
 static inline bool is_placeholder(const struct identity *identity)
 {
-    return identity->key >= KEY_PLACEHOLDERS &&
-           identity->key < KEY_PLACEHOLDERS + FIRST_NAMED_NUMBER;
+    return identity->key == KEY_SMALL_NEIGHBORS ||
+           (identity->key >= KEY_PLACEHOLDERS &&
+            identity->key < KEY_PLACEHOLDERS + FIRST_NAMED_NUMBER);
 }
 
 /* [since, until) in milliseconds since the Unix epoch. */
