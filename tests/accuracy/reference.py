@@ -57,7 +57,6 @@ class Account:
     waits: list = field(default_factory=list)
     longest_wait_ns: int = 0
     longest_stall_ns: int = 0
-    squares: float = 0  # the sum of the square of what each slice added to external_ns
 
     @property
     def external_ns(self):
@@ -262,7 +261,7 @@ def accounts(replay, start_ns, end_ns, end_of_slice=False):
     """
     result = defaultdict(Account)
     for spans in replay.spans.values():
-        spans, stalls, this_slice = _within(spans, start_ns, end_ns), {}, Counter()
+        spans, stalls = _within(spans, start_ns, end_ns), {}
         for span, waiting_at_end in zip(spans, _waiting_at_slice_ends(spans)):
             ns = min(span.end_ns, end_ns) - max(span.start_ns, start_ns)
             waiting, throttled = _split(span)
@@ -275,10 +274,6 @@ def accounts(replay, start_ns, end_ns, end_of_slice=False):
                     result[party].internal_ns += ns
                 else:
                     result[party].culprits[span.runner.party] += ns
-                    result[party].squares += (this_slice[party] + ns) ** 2 - this_slice[party] ** 2
-                    this_slice[party] += ns
-            if span.ends_slice:
-                this_slice.clear()
             stalls = {party: stalls.get(party, 0) + ns for party in throttled}
             for party, stall_ns in stalls.items():
                 result[party].throttled_ns += ns

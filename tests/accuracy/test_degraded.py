@@ -1,42 +1,67 @@
-"""Answers from less than everything: a sample of the slices, and a log that overflows."""
+"""Answers from less than everything: a sample of the batches, and a log that overflows."""
 import math
 import statistics
 import sys
 import unittest
 
-from harness import FULL, on_each_kernel, selected
+from harness import FULL, on_each_kernel, selected, workload
 
 from . import reference
 from .evidence import Spoiled
 from .scenarios import build
-from .score import Judge, Score
+from .score import TERMS, Judge, Score
 from .trials import trial
 
-KEPT = 0.1
-SIGMAS = 4.5  # a correct tracer fails one run in 150,000
+KEPT = 0.25
+SIGMAS = 4.5  # generous: successive errors cancel, as a kept batch stands for its neighbours
+EXACT_WAIT_NS = 25_000_000
 
 
 def sampled(s):
-    """A real-time neighbour, so that every kernel cuts the victim's wait into many short slices."""
-    s.load("victim", cpus=0, early=True)
-    s.load("neighbor", cpus=0, fifo=10, run_us=400, sleep_us=900, seed=s.jitter(), early=True)
+    """A real-time neighbour, so that every kernel switches often enough to fill many batches."""
+    s.load("victim", cpus=0, threads=2, early=True)
+    s.load("neighbor", cpus=0, fifo=10, run_us=60, sleep_us=160, seed=s.jitter(), early=True)
     s.arguments += ["--sample", str(KEPT)]
-    s.every(0.2)
-    s.copies = 2
-    s.meanwhile.append(f"sleep {20 if FULL else 5}")
+    s.every(0.4)
+    s.copies = 3
+    s.meanwhile.append("sleep 2.4")  # a longer trace would not fit its buffer
 
 
-def sampling_errors(evidence, objects):
-    """For each object and interval: E as estimated, the true E, and the variance in theory."""
-    errors = {name: [] for name in objects}
+def estimates(evidence, objects):
+    """For each object and sampled term: the estimate and the true value in each interval."""
+    pairs = {(name, term): [] for name in objects for term in "RIE"}
     for tracer, name in evidence.scene.tracers(objects).items():
         for interval in evidence.intervals(tracer)[1:-1]:
             truth = reference.accounts(evidence.replay, *evidence.window(interval))["victim"]
-            row, = (row for row in interval["workloads"]
-                    if row["cgroup"] == evidence.prefix + "victim")
-            errors[name].append((row["external_ns"], truth.external_ns,
-                                 (1 - KEPT) / KEPT * truth.squares))
-    return errors
+            row = workload(interval, evidence.prefix + "victim")
+            for term in "RIE":
+                pairs[name, term].append((row[TERMS[term]], getattr(truth, TERMS[term])))
+    return pairs
+
+
+def stalls_among_switches(s):
+    """Most batches can be skipped, but not those of a throttle or of a long wait."""
+    s.load("switches", cpus=0, weight=1000, ping_pong=True, run_us=40, seconds=1.6)
+    s.load("limited", cpus=0, weight=2000, quota_ms=20, delay=0.2, seconds=0.4)
+    s.load("starved", cpus=0, weight=30, delay=0.9, seconds=0.3)
+    s.process("plain", cpus=0, delay=0.9, seconds=0.3)
+    s.weight = 2000
+    s.arguments += ["--sample", str(KEPT)]
+
+
+def stalls(evidence, objects):
+    """For each object and stalled party: its row, and the reference's account."""
+    evidence.check_reference()
+    outcome = {}
+    for tracer, name in evidence.scene.tracers(objects).items():
+        interval, = evidence.intervals(tracer)
+        judge = Judge(evidence, evidence.window(interval), Score())
+        rows = {judge.party_of(row): row for row in interval["workloads"]}
+        for party in "limited", "starved", "plain":
+            if judge.truth[party].longest_wait_ns < 1.2 * EXACT_WAIT_NS:
+                raise Spoiled(f"{party} never waited long")
+            outcome[name, party] = rows[party], judge.truth[party]
+    return outcome
 
 
 def overflowing(s):
@@ -83,21 +108,30 @@ class Degraded:
             self.skipTest(f"the machine was too busy to plant it: {outcome}")
         return outcome.items()
 
-    def test_sampling_is_unbiased_and_as_variable_as_theory_says(self):
-        for name, errors in self.outcome(sampled, sampling_errors):
-            with self.subTest(object=name):
-                self.assertGreater(len(errors), 30)
-                estimate_ns, true_ns, variance = map(sum, zip(*errors))
-                ratio = statistics.fmean((a - b) ** 2 / theory for a, b, theory in errors)
+    def test_sampling_is_unbiased(self):
+        """The reference cannot know where batches end, so the errors give their own variance."""
+        for (name, term), pairs in self.outcome(sampled, estimates):
+            with self.subTest(object=name, term=term):
+                self.assertGreater(len(pairs), 11)
+                estimate_ns, true_ns = map(sum, zip(*pairs))
+                error_ns = statistics.stdev(a - b for a, b in pairs) * math.sqrt(len(pairs))
                 if FULL:
-                    print(f"{name}: {len(errors)} intervals, bias {estimate_ns / true_ns - 1:+.1%} "
-                          f"(standard error {math.sqrt(variance) / true_ns:.1%}), "
-                          f"variance {ratio:.2f} of theory", file=sys.stderr)
-                self.assertAlmostEqual(estimate_ns, true_ns, delta=SIGMAS * math.sqrt(variance))
-                # The cube root of a chi-squared variable is close to normal.
-                spread = 2 / (9 * len(errors))
-                self.assertAlmostEqual(ratio ** (1 / 3), 1 - spread,
-                                       delta=SIGMAS * math.sqrt(spread))
+                    print(f"{name} {term}: {len(pairs)} intervals, "
+                          f"bias {estimate_ns / true_ns - 1:+.1%} "
+                          f"(standard error {error_ns / true_ns:.1%})", file=sys.stderr)
+                self.assertGreater(error_ns, 0.002 * true_ns, "nothing seems to have been skipped")
+                self.assertLess(error_ns, 0.15 * true_ns, "so noisy that any bias would pass")
+                self.assertAlmostEqual(estimate_ns, true_ns, delta=SIGMAS * error_ns)
+
+    def test_sampling_spares_throttles_and_long_waits(self):
+        for (name, party), (row, truth) in self.outcome(stalls_among_switches, stalls):
+            with self.subTest(object=name, party=party):
+                self.assertAlmostEqual(row["longest_wait_ns"], truth.longest_wait_ns,
+                                       delta=0.05 * truth.longest_wait_ns)
+                self.assertAlmostEqual(row["throttled_ns"], truth.throttled_ns,
+                                       delta=0.03 * truth.throttled_ns)
+                long_ns = sum(ns for ns in truth.waits if ns >= EXACT_WAIT_NS)
+                self.assertGreater(row["external_ns"] + row["throttled_ns"], 0.97 * long_ns)
 
     def test_a_loss_is_reported_and_the_next_interval_is_right(self):
         for name, (lossy, score) in self.outcome(overflowing, around_the_loss):
