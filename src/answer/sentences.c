@@ -284,6 +284,8 @@ char *verdict_sentence(const struct findings *findings, const struct finding *fi
         fputs(" With cpu.idle set, it gets only what others leave.", out);
     else if (wants_more_than_its_share(finding))
         fputs(" It got more than its own fair share even so.", out);
+    if (finding->verdict.victim && finding->runs_schedblame)
+        fputs(" Its busiest process was schedblame itself.", out);
     if (finding->verdict.spike)
         fprintf(out, " It lost little in all, but one wait lasted %s%s.",
                 format_duration(row_longest_ns(row)).text,
@@ -317,7 +319,8 @@ static const char *advice_against_neighbors(const struct finding *finding)
         return "Limit or move those it waits behind. A lower nice value helps it only against "
                "those that share its slice.";
     if (finding->identity->kind == KIND_HOST)
-        return "Give it a lower nice value or other CPUs, or limit those it waits behind.";
+        return "Give it other CPUs, limit those it waits behind, or lower its nice value (its "
+               "autogroup's, if it has one).";
     return "Raise its weight (its CPU request), or limit or move those it waits behind.";
 }
 

@@ -19,7 +19,7 @@ static int urgency(const struct finding *finding)
     enum verdict_kind kind = finding->verdict.kind;
     bool greedy = kind == VERDICT_SELF || (kind == VERDICT_NEIGHBORS && finding->over_fair_share);
 
-    return !finding->verdict.victim ? 0 : greedy ? 1 : 2;
+    return !finding->verdict.victim ? 0 : finding->runs_schedblame ? 1 : greedy ? 2 : 3;
 }
 
 static int worst_first(const void *left, const void *right)
@@ -97,7 +97,8 @@ static void choose_rows(struct findings *findings)
                                            fair_share_cpus(&findings->weights, identity));
 
             findings->chosen[findings->chosen_count++] =
-                (struct finding){identity, row, verdict, over};
+                (struct finding){identity, row, verdict, over,
+                                 same_string(interval->parties[row->party].busiest, OWN_NAME)};
             findings->victim_count += verdict.victim;
         }
     }

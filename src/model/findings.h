@@ -22,6 +22,7 @@ struct finding {
     const struct row *row;
     struct verdict verdict;
     bool over_fair_share; /* it ran more than its weight promises */
+    bool runs_schedblame; /* as its busiest process, as a login session may */
 };
 
 static inline bool wants_more_than_its_share(const struct finding *finding)

@@ -154,7 +154,7 @@ bool selector_overlooks(const struct selector *selector, const struct identity *
     const char *name = identity->labels[LABEL_CONTAINER] ?: identity->labels[LABEL_NAME];
 
     return !names_anyone(selector) &&
-           (same_string(name, "schedblame") || same_string(name, "schedblame.service"));
+           (same_string(name, OWN_NAME) || same_string(name, OWN_NAME ".service"));
 }
 
 /* The fewest edits that make `wanted` a part of `text`, whatever the case. */

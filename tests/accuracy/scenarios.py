@@ -5,7 +5,7 @@ A load spins unless it says otherwise. Most victims live on CPU 0, and the obser
 from .scene import BY_REFERENCE, SECONDS, SLICE, Scene
 
 SCENARIOS = {}
-FAVORED = -10  # a nice value
+FAVORED = -10  # a nice value that keeps the machine's other work away, unless it has autogroups
 
 
 def scenario(plant):
@@ -376,7 +376,7 @@ def same_path_made_again(s):
     s.expect("victim", "neighbors", "jobs/churn-0", check=totals_stay_apart)
 
 
-# Victims that have no CPU group of their own. FAVORED keeps the rest of the machine out of it.
+# Victims that have no CPU group of their own.
 
 @scenario
 def two_plain_processes(s):

@@ -291,7 +291,8 @@ TEST(two_plain_processes_that_delay_each_other)
                "  OTHER VICTIMS   LOST  SHARE  VERDICT    LARGEST CAUSE\n"
                "  ffmpeg         2.0 s    40%  neighbors  gzip\n"
                "\n"
-               "Give it a lower nice value or other CPUs, or limit those it waits behind.\n"
+               "Give it other CPUs, limit those it waits behind, or lower its nice value (its\n"
+               "autogroup's, if it has one).\n"
                "No records lost. Next: schedblame why -p PID\n");
 }
 
@@ -302,7 +303,7 @@ TEST(a_unit_without_a_weight_is_told_of_no_weight_and_no_share)
         sketch_blame(sketch_row(interval, sketch_unit(interval, "db.service", slice_weight), 1000),
                      checkout->party, 3000);
         CHECK_CONTAINS(prose(), slice_weight ? "nice value helps it only against those that share"
-                                             : "Give it a lower nice value");
+                                             : "or lower its nice value");
         CHECK(!strcasestr(prose(), "fair") && !strstr(prose(), "weight") && !strchr(prose(), '*'));
         CHECK_CONTAINS(json(), "\"weight\":null,\"limit_cpus\":null,\"fair_share_cpus\":null");
     }
@@ -348,6 +349,18 @@ TEST(schedblame_is_a_victim_only_when_asked_about)
         ask_about("schedblame");
         CHECK_CONTAINS(prose(), "spent 95% of the time it wanted a CPU waiting behind others");
     }
+}
+
+TEST(the_session_that_runs_schedblame_comes_last_and_says_so)
+{
+    begin();
+    uint32_t session = sketch_unit(interval, "session-3.scope", 0);
+
+    strcpy(interval->parties[session].busiest, "schedblame");
+    sketch_blame(sketch_row(interval, session, 20), reindex->party, 400);
+    CHECK_CONTAINS(prose(), "Its busiest process was schedblame itself.");
+    reindex->internal_ns = MS(12000);
+    CHECK_CONTAINS(screen(), "stolen\n\nbatch/reindex-q8c/worker spent");
 }
 
 TEST(advice_is_safe_to_paste)
