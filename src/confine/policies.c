@@ -50,10 +50,10 @@ const struct policy policies[POLICY_COUNT] = {
     [POLICY_WHY] = {
         "why",
         CLAUSES(TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),
-                AT_START(CREATE, "with --html or --record")),
+                AT_START(CREATE, "with --html, --record or --trace")),
         TRACERS({&embedded_why_510, NULL}, PID_LEVEL, LIVE_CHECK),
     },
-    [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING("with --html")), NO_TRACERS},
+    [POLICY_WHY_REPLAY] = {"why --replay", CLAUSES(REPLAYING("with --html or --trace")), NO_TRACERS},
     [POLICY_OFFCPU] = {
         "offcpu",
         CLAUSES(TRACING("with -p, -t or --root"), {GRANT_PROC_STACKS, UNTIL_STACKS_READ, NULL},
