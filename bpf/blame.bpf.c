@@ -3,7 +3,7 @@
 
 LICENSE;
 
-/* On 4.18 each read is a helper call, so a run this short is taken to keep its group. */
+/* On 4.18 each read is a helper call, so a run or a wait this short is taken to change nothing. */
 #define BRIEF_RUN_NS 100000
 
 /* The 5.10 object loads directly through the task. On 4.18 the saved pointer spares two calls. */
@@ -89,9 +89,9 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         return 0;
     struct cpu_state *state = log.state;
     uint64_t now_ns = rq_clock_ns(&log, prev);
+    bool is_undisturbed = now_ns < state->deferred_due_ns; /* by a cgroup move */
     bool is_brief = OBJECT == 418 && now_ns - state->switched_ns <= BRIEF_RUN_NS &&
-                    state->running_task == (uint64_t)prev && state->runner_queue &&
-                    now_ns < state->deferred_due_ns;
+                    state->running_task == (uint64_t)prev && state->runner_queue && is_undisturbed;
     struct cfs_rq *prev_queue =
         is_brief ? (struct cfs_rq *)state->runner_queue : READ(prev->se.cfs_rq);
 
@@ -116,8 +116,12 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     check_interruptions(&log, runqueue_of(&log, prev), now_ns);
     state->runner_queue = tid = 0;
     if ((uint64_t)next != state->idle_task) {
-        tid = READ(next->pid);
-        struct cfs_rq *queue = READ(next->se.cfs_rq);
+        const struct woken_task *woken = &log.list->woken;
+        bool is_known = OBJECT == 418 && woken->task == next &&
+                        now_ns - woken->woke_ns < BRIEF_RUN_NS && is_undisturbed;
+        struct cfs_rq *queue = is_known ? woken->queue : READ(next->se.cfs_rq);
+
+        tid = is_known ? woken->tid : (uint32_t)READ(next->pid);
         if (OBJECT == 418)
             state->runner_queue = (uint64_t)queue;
         if (queue == prev_queue) {
@@ -126,8 +130,14 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
             runs = sample_group_of_task(&log, queue, now_ns);
             runs = follow_group(&log, runs, queue, now_ns, false, NULL);
         }
-        runs |= realtime_flag(next);
-        wait = measure_wait(&log, next, now_ns, &runs);
+        if (is_known) {
+            runs |= woken->is_realtime ? FLAG(TASK_REALTIME) : 0;
+            wait = ((now_ns - woken->woke_ns) >> WAIT_UNIT_SHIFT) + 1;
+            log.list->woken.task = NULL;
+        } else {
+            runs |= realtime_flag(next);
+            wait = measure_wait(&log, next, now_ns, &runs);
+        }
         if (ran & FLAG(TASK_IDLE) && was_forced_idle(state, runqueue_of(&log, prev), wait))
             ran |= FLAG(TASK_FORCED_IDLE);
     } else {
@@ -160,6 +170,9 @@ INLINE void log_task(void *context, struct task_struct *task, uint32_t tag, uint
     uint64_t seen = sample_group_of_task(&log, queue, now_ns);
     run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);
     seen = follow_group(&log, seen, queue, now_ns, true, task) | realtime_flag(task);
+    if (OBJECT == 418)
+        log.list->woken = (struct woken_task){is_leaving ? NULL : task, queue, now_ns, tid,
+                                              (seen & FLAG(TASK_REALTIME)) != 0};
     log_change(&log, tag | tid << TAG_SUBJECT_SHIFT, waker, now_ns, seen, 0);
 }
 

@@ -53,6 +53,7 @@ INLINE void take_arrival(struct log *log, struct deferred_read *work, struct tas
         return;
     state->arrival_retries = 0;
     state->arrivals_taken++;
+    log->list->woken.task = NULL;
     struct cfs_rq *queue = PEEK(task->se.cfs_rq);
     if ((uint64_t)PEEK(queue->rq) != state->rq)
         return;

@@ -32,10 +32,19 @@ struct confirmation {
     uint64_t time_ns;
 };
 
+/* For 4.18: what was read of the task that was woken last, which often runs next. */
+struct woken_task {
+    struct task_struct *task;
+    struct cfs_rq *queue;
+    uint64_t woke_ns;
+    uint32_t tid, is_realtime;
+};
+
 /* The groups that want a CPU. Position 0 means absent. */
 struct group_list {
     struct memo memos[1 << MEMO_BITS];
-    char window[WINDOW_BYTES];
+    _Alignas(64) struct woken_task woken;
+    _Alignas(64) char window[WINDOW_BYTES];
     struct late_wakeup late_wakeups[1 << MEMO_BITS];
     struct confirmation confirmations[1 << MEMO_BITS];
     uint64_t samples[LIST_SIZE];

@@ -68,6 +68,7 @@ struct names {
     pthread_mutex_t lock; /* guards all below, and the readers */
     pthread_cond_t work, progress;
     struct index entries;
+    struct index scheduled; /* the keys of those that may be due, so that a batch costs little */
     size_t unsettled;
     uint64_t asks;
     struct name_reader *reader;
@@ -119,6 +120,7 @@ static void unlock_and_leave(struct names *names)
     INDEX_FOR_EACH (cell, &names->entries)
         free_entry(cell->pointer);
     index_free(&names->entries);
+    index_free(&names->scheduled);
     pthread_cond_destroy(&names->work);
     pthread_cond_destroy(&names->progress);
     pthread_mutex_destroy(&names->lock);
@@ -259,6 +261,18 @@ static void read_entry(struct name_reader *reader, struct lookup *lookup, uint64
     }
     if (entry && names->reader == reader)
         settle(names, entry);
+    else if (entry)
+        index_put(&names->scheduled, entry->bare->key);
+}
+
+static uint64_t due_ns_of(const struct name_entry *entry)
+{
+    return entry ? min_u64(entry->next_names.due_ns, entry->next_settings.due_ns) : NEVER;
+}
+
+static bool keep_if_due(void *names, struct index_cell *cell)
+{
+    return due_ns_of(find_entry(names, cell->key)) != NEVER;
 }
 
 /* Returns when the next batch is due, which is at once if there was one. */
@@ -274,9 +288,10 @@ static uint64_t read_batch(struct name_reader *reader)
     uint64_t now_ns = clock_monotonic_ns(), next_ns = NEVER;
     bool is_new = names->unsettled <= MAX_NEW_CGROUPS;
 
-    INDEX_FOR_EACH (cell, &names->entries) {
-        const struct name_entry *entry = cell->pointer;
-        uint64_t due_ns = min_u64(entry->next_names.due_ns, entry->next_settings.due_ns);
+    index_filter(&names->scheduled, keep_if_due, names);
+    INDEX_FOR_EACH (cell, &names->scheduled) {
+        const struct name_entry *entry = find_entry(names, cell->key);
+        uint64_t due_ns = due_ns_of(entry);
 
         next_ns = min_u64(next_ns, due_ns);
         if (due_ns <= now_ns)
@@ -445,6 +460,8 @@ const struct identity *names_describe(struct names *names, const struct identity
 
     bool has_work = make_due_if_stale(&entry->next_names, now_ns);
     has_work |= make_due_if_stale(&entry->next_settings, now_ns);
+    if (has_work)
+        index_put(&names->scheduled, bare->key);
     if (has_work && !names->reader)
         start_reader(names);
     else if (has_work)
