@@ -212,6 +212,7 @@ struct cpu_state {
     struct interrupt_counts counts;
     uint64_t executed_ns; /* when the CPU was last seen to execute anything */
     uint64_t sent_ns, scratch;
+    uint64_t rang_ns; /* for a new cgroup */
     uint64_t steered_until_ns;
     uint32_t steerings;      /* softnet_data.received_rps, plus 1 */
     uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
@@ -245,9 +246,14 @@ struct thread_marks {
     uint8_t renames[1 << MARK_PAGE_BITS];
 };
 
+/* Waking the reader costs an interrupt, so it takes this many bytes of records, or a doorbell. */
+#define WAKE_BYTES 512
+/* New cgroups ring no more often than this. So after one, the reader looks again. */
+#define CGROUP_DOORBELL_NS 2000000
+
 /* The rare records, which travel on perf rings. */
 enum ring_record_kind {
-    RECORD_DOORBELL = 1, /* a quarter of some CPU's log has been written */
+    RECORD_DOORBELL = 1, /* a quarter of some CPU's log is written, or a record is urgent */
     RECORD_THREAD,
     RECORD_CGROUP_MADE,
     RECORD_CGROUP_REMOVED,

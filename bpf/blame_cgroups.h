@@ -11,12 +11,24 @@
 MAP(spilled, MAP_HASH, uint64_t, union spilled_record, 512, 0);
 
 /* Perf output needs interrupts off. trace_cgroup_path_lock does that, and RHEL 8.0 lacks it. */
-INLINE void send_cgroup_record(void *context, union spilled_record *record, uint64_t size)
+INLINE void send_cgroup_record(void *context, union spilled_record *record, uint64_t size,
+                               enum ring_record_kind kind)
 {
-    if (CONSTANT(cgroup_hooks_have_path))
-        output_or_spill(context, &records, &spilled, record, size);
-    else
+    if (!CONSTANT(cgroup_hooks_have_path)) {
         spill(&spilled, record);
+        return;
+    }
+    output_or_spill(context, &records, &spilled, record, size);
+    /* A container may be gone in a moment, and with it the files that name it. */
+    if (kind != RECORD_CGROUP_MADE && kind != RECORD_MOVE)
+        return;
+    struct cpu_state *state = array_at(&cpus, this_cpu());
+    struct group_list *list = array_at(&lists, this_cpu());
+    uint64_t now_ns = monotonic_ns();
+    if (state && list && (kind == RECORD_MOVE || now_ns - state->rang_ns > CGROUP_DOORBELL_NS)) {
+        state->rang_ns = now_ns;
+        ring_doorbell(context, list);
+    }
 }
 
 INLINE void post_moved_thread(struct task_struct *thread, uint64_t moved_ns)
@@ -83,7 +95,7 @@ RAW_TRACEPOINT(cgroup_attach_task) int on_cgroup_move(uint64_t *arguments)
     struct cfs_rq *queue = PEEK(((struct task_struct *)current_task())->se.cfs_rq);
     struct rq *rq = PEEK(queue->rq);
     walk->moved_ns = PEEK(rq->clock);
-    send_cgroup_record(arguments, &record, sizeof(record.move));
+    send_cgroup_record(arguments, &record, sizeof(record.move), RECORD_MOVE);
     return 0;
 }
 
@@ -102,9 +114,9 @@ INLINE int report_cgroup(uint64_t *arguments, enum ring_record_kind kind)
     record->id = cgroup_inode(cgroup);
     record->parent_id = cgroup_inode(PEEK(parent->cgroup));
     long size = read_kernel_string(record->name, sizeof(record->name), PEEK(node->name));
-    send_cgroup_record(arguments, &whole,
-                       offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) +
-                           1);
+    send_cgroup_record(
+        arguments, &whole,
+        offsetof(struct cgroup_record, name) + BOUNDED(size - 1, CGROUP_NAME_SIZE) + 1, kind);
     return 0;
 }
 

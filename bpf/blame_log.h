@@ -45,6 +45,7 @@ struct group_list {
     struct memo memos[1 << MEMO_BITS];
     _Alignas(64) struct woken_task woken;
     _Alignas(64) char window[WINDOW_BYTES];
+    uint32_t doorbell[WAKE_BYTES / sizeof(uint32_t)];
     struct late_wakeup late_wakeups[1 << MEMO_BITS];
     struct confirmation confirmations[1 << MEMO_BITS];
     uint64_t samples[LIST_SIZE];
@@ -98,6 +99,13 @@ INLINE void *array_at(void *map, uint32_t index)
     return map_lookup(map, &index);
 }
 
+/* With interrupts off. */
+INLINE void ring_doorbell(void *context, struct group_list *list)
+{
+    list->doorbell[0] = RECORD_DOORBELL;
+    ring_output(context, &records, THIS_CPU_RING, list->doorbell, sizeof(list->doorbell));
+}
+
 INLINE bool log_start_batch(struct log *log)
 {
     struct cpu_state *state = log->state;
@@ -135,10 +143,8 @@ INLINE bool log_start_batch(struct log *log)
     fence(log->cpu);
     state->cursor = sequence * BATCH_ENTRIES + batch_first_entry(listed);
 
-    if ((sequence & (place.count - 1) / DOORBELLS_PER_RING) == 0) {
-        uint32_t doorbell = RECORD_DOORBELL;
-        ring_output(log->context, &records, THIS_CPU_RING, &doorbell, sizeof(doorbell));
-    }
+    if ((sequence & (place.count - 1) / DOORBELLS_PER_RING) == 0)
+        ring_doorbell(log->context, log->list);
     return true;
 }
 

@@ -21,8 +21,9 @@ enum {
     THREADS_PER_EPOCH = 8192,
 };
 
-/* Every record on a ring wakes us, but no more often than this. */
+/* The rings wake us no more often than this. */
 #define DRAIN_PAUSE_NS (5 * NS_PER_MS)
+_Static_assert(DRAIN_PAUSE_NS > CGROUP_DOORBELL_NS, "the second look must find them all");
 #define EPOCH_NS (30 * NS_PER_S)
 #define HOTPLUG_CHECK_NS (10 * NS_PER_S)
 /* Walking cgroupfs for a cgroup that the tracer did not report takes at most 1/1000 of a CPU. */
@@ -47,6 +48,7 @@ struct collector {
     double sample; /* for the next interval */
     int online_cpus;
     bool has_old_epoch, lacks_a_ring;
+    bool may_miss_cgroups; /* that were made just after the last, and rang no doorbell */
 };
 
 /* The listener comes first, since the reducer sorts a scan. */
@@ -105,11 +107,13 @@ static void take_record(void *context, int cpu, const void *record, size_t size)
 {
     struct collector *collector = context;
     const struct move_record *move = record;
+    uint32_t kind = size < sizeof(kind) ? 0 : move->kind;
 
     (void)cpu;
-    if (size >= sizeof(*move) && move->kind == RECORD_MOVE)
+    collector->may_miss_cgroups |= kind == RECORD_CGROUP_MADE;
+    if (size >= sizeof(*move) && kind == RECORD_MOVE)
         rq_scanner_finish_move(&collector->scanner, &move->rest);
-    else
+    else if (kind != RECORD_DOORBELL)
         apply(collector, (struct blame_event){BLAME_RECORD, .record = {record, size}});
 }
 
@@ -124,9 +128,10 @@ static void take_batch(void *context, uint32_t cpu, const union batch *batch, ui
 static void drain_rings(struct collector *collector)
 {
     struct reducer *reducer = collector->reducer;
-    uint64_t dropped = rings_drain(collector->rings, take_record, collector);
     struct error ignored; /* what it does not find stays nameless, and is counted */
 
+    collector->may_miss_cgroups = false;
+    uint64_t dropped = rings_drain(collector->rings, take_record, collector);
     dropped += map_drain(object_map(collector->tracer.object, "spilled"), take_record, collector);
     collector->drained_ns = clock_monotonic_ns();
     count_loss(collector, LOSS_RECORDS, dropped);
@@ -161,7 +166,7 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
         name_tracker_follow(&collector->tracker, &collector->reducer->matrix, now_ns);
         uint64_t wake_ns = min_u64(deadline_ns, collector->tracker.retry_ns);
         bool is_paused = now_ns < resume_ns;
-        if (is_paused)
+        if (is_paused || collector->may_miss_cgroups)
             wake_ns = min_u64(wake_ns, resume_ns);
         wake_ns -= min_u64(wake_ns, now_ns);
 
@@ -171,10 +176,10 @@ int collector_wait(struct collector *collector, uint64_t deadline_ns, struct pol
         int ready = ppoll(all, watched_count + 1, &timeout, NULL);
         if (ready < 0 && errno != EINTR)
             return fail(error, ERROR_FAILED, "cannot wait for the tracer: %s", strerror(errno));
-        if (ready > 0 && rings->revents) {
+        bool has_rung = ready > 0 && rings->revents;
+        if (has_rung || (!is_paused && collector->may_miss_cgroups))
             read_logs(collector);
-            ready--;
-        }
+        ready -= has_rung;
         for (size_t i = 0; i < watched_count; i++)
             watched[i].revents = (short)(ready > 0 ? all[i].revents : 0);
         if (ready > 0)
@@ -353,7 +358,7 @@ static int start(struct collector *collector, const struct trace_options *option
     set_cpus_aside(collector);
     collector_set_sample(collector, options->sample);
     collector->rings = rings_open(object_map(tracer->object, "records"),
-                                  rings_share_bytes(RINGS_BYTES, RINGS_BYTES), 0, error);
+                                  rings_share_bytes(RINGS_BYTES, RINGS_BYTES), WAKE_BYTES, error);
 
     if (!collector->rings || follow_cpus(collector, false, error) ||
         blame_tracer_watch_cgroups(tracer, error) || walk_cgroups(collector, error) ||

@@ -111,8 +111,6 @@ static size_t copy_record(union stored_record *copy, const void *bytes, size_t s
     memset(copy, 0, sizeof(*copy));
     memcpy(copy, bytes, min_u64(size, sizeof(*copy)));
     switch (size < sizeof(uint32_t) ? 0 : copy->cgroup.kind) {
-    case RECORD_DOORBELL:
-        return sizeof(uint32_t);
     case RECORD_THREAD:
         return size < sizeof(copy->thread) ? 0 : STORED_THREAD_SIZE;
     case RECORD_CGROUP_MADE:

@@ -303,8 +303,6 @@ bool task_map_take_record(struct task_map *tasks, const void *record, size_t siz
     const struct thread_record *thread = record;
 
     switch (size < sizeof(uint32_t) ? 0 : *(const uint32_t *)record) {
-    case RECORD_DOORBELL:
-        return true;
     case RECORD_THREAD:
         if (size < sizeof(*thread) || !thread->tid || !thread->tgid)
             return false;
