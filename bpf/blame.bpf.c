@@ -70,12 +70,14 @@ INLINE void log_missed_switch(struct log *log, struct task_struct *prev, uint32_
 INLINE uint32_t tag_realtime(struct log *log, struct task_struct *prev, struct task_struct *next,
                              uint64_t now_ns)
 {
+    int prio = READ(prev->prio);
+
+    log_keep_exact(log, now_ns);
+    if (prio >= 0)
+        return TAG_RUNNABLE | (READ(next->prio) > prio ? TAG_PASSED_OVER : 0);
     if (task_has_yielded_period(prev))
         return 0;
-    if (READ(next->prio) <= READ(prev->prio))
-        return TAG_RUNNABLE;
-    log_keep_exact(log, now_ns);
-    return TAG_RUNNABLE | TAG_PASSED_OVER;
+    return TAG_RUNNABLE | (PEEK_BITS(prev, dl.dl_throttled) ? TAG_PASSED_OVER | TAG_OWN_BUDGET : 0);
 }
 
 /* This CPU's runqueue is locked. A sleeping prev has left the counters, and next is in them. */
@@ -109,6 +111,8 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
             tag |= likely(!(ran & FLAG(TASK_REALTIME))) ? TAG_RUNNABLE
                                                         : tag_realtime(&log, prev, next, now_ns);
     }
+    if (ran & FLAG(TASK_IDLE))
+        state->idled_ns = now_ns;
     if (unlikely(state->running_task != (uint64_t)prev || state->running_tid != tid))
         log_missed_switch(&log, prev, tid, ran, now_ns);
     /* After prev, so that groups stopped by the same quota are read in this very hook. */
@@ -153,6 +157,28 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     return 0;
 }
 
+INLINE uint32_t tag_woken_realtime(struct log *log, struct task_struct *task, uint64_t now_ns)
+{
+    int prio = READ(task->prio);
+    bool is_held = task_is_out_of_budget(task, prio, (struct rq *)log->state->rq);
+
+    /* If it waits on, no scan would know to ask. */
+    if (is_held || log->state->runner & FLAG(TASK_REALTIME))
+        log_keep_exact(log, now_ns);
+    return is_held ? TAG_PASSED_OVER | (prio < 0 ? TAG_OWN_BUDGET : 0) : 0;
+}
+
+/* For --sample. last_queued is cleared by now, so the start of the wait has only a bound. */
+INLINE void keep_departed_wait(struct log *log, struct task_struct *task, uint64_t now_ns)
+{
+    uint64_t from_ns = task_arrived_ns(task);
+
+    if (from_ns < log->state->idled_ns)
+        from_ns = log->state->idled_ns;
+    if (from_ns <= log->batch->header.opened_ns || from_ns + EXACT_WAIT_NS <= now_ns)
+        log_keep_exact(log, from_ns);
+}
+
 /* The runqueue of the task's CPU is locked, and its counters have changed. We may run elsewhere. */
 INLINE void log_task(void *context, struct task_struct *task, uint32_t tag, uint32_t waker)
 {
@@ -170,6 +196,10 @@ INLINE void log_task(void *context, struct task_struct *task, uint32_t tag, uint
     uint64_t seen = sample_group_of_task(&log, queue, now_ns);
     run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);
     seen = follow_group(&log, seen, queue, now_ns, true, task) | realtime_flag(task);
+    if (is_leaving && (!(uint32_t)seen || seen & FLAG(TASK_REALTIME)))
+        keep_departed_wait(&log, task, now_ns);
+    else if (unlikely(seen & FLAG(TASK_REALTIME)))
+        tag |= tag_woken_realtime(&log, task, now_ns);
     if (OBJECT == 418)
         log.list->woken = (struct woken_task){is_leaving ? NULL : task, queue, now_ns, tid,
                                               (seen & FLAG(TASK_REALTIME)) != 0};

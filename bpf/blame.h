@@ -39,6 +39,9 @@ enum cfs_rq_flag {
     TASK_FORCED_IDLE = 1 << 7, /* the idle task, which core scheduling ran ahead of waiters */
 };
 
+/* In the place of the inode of a limit's cgroup. */
+#define REALTIME_LIMITER UINT32_MAX
+
 #define PINNED_WAIT_NS 100000
 /* --sample spares a wait this long: skipping it could hide a victim, and scaling it invent one. */
 #define EXACT_WAIT_NS 25000000
@@ -72,8 +75,9 @@ enum reread_cause {
 /* An entry's tag holds its kind, these flags, and a thread's id or a throttled slot. */
 #define TAG_KIND_MASK 0xf
 #define TAG_RUNNABLE 0x10    /* the task that ran is still queued */
-#define TAG_PASSED_OVER 0x20 /* and is real-time, and one of a lower priority runs next */
-#define TAG_FORKED 0x40      /* the wakeup is a new thread's first */
+#define TAG_PASSED_OVER 0x20 /* it, or the woken one, is real-time, and a limit holds it */
+#define TAG_OWN_BUDGET 0x40  /* that limit is its runtime as a deadline task */
+#define TAG_FORKED 0x80      /* the wakeup is a new thread's first */
 #define TAG_SUBJECT_SHIFT 10
 
 /* An entry's `waker` holds one of these, and above it the id of the thread that it names. */
@@ -206,6 +210,7 @@ struct cpu_state {
     uint16_t next_reread;
     uint32_t running_tid;
     uint32_t arrivals_taken;
+    uint64_t idled_ns;          /* when the idle task last left */
     uint64_t earlier_opened_ns; /* of the batch before the open one */
 
     /* Written by the CPU itself, but for the last two, which are under its lock again. */
@@ -222,10 +227,11 @@ struct cpu_state {
     uint64_t logged_pauses_ns;
 
     /* Written by any CPU, and rarely. */
-    _Alignas(64) uint64_t moved_ns;
+    uint64_t moved_ns;
     uint32_t arrivals_posted;
     uint32_t arrivals_lost;
     struct arrival arrivals[MAX_ARRIVALS];
+    uint64_t unused[3];
 };
 
 /* Written only by userspace. */
@@ -269,6 +275,7 @@ struct thread_record {
     uint32_t group; /* its CPU group */
     uint32_t is_kernel_thread;
     char name[16], comm[16]; /* of the thread, and of the first */
+    uint64_t time_ns;        /* on CLOCK_MONOTONIC */
     uint64_t task, leader;   /* their kernel addresses, for the scan; never for a file */
 };
 

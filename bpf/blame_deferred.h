@@ -104,6 +104,8 @@ INLINE void run_deferred_read(struct log *log, const struct deferred_read *work,
     }
     seen = follow_group(log, seen, work->queue, now_ns, false, NULL);
     seen |= work->flags;
+    if (seen & FLAG(TASK_REALTIME))
+        log_keep_exact(log, time_ns);
     if ((work->tag & TAG_KIND_MASK) == ENTRY_REGROUP) {
         state->runner = seen;
         state->runner_queue = (uint64_t)work->queue;

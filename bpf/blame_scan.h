@@ -106,8 +106,11 @@ INLINE void scan_task(void *context, struct rq_scan_state *asked, struct cpu_sta
     read_throttle(&found->throttle, queue, (struct rq *)state->rq);
     if (found->seen.flags & SEEN_THROTTLED)
         found->limiter = find_limiter(task);
-    if (task_is_realtime(UNTRUSTED, task))
+    if (task_is_realtime(UNTRUSTED, task)) {
         found->seen.flags |= TASK_REALTIME;
+        if (task_is_out_of_budget(task, PEEK(task->prio), (struct rq *)state->rq))
+            found->limiter = REALTIME_LIMITER;
+    }
     if ((uint32_t)PEEK(task->nr_cpus_allowed) < wanted->shared_cpus)
         found->seen.flags |= TASK_PINNED;
     if (found->tid)

@@ -76,6 +76,7 @@ INLINE void describe_thread(void *context, struct task_struct *task, uint32_t ti
                                    .tid = tid,
                                    .tgid = PEEK(task->tgid),
                                    .is_kernel_thread = PEEK(task->flags) & PF_KTHREAD,
+                                   .time_ns = monotonic_ns(),
                                    .task = (uint64_t)task,
                                    .leader = (uint64_t)leader};
     read_kernel(record.name, sizeof(record.name), task->comm);

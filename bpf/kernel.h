@@ -51,6 +51,20 @@ INLINE bool task_is_realtime(enum trust how, struct task_struct *task)
     return GET(how, task->prio) < FIRST_FAIR_PRIO;
 }
 
+/*
+ * For a real-time task: its deadline runtime is spent, or its group's budget, or the host's. From
+ * 6.12 a kernel without CONFIG_RT_GROUP_SCHED has only the first, and a server for ordinary tasks.
+ */
+INLINE bool task_is_out_of_budget(struct task_struct *task, int prio, struct rq *rq)
+{
+    if (prio < 0)
+        return PEEK_BITS(task, dl.dl_throttled);
+    if (!FIELD_EXISTS(rq->rt.rt_throttled))
+        return false;
+    struct rt_rq *own = FIELD_EXISTS(task->rt.rt_rq) ? PEEK(task->rt.rt_rq) : NULL;
+    return PEEK(rq->rt.rt_throttled) || (own && PEEK(own->rt_throttled));
+}
+
 /* A deadline task that yields stays on_rq, although it wants no CPU until its next period. */
 INLINE bool task_has_yielded_period(struct task_struct *task)
 {

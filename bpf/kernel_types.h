@@ -78,7 +78,12 @@ struct cfs_rq___older {
     uint64_t throttled_clock_task_time;
 };
 
+struct rt_rq {
+    int rt_throttled;
+};
+
 struct rq {
+    struct rt_rq rt;
     int cpu;
     int online;
     struct task_struct *curr;
@@ -122,7 +127,12 @@ struct signal_struct {
     struct list_head thread_head;
 };
 
+struct sched_rt_entity {
+    struct rt_rq *rt_rq;
+};
+
 struct sched_dl_entity {
+    unsigned int dl_throttled;
     unsigned int dl_yielded;
 };
 
@@ -142,6 +152,7 @@ struct task_struct {
     int tgid;
     char comm[16];
     struct sched_entity se;
+    struct sched_rt_entity rt;
     struct sched_dl_entity dl;
     struct sched_info sched_info;
     void *stack;

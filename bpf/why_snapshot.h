@@ -138,13 +138,6 @@ INLINE uint32_t queue_group(struct cfs_rq *queue)
     return WHY_AUTOGROUP | PEEK(autogroup->id);
 }
 
-INLINE bool is_out_of_class_budget(struct task_struct___why *task, int prio, struct rq___why *rq)
-{
-    if (prio < 0)
-        return PEEK_BITS(task, dl.dl_throttled);
-    return FIELD_EXISTS(rq->rt.rt_throttled) && PEEK(rq->rt.rt_throttled);
-}
-
 /*
  * Walks up from the thread's cfs_rq. Only those on the running task's path have a `curr`, so the
  * first that does is where the thread lost the pick. A throttled thread stops at the first cfs_rq
@@ -205,7 +198,7 @@ INLINE void take_snapshot(struct why_snapshot *snap, struct task_struct *task, u
     int prio = PEEK(task->prio);
     if (prio < FIRST_FAIR_PRIO) {
         snap->flags = SNAP_NOT_FAIR;
-        if (is_out_of_class_budget((void *)task, prio, (void *)rq))
+        if (task_is_out_of_budget(task, prio, rq))
             snap->flags |= SNAP_CLASS_BUDGET;
         return;
     }

@@ -49,18 +49,6 @@ struct task_group___why {
     struct cfs_bandwidth___why cfs_bandwidth;
 };
 
-struct rt_rq___why {
-    int rt_throttled;
-};
-
-struct rq___why {
-    struct rt_rq___why rt;
-};
-
-struct sched_dl_entity___why {
-    unsigned int dl_throttled;
-};
-
 struct sched_info___why {
     unsigned long long run_delay;
     unsigned long long last_arrival;
@@ -69,7 +57,6 @@ struct sched_info___why {
 struct task_struct___why {
     unsigned int policy;
     struct sched_info___why sched_info;
-    struct sched_dl_entity___why dl;
 };
 
 struct irqaction___why {

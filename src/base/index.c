@@ -44,6 +44,13 @@ struct index_cell *index_put(struct index *index, uint64_t key)
     return cell;
 }
 
+void *index_put_zeroed(struct index *index, uint64_t key, size_t size)
+{
+    struct index_cell *cell = index_put(index, key);
+
+    return cell->pointer = cell->pointer ? cell->pointer : allocate(1, size);
+}
+
 void index_reserve(struct index *index, size_t count)
 {
     size_t capacity = MIN_CAPACITY;

@@ -68,6 +68,8 @@ static inline void *index_pointer(const struct index *index, uint64_t key)
 
 /* Finds the cell, or adds it with a zero value. It is valid until the next change. */
 struct index_cell *index_put(struct index *index, uint64_t key);
+/* The same for a pointer, which for a new key is to `size` zeroed bytes that the caller frees. */
+void *index_put_zeroed(struct index *index, uint64_t key, size_t size);
 /* Grows the table once, to hold `count` keys in all. */
 void index_reserve(struct index *index, size_t count);
 void index_remove(struct index *index, uint64_t key);

@@ -21,7 +21,7 @@ _Static_assert(sizeof(struct batch_header) == 64 && sizeof(struct log_entry) == 
                "the stored log");
 _Static_assert(sizeof(struct scanned_rq) == 104 && sizeof(struct scanned_task) == 48,
                "the stored scan");
-_Static_assert(STORED_THREAD_SIZE == 56 && offsetof(struct cgroup_record, name) == 16,
+_Static_assert(STORED_THREAD_SIZE == 64 && offsetof(struct cgroup_record, name) == 16,
                "the stored records");
 
 /* Encodes to `out`, or if that is NULL decodes from `in`, so each layout is written only once. */

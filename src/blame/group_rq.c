@@ -76,6 +76,7 @@ void group_rq_clear(struct runqueue *rq, struct group_rq *group, uint64_t time_n
 
 struct group_rq *group_rq_find(struct runqueue *rq, struct cfs_rq_sample seen)
 {
+    seen.slot %= MAX_SLOTS; /* a capture may be forged */
     if (seen.slot >= rq->slot_count) {
         size_t before = rq->slot_count;
         rq->by_slot = reserve(rq->by_slot, &rq->slot_count, seen.slot + 1, sizeof(*rq->by_slot));

@@ -227,14 +227,10 @@ uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *wo
     return rq->now_ns - min_u64(max_u64(from_ns, walk.began_ns), rq->now_ns);
 }
 
-uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns, bool is_realtime)
+uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns)
 {
-    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);) {
-        culprit_key culprit = walk.run->culprit;
-
-        if (walk.run->weight &&
-            (is_realtime ? !(culprit & 1) : culprit == CULPRIT_IDLE && walk.began_ns > from_ns))
+    for (struct history_walk walk = walk_start(rq); walk_back(rq, &walk, from_ns);)
+        if (walk.run->weight && walk.run->culprit == CULPRIT_IDLE && walk.began_ns > from_ns)
             return walk.end_ns;
-    }
     return from_ns;
 }

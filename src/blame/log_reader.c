@@ -104,6 +104,18 @@ static bool is_intact(const struct log_reader *reader, uint32_t cpu, uint64_t se
     return reader->copy.header.sequence == sequence && cursor <= in_danger;
 }
 
+/* With the samples that it lists. */
+static bool copy_header(struct log_reader *reader, uint32_t cpu, uint64_t sequence)
+{
+    const struct batch_header *header = &reader->copy.header;
+
+    if (!copy_batch(reader, cpu, sequence, 0, 0) || header->listed > MAX_GROUPS)
+        return false;
+    if (reader->mapped_batches)
+        copy_batch(reader, cpu, sequence, 0, batch_first_entry(header->listed));
+    return header->sequence == sequence && header->listed <= MAX_GROUPS;
+}
+
 static void read_times(struct log_reader *reader, uint32_t cpu, uint64_t first, uint64_t last,
                        const struct rq_scan *scan)
 {
@@ -115,8 +127,10 @@ static void read_times(struct log_reader *reader, uint32_t cpu, uint64_t first, 
             scan->queued[i].queued_ns + EXACT_WAIT_NS <= scan->cpu.clock_ns)
             exact_from_ns = min_u64(exact_from_ns, scan->queued[i].queued_ns);
     for (uint64_t sequence = last; sequence >= first; sequence--) {
-        bool is_there = copy_batch(reader, cpu, sequence, 0, 0) && header->sequence == sequence;
+        bool is_there = copy_header(reader, cpu, sequence);
 
+        if (is_there && reducer_finds_shared_waiters(reader->reducer, &reader->copy))
+            exact_from_ns = min_u64(exact_from_ns, header->opened_ns);
         exact_from_ns = min_u64(exact_from_ns, is_there ? header->exact_from_ns : 0);
         reader->times[sequence - first] = (struct batch_times){header->opened_ns, exact_from_ns};
     }

@@ -3,9 +3,6 @@
 
 #include "model/builder.h"
 
-/* In the place of the inode of a limit's cgroup. */
-#define REALTIME_LIMITER UINT32_MAX
-
 enum cpu_use {
     USE_WAITED = 1 << 0,
     USE_RAN = 1 << 1,

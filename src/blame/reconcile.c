@@ -28,7 +28,7 @@ void runqueue_start_afresh(struct runqueue *rq)
 /* Nothing is known of what follows, until a header tells. */
 static void stop_following(struct runqueue *rq)
 {
-    waiters_forget_ordinary(rq);
+    waiters_forget(rq);
     for (size_t i = 0; i < rq->group_count; i++)
         if (rq->groups[i]->tasks || rq->groups[i]->flags)
             group_rq_clear(rq, rq->groups[i], rq->now_ns);
@@ -102,7 +102,7 @@ static int longest_waiting_first(const void *left, const void *right)
 
 static void offer_throttle_clock(struct runqueue *rq, const struct scanned_task *task)
 {
-    if (task->seen.slot)
+    if (task->seen.slot && task->limiter != REALTIME_LIMITER)
         throttle_keep_evidence(rq, (struct throttle_evidence){.reading = task->throttle,
                                                               .read_ns = task->read_ns,
                                                               .limiter = task->limiter,

@@ -192,9 +192,23 @@ bool reducer_needs_next_batch(const struct reducer *reducer, uint32_t cpu)
     const struct runqueue *rq = &reducer->runqueues[cpu];
 
     for (size_t i = 0; rq->weight && i < rq->group_count; i++)
-        if (rq->groups[i]->state > (rq->groups[i]->is_shared ? NOT_WAITING : WAITING))
+        if (rq->groups[i]->state == THROTTLED)
             return true;
     return rq->realtime_waiters || !rq->watched_ns;
+}
+
+bool reducer_finds_shared_waiters(const struct reducer *reducer, const union batch *batch)
+{
+    const struct cfs_rq_sample *listed = (const void *)&batch->entries[BATCH_HEADER_ENTRIES];
+
+    for (uint32_t i = 0; i < batch->header.listed; i++) {
+        const struct cpu_group *group = index_pointer(&reducer->tasks.groups, listed[i].group);
+
+        if (group && group->is_shared &&
+            listed[i].tasks > (listed[i].group == batch->header.runner.group))
+            return true;
+    }
+    return false;
 }
 
 void reducer_visit_unscanned(struct reducer *reducer, uint32_t cpu, const struct rq_scan *scan,

@@ -51,6 +51,9 @@ void reducer_take_batch(struct reducer *reducer, uint32_t cpu, const union batch
 /* Whether skipping the CPU's next batch would lose what no later header could tell. */
 bool reducer_needs_next_batch(const struct reducer *reducer, uint32_t cpu);
 
+/* Whether tasks waited in a shared group when the batch opened. Its header does not say whose. */
+bool reducer_finds_shared_waiters(const struct reducer *reducer, const union batch *batch);
+
 /* `address` is that of its task_struct, or 0. */
 typedef void thread_visitor(void *context, uint32_t tid, uint64_t address);
 /* Visits the threads that by the log wait on the CPU, but are not in the scan. It changes nothing.

@@ -57,13 +57,20 @@ struct group_rq {
     struct throttle_reading reading;
 };
 
+/* What a real-time task was seen to run out of. */
+enum realtime_budget {
+    BUDGET_UNKNOWN, /* it was already waiting when another did */
+    BUDGET_GROUP,   /* its group's cpu.rt_runtime_us, or the host's */
+    BUDGET_OWN,     /* a deadline task's runtime */
+};
+
 /* A thread that waits on this CPU. See waiters.c. */
 struct waiter {
     struct workload_rq *workload; /* NULL if it is here only for the timeline */
     uint64_t queued_ns, confirmed_ns;
     uint64_t key; /* its party's */
     uint32_t tid, group;
-    uint8_t state;
+    uint8_t state, budget;
     bool is_realtime, is_scanned;
 };
 
@@ -123,8 +130,6 @@ struct runqueue {
     uint64_t unannounced_ns; /* the runner's wait, if its group was not known to be waiting */
     struct cfs_rq_sample runner;
     uint32_t runner_tid;
-    struct workload_rq *runner_workload; /* saves a lookup, if it was woken in this same batch */
-    uint64_t batch_began_ns;
     uint32_t weight;                /* of the batch in hand: 1, or under --sample 0 or more */
     struct group_rq *runner_group;  /* NULL if idle or in the root group */
     struct group_rq *counts_runner; /* the same, but NULL for a real-time task too */
@@ -229,11 +234,8 @@ void history_charge(struct runqueue *rq, struct workload_rq *workload, uint64_t 
  */
 void history_shorten_wait(struct runqueue *rq, struct workload_rq *workload, uint64_t from_ns,
                           bool is_sure);
-/*
- * No earlier than this can a task have begun a wait that lasts until now: a CPU does not go idle on
- * a waiting task, nor pick an ordinary one ahead of a real-time one.
- */
-uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns, bool is_realtime);
+/* A CPU does not go idle on a waiting task, so a wait until now began no earlier than this. */
+uint64_t history_earliest_wait_ns(const struct runqueue *rq, uint64_t from_ns);
 /* Shares out, among the runners' rows, time that was lost in their runs since opened_ns. */
 void history_share_unaccounted(const struct runqueue *rq, uint64_t ns);
 /* How long a workload has been delayed without once getting the CPU, as far as the history goes. */
@@ -244,14 +246,16 @@ uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *wo
 struct waiter *waiters_add(struct runqueue *rq, uint32_t tid, const struct group_rq *group,
                            uint8_t flags, uint64_t since_ns);
 void waiters_remove(struct runqueue *rq, uint32_t tid, unsigned span_flags);
+/* A limit on real-time tasks holds it, says the entry with this tag. */
+void waiters_pass_over(struct runqueue *rq, struct waiter *waiter, uint32_t tag);
 /* Once the entry's groups are observed and its run has started, but before runner_tid changes. */
 void waiters_take_switch(struct runqueue *rq, const struct log_entry *entry,
                          const struct group_rq *prev);
 /* Sets a shared group's state. Its tasks are throttled along with it. */
 void waiters_follow_group(struct runqueue *rq, struct group_rq *group, enum rq_state state,
                           uint64_t time_ns);
-/* Before a gap in the log. A scan finds the others again, but not those that are real-time. */
-void waiters_forget_ordinary(struct runqueue *rq);
+/* Before a gap in the log. Real-time ones are kept, not waiting, for the scan to ask about. */
+void waiters_forget(struct runqueue *rq);
 void waiters_visit_unscanned(struct runqueue *rq, const struct rq_scan *scan, thread_visitor *visit,
                              void *context);
 void waiters_take_scan(struct runqueue *rq, const struct rq_scan *scan);

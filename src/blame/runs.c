@@ -101,8 +101,6 @@ OUT_OF_LINE void add_run_span(struct runqueue *rq, const struct run *run, uint32
 /* The runner is in the root group or a shared one. */
 OUT_OF_LINE struct account *ungrouped_runner(struct runqueue *rq)
 {
-    if (rq->runner_workload)
-        return rq->runner_workload->account;
     struct account *account = task_map_thread(rq->tasks, rq->runner_tid);
 
     matrix_count_loss(rq->matrix, LOSS_IDENTITIES, account == rq->matrix->unknown);
@@ -150,7 +148,6 @@ static inline void start_run(struct runqueue *rq, struct cfs_rq_sample runner,
                              struct group_rq *group)
 {
     rq->runner = runner;
-    rq->runner_workload = NULL;
     rq->runner_group = group;
     rq->counts_runner = runner.flags & TASK_REALTIME ? NULL : group;
 }
@@ -303,7 +300,9 @@ ALWAYS_INLINE void take_thread(struct runqueue *rq, const struct log_entry *entr
     if (!is_woken && !(entry->seen[0].flags & SEEN_ARRIVED)) {
         waiters_remove(rq, tid, SPAN_MIGRATED);
     } else if (!is_woken || rq->matrix->timeline || !is_counted(group, seen.flags)) {
-        const struct waiter *waiter = waiters_add(rq, tid, group, seen.flags, rq->now_ns);
+        struct waiter *waiter = waiters_add(rq, tid, group, seen.flags, rq->now_ns);
+        if (UNLIKELY(entry->tag & TAG_PASSED_OVER) && waiter)
+            waiters_pass_over(rq, waiter, entry->tag);
         if (is_woken && waiter && rq->matrix->timeline)
             timeline_add_wakeup(rq, entry, waiter);
     }
@@ -395,7 +394,6 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
 
 void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count)
 {
-    rq->batch_began_ns = rq->now_ns + 1;
     for (const struct log_entry *entry = entries; entry < entries + count; entry++) {
         uint32_t kind = entry->tag & TAG_KIND_MASK;
 
@@ -422,5 +420,4 @@ void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries,
         else
             take_thread(rq, entry, true);
     }
-    rq->runner_workload = NULL; /* the next records may say that it has changed its name or unit */
 }

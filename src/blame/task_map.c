@@ -14,6 +14,7 @@ enum {
 
 struct known_process {
     struct account *account; /* NULL until it is asked for */
+    uint64_t time_ns;        /* of its latest record */
     uint32_t tgid, unit, group;
     uint32_t epoch; /* no earlier than any of its threads' */
     bool is_kernel_thread;
@@ -22,7 +23,7 @@ struct known_process {
 
 struct known_thread {
     struct known_process *process;
-    uint64_t address;
+    uint64_t address, time_ns;
     uint32_t epoch;
     char name[COMM_SIZE];
 };
@@ -73,13 +74,10 @@ static struct account *cgroup_account(struct task_map *tasks, uint32_t inode, co
 
 static struct cpu_group *put_group(struct task_map *tasks, uint32_t inode)
 {
-    struct index_cell *cell = index_put(&tasks->groups, inode);
+    struct cpu_group *group = index_put_zeroed(&tasks->groups, inode, sizeof(*group));
 
-    if (!cell->pointer) {
-        struct cpu_group *group = cell->pointer = allocate(1, sizeof(*group));
-        group->inode = inode;
-    }
-    return cell->pointer;
+    group->inode = inode;
+    return group;
 }
 
 /* The group's whole path is in the tree. */
@@ -235,30 +233,34 @@ static void notice_sharing(struct task_map *tasks, const struct thread_record *r
     free(unit_path);
 }
 
-static void *put_zeroed(struct index *index, uint32_t id, size_t size)
+static void put_thread(struct task_map *tasks, const struct thread_record *record, bool is_leader,
+                       struct known_process *process)
 {
-    struct index_cell *cell = index_put(index, id);
+    struct known_thread *thread =
+        index_put_zeroed(&tasks->threads, is_leader ? record->tgid : record->tid, sizeof(*thread));
 
-    return cell->pointer = cell->pointer ? cell->pointer : allocate(1, size);
-}
-
-static void put_thread(struct task_map *tasks, uint32_t tid, struct known_process *process,
-                       uint64_t address, const char *name)
-{
-    struct known_thread *thread = put_zeroed(&tasks->threads, tid, sizeof(*thread));
-
-    *thread = (struct known_thread){process, address, tasks->epoch, ""};
-    memcpy(thread->name, name, COMM_SIZE - 1);
+    if (record->time_ns < thread->time_ns)
+        return;
+    *thread = (struct known_thread){process, is_leader ? record->leader : record->task,
+                                    record->time_ns, tasks->epoch, ""};
+    memcpy(thread->name, is_leader ? record->comm : record->name, COMM_SIZE - 1);
 }
 
 static void take_thread(struct task_map *tasks, const struct thread_record *record)
 {
     if (tasks->threads.count >= MAX_THREADS && !find_thread(tasks, record->tid))
         return;
-    struct known_process *process = put_zeroed(&tasks->processes, record->tgid, sizeof(*process));
+    struct known_process *process =
+        index_put_zeroed(&tasks->processes, record->tgid, sizeof(*process));
 
-    put_thread(tasks, record->tgid, process, record->leader, record->comm);
-    put_thread(tasks, record->tid, process, record->task, record->name);
+    put_thread(tasks, record, true, process);
+    put_thread(tasks, record, false, process);
+    /* Each CPU has its own ring, so a fork's record can come after that of the exec. */
+    if (record->time_ns < process->time_ns) {
+        process->epoch = tasks->epoch;
+        return;
+    }
+    process->time_ns = record->time_ns;
     /* Each of its threads says the same, once in an epoch. */
     if (process->epoch == tasks->epoch && process->unit == record->unit &&
         process->group == record->group &&
@@ -266,7 +268,8 @@ static void take_thread(struct task_map *tasks, const struct thread_record *reco
         !strncmp(process->comm, record->comm, COMM_SIZE - 1))
         return;
     account_release(process->account);
-    *process = (struct known_process){.tgid = record->tgid,
+    *process = (struct known_process){.time_ns = record->time_ns,
+                                      .tgid = record->tgid,
                                       .unit = record->unit,
                                       .group = record->group,
                                       .epoch = tasks->epoch,

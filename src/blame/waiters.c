@@ -14,6 +14,7 @@ enum {
 
 #define CLOCK_SLACK_NS NS_PER_MS
 #define LONGEST_PREEMPTION_NS (10 * NS_PER_MS)
+#define REALTIME_PERIOD_NS NS_PER_S /* the default of sched_rt_period_us */
 
 #define FOR_EACH_WAITER(waiter, rq)             \
     for (struct waiter *waiter = (rq)->waiters; \
@@ -47,14 +48,30 @@ static void doubt(struct runqueue *rq, const struct waiter *waiter)
     history_shorten_wait(rq, workload, waiter->confirmed_ns, false);
 }
 
-/* Returns when the wait began, given the task's last_queued, or 0 for none. */
-static uint64_t check_start(struct runqueue *rq, struct waiter *waiter, uint64_t queued_ns)
+/* The kernel says otherwise than the log. It now waits for nothing, until it is added again. */
+static void refute(struct runqueue *rq, struct waiter *waiter)
+{
+    if (!waiter->workload)
+        return;
+    doubt(rq, waiter);
+    set_state(rq, waiter, NOT_WAITING, 0,
+              waiter->state == THROTTLED ? waiter->confirmed_ns : rq->now_ns);
+    waiter->queued_ns = rq->now_ns;
+}
+
+/*
+ * By its last_queued, or 0 for none, and its sample. No hook tells that a queued task has lost its
+ * real-time priority, and a cgroup move tells of one thread on each CPU.
+ */
+static void check(struct runqueue *rq, struct waiter *waiter, uint64_t queued_ns,
+                  struct cfs_rq_sample seen)
 {
     if (queued_ns > waiter->queued_ns + CLOCK_SLACK_NS) {
-        doubt(rq, waiter);
+        refute(rq, waiter);
         waiter->queued_ns = min_u64(queued_ns, rq->now_ns);
+    } else if (waiter->is_realtime ? !(seen.flags & TASK_REALTIME) : waiter->group != seen.group) {
+        refute(rq, waiter);
     }
-    return waiter->queued_ns;
 }
 
 static void leave(struct runqueue *rq, struct waiter *waiter, unsigned span_flags)
@@ -78,25 +95,30 @@ static void leave(struct runqueue *rq, struct waiter *waiter, unsigned span_flag
 struct waiter *waiters_add(struct runqueue *rq, uint32_t tid, const struct group_rq *group,
                            uint8_t flags, uint64_t since_ns)
 {
+    /* A wakeup can find a thread on its way to sleep: still running, or preempted. */
+    if (!tid || tid == rq->runner_tid)
+        return NULL;
     bool is_realtime = flags & TASK_REALTIME, has_group = group && !group->is_shared;
-    struct account *account = has_group ? group->workload->account : NULL;
+    struct account *account =
+        has_group ? group->workload->account : task_map_thread(rq->tasks, tid);
+    bool is_followed = (is_realtime || !has_group) && live_of(account)->can_be_victim;
     struct waiter *waiter = find(rq, tid);
 
-    /* A wakeup can find a thread on its way to sleep: still running, or preempted. */
-    if (!tid || tid == rq->runner_tid || (!waiter && rq->waiter_count == MAX_WAITERS))
-        return NULL;
-    if (waiter && waiter->is_realtime == is_realtime && waiter->group == (group ? group->inode : 0))
-        return waiter;
-    /* It has changed class or cgroup. */
     if (waiter) {
+        if (is_followed == (waiter->state != NOT_WAITING) && waiter->is_realtime == is_realtime &&
+            waiter->group == (group ? group->inode : 0))
+            return waiter;
+        if (waiter->state)
+            since_ns = rq->now_ns;
         leave(rq, waiter, SPAN_GOES_ON);
-        since_ns = rq->now_ns;
     }
-    if (!account)
-        account = task_map_thread(rq->tasks, tid);
-    bool is_followed = (is_realtime || !has_group) && live_of(account)->can_be_victim;
-    if (!is_followed && !rq->matrix->timeline)
+    if ((!is_followed && !rq->matrix->timeline) || rq->waiter_count == MAX_WAITERS)
         return NULL;
+    /* Of a wait that no entry began, only the part that nothing else explains is believed. */
+    if (since_ns != rq->now_ns) {
+        since_ns = max_u64(max_u64(since_ns, group ? group->released_ns : 0), rq->watched_ns);
+        since_ns = min_u64(history_earliest_wait_ns(rq, since_ns), rq->now_ns);
+    }
 
     waiter = APPEND(rq->waiters, rq->waiter_count, rq->waiter_capacity);
     index_put(&rq->waiter_positions, tid)->number = rq->waiter_count;
@@ -120,18 +142,6 @@ struct waiter *waiters_add(struct runqueue *rq, uint32_t tid, const struct group
     return waiter;
 }
 
-/* For a wait that no entry began. Only the part that nothing else explains is believed. */
-static struct waiter *add_late(struct runqueue *rq, uint32_t tid, const struct group_rq *group,
-                               uint8_t flags, uint64_t queued_ns)
-{
-    bool is_realtime = flags & TASK_REALTIME;
-
-    if (group && !is_realtime)
-        queued_ns = max_u64(queued_ns, group->released_ns);
-    queued_ns = history_earliest_wait_ns(rq, max_u64(queued_ns, rq->watched_ns), is_realtime);
-    return waiters_add(rq, tid, group, flags, min_u64(queued_ns, rq->now_ns));
-}
-
 void waiters_remove(struct runqueue *rq, uint32_t tid, unsigned span_flags)
 {
     struct waiter *waiter = find(rq, tid);
@@ -149,11 +159,27 @@ static void doubt_slow_preemptions(struct runqueue *rq)
 }
 
 /* The kernel picks an ordinary task, or none, ahead of a real-time one only if a limit holds it. */
-static void set_realtime_states(struct runqueue *rq, enum rq_state state)
+static void throttle_realtime(struct runqueue *rq)
 {
     FOR_EACH_WAITER (waiter, rq)
-        if (waiter->is_realtime)
-            set_state(rq, waiter, state, REALTIME_LIMITER, rq->now_ns);
+        if (waiter->is_realtime && waiter->state)
+            set_state(rq, waiter, THROTTLED, REALTIME_LIMITER, rq->now_ns);
+}
+
+void waiters_pass_over(struct runqueue *rq, struct waiter *waiter, uint32_t tag)
+{
+    waiter->budget = tag & TAG_OWN_BUDGET ? BUDGET_OWN : BUDGET_GROUP;
+    set_state(rq, waiter, THROTTLED, REALTIME_LIMITER, rq->now_ns);
+}
+
+/* The runner's budget is back. Those that were stopped along with it now wait behind it. */
+static void release_realtime(struct runqueue *rq, const struct waiter *runner)
+{
+    FOR_EACH_WAITER (waiter, rq)
+        if (waiter->is_realtime && waiter->state &&
+            (waiter->budget == BUDGET_UNKNOWN ||
+             (waiter->budget == BUDGET_GROUP && waiter->group == runner->group)))
+            set_state(rq, waiter, WAITING, 0, rq->now_ns);
 }
 
 static void start_running(struct runqueue *rq, const struct log_entry *entry, uint32_t tid)
@@ -162,21 +188,20 @@ static void start_running(struct runqueue *rq, const struct log_entry *entry, ui
     uint64_t queued_ns = entry->wait ? rq->now_ns - min_u64(wait_ns, rq->now_ns) : 0;
     struct waiter *waiter = find(rq, tid);
 
-    if (!waiter && wait_ns)
-        waiter = add_late(rq, tid, rq->runner_group, rq->runner.flags, queued_ns);
+    if (waiter && waiter->workload)
+        check(rq, waiter, queued_ns, rq->runner);
+    /* A deadline task's last_queued may be when it yielded its last period. */
+    else if (wait_ns && !(rq->runner.flags & TASK_REALTIME))
+        waiter = waiters_add(rq, tid, rq->runner_group, rq->runner.flags, queued_ns);
     if (!waiter)
         return;
-    queued_ns = max_u64(check_start(rq, waiter, queued_ns), rq->watched_ns);
     if (waiter->workload) {
         struct account *account = waiter->workload->account;
 
-        if (!waiter->group && waiter->confirmed_ns >= rq->batch_began_ns)
-            rq->runner_workload = waiter->workload;
         live_of(account)->is_pinned |= (rq->runner.flags & TASK_PINNED) != 0;
-        runqueue_note_wait(rq, account, rq->now_ns - queued_ns);
-        /* Its budget is back, and those that were stopped with it now wait behind it. */
-        if (waiter->is_realtime && waiter->state == THROTTLED)
-            set_realtime_states(rq, WAITING);
+        runqueue_note_wait(rq, account, rq->now_ns - max_u64(waiter->queued_ns, rq->watched_ns));
+        if (waiter->is_realtime && waiter->state == THROTTLED && waiter->budget != BUDGET_OWN)
+            release_realtime(rq, waiter);
     }
     leave(rq, waiter, 0);
 }
@@ -193,11 +218,11 @@ void waiters_take_switch(struct runqueue *rq, const struct log_entry *entry,
     struct waiter *preempted =
         entry->tag & TAG_RUNNABLE ? waiters_add(rq, left, prev, flags, rq->now_ns) : NULL;
     if (UNLIKELY(entry->tag & TAG_PASSED_OVER) && preempted)
-        set_state(rq, preempted, THROTTLED, REALTIME_LIMITER, rq->now_ns);
+        waiters_pass_over(rq, preempted, entry->tag);
     if (tid)
         start_running(rq, entry, tid);
     if (UNLIKELY(rq->realtime_waiters) && !(rq->runner.flags & TASK_REALTIME))
-        set_realtime_states(rq, THROTTLED);
+        throttle_realtime(rq);
 }
 
 void waiters_follow_group(struct runqueue *rq, struct group_rq *group, enum rq_state state,
@@ -211,15 +236,17 @@ void waiters_follow_group(struct runqueue *rq, struct group_rq *group, enum rq_s
     if (state != THROTTLED)
         group->released_ns = time_ns;
     FOR_EACH_WAITER (waiter, rq)
-        if (waiter->group == group->inode && !waiter->is_realtime)
+        if (waiter->group == group->inode && !waiter->is_realtime && waiter->state)
             set_state(rq, waiter, state == THROTTLED ? THROTTLED : WAITING, group->limiter,
                       max_u64(time_ns, waiter->queued_ns));
 }
 
-void waiters_forget_ordinary(struct runqueue *rq)
+void waiters_forget(struct runqueue *rq)
 {
     for (size_t i = rq->waiter_count; i-- > 0;)
-        if (!rq->waiters[i].is_realtime)
+        if (rq->waiters[i].is_realtime)
+            set_state(rq, &rq->waiters[i], NOT_WAITING, 0, rq->now_ns);
+        else
             leave(rq, &rq->waiters[i], SPAN_GOES_ON);
 }
 
@@ -243,21 +270,21 @@ static void take_scanned(struct runqueue *rq, const struct scanned_task *task, u
     struct group_rq *group = task->seen.group ? group_rq_find(rq, task->seen) : NULL;
     struct waiter *waiter = find(rq, task->tid);
 
-    if (waiter && task->queued_ns) {
-        check_start(rq, waiter, task->queued_ns);
-        waiter = waiters_add(rq, task->tid, group, task->seen.flags, rq->now_ns);
-    } else if (task->queued_ns) {
-        waiter =
-            add_late(rq, task->tid, group, task->seen.flags, max_u64(task->queued_ns, moved_ns));
-    }
+    if (waiter && waiter->workload)
+        check(rq, waiter, task->queued_ns, task->seen);
+    /* One that has had the CPU since the cut has no last_queued, and says no more. */
+    if (task->queued_ns || task->read_ns)
+        waiter = waiters_add(rq, task->tid, group, task->seen.flags,
+                             task->queued_ns ? max_u64(task->queued_ns, moved_ns) : rq->now_ns);
     if (!waiter)
         return;
     waiter->is_scanned = true;
-    /* The switch that passed it over came before the log began. */
-    if (waiter->is_realtime && !(rq->runner.flags & TASK_REALTIME) && task->queued_ns &&
-        task->queued_ns + LONGEST_PREEMPTION_NS < rq->watched_ns)
+    if (waiter->is_realtime && task->queued_ns && task->limiter == REALTIME_LIMITER)
         set_state(rq, waiter, THROTTLED, REALTIME_LIMITER, rq->now_ns);
-    if (waiter->workload) {
+    /* No group's budget is away for longer than its period. */
+    if (waiter->budget == BUDGET_GROUP && rq->now_ns - waiter->queued_ns > REALTIME_PERIOD_NS)
+        waiter->budget = BUDGET_UNKNOWN;
+    if (waiter->state) {
         live_of(waiter->workload->account)->is_pinned |= (task->seen.flags & TASK_PINNED) != 0;
         account_note_open_wait(waiter->workload->account,
                                rq->now_ns - max_u64(waiter->queued_ns, rq->watched_ns));
@@ -274,9 +301,7 @@ void waiters_take_scan(struct runqueue *rq, const struct rq_scan *scan)
         struct waiter *waiter = &rq->waiters[i];
 
         if (!waiter->is_scanned && waiter->tid != scan->runner.tid) {
-            doubt(rq, waiter);
-            if (waiter->workload)
-                waiter->queued_ns = rq->now_ns; /* nor does the timeline show that wait */
+            refute(rq, waiter);
             leave(rq, waiter, SPAN_GOES_ON);
             continue;
         }

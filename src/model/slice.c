@@ -60,15 +60,6 @@ static uint64_t blame_key(uint32_t victim, uint32_t culprit, bool realtime)
     return pair_key(victim, (uint64_t)culprit << 1 | (realtime && is_external));
 }
 
-static void *put_zeroed(struct index *index, uint64_t key, size_t size)
-{
-    struct index_cell *cell = index_put(index, key);
-
-    if (!cell->pointer)
-        cell->pointer = allocate(1, size);
-    return cell->pointer;
-}
-
 static void free_all(struct index *index)
 {
     INDEX_FOR_EACH (cell, index)
@@ -116,8 +107,8 @@ static void add_wait(struct slicer *slicer, const struct span *span)
                  (struct stretch){span->to_ns - min_u64(span->ns, span->to_ns), span->to_ns});
     if (span->flags & (SPAN_GOES_ON | SPAN_MIGRATED))
         return;
-    add_sum(put_zeroed(&slicer->waits, pair_key(span->party, histogram_bucket(span->ns)),
-                       sizeof(struct span_sum)),
+    add_sum(index_put_zeroed(&slicer->waits, pair_key(span->party, histogram_bucket(span->ns)),
+                             sizeof(struct span_sum)),
             (struct span_sum){span->to_ns <= slicer->from_ns, span->to_ns <= slicer->to_ns, 1});
 }
 
@@ -125,7 +116,7 @@ static void add_throttle(struct slicer *slicer, const struct span *span, struct 
 {
     struct party_spans *victim = &slicer->parties[span->party];
     struct stretch *stretch =
-        put_zeroed(&slicer->throttles, pair_key(span->party, span->cpu), sizeof(*stretch));
+        index_put_zeroed(&slicer->throttles, pair_key(span->party, span->cpu), sizeof(*stretch));
 
     if (span->from_ns != stretch->to_ns)
         stretch->from_ns = span->from_ns;
@@ -141,7 +132,7 @@ static void add_blame(struct slicer *slicer, const struct span *span, struct spa
 {
     uint64_t key = blame_key(span->party, span->other, span->flags & SPAN_REALTIME);
 
-    add_sum(put_zeroed(&slicer->blame, key, sizeof(sum)), sum);
+    add_sum(index_put_zeroed(&slicer->blame, key, sizeof(sum)), sum);
     slicer->blamed_until_ns = max_u64(slicer->blamed_until_ns, span->to_ns);
     if (span->other == NO_PARTY)
         return;

@@ -134,8 +134,7 @@ TEST(sampled_sums_are_unbiased_and_throttled_time_is_exact)
 
     for (uint64_t seed = 1; seed <= TRIALS; seed++) {
         begin_mixed(seed);
-        /* A slice with waiters is never skipped, so here those two are in the root group too. */
-        cpu->groups[3].placement = cpu->groups[4].placement = IN_ROOT_GROUP;
+        cpu->groups[3].placement = IN_ROOT_GROUP;
         struct log_reader *reader = simulated_reader(reducer, 64, 0.3);
         reader->sampler.random = seed;
         for (int part = 0; part < 20; part++) {

@@ -114,14 +114,126 @@ TEST(an_ordinary_task_is_blamed_for_a_slow_preemption_but_not_for_what_may_be_a_
     finish();
 }
 
+TEST(a_real_time_task_that_wakes_out_of_budget_accuses_nobody)
+{
+    start();
+    run(0, PLAIN, 0, 1);
+    log_thread(ENTRY_WAKEUP | TAG_PASSED_OVER, HIGH, 0);
+    simulated_pass(cpu, 6 * MS);
+    run(0, HIGH, 6, 1);
+    cut();
+    CHECK_EQUAL(row_of("high")->throttled_ns, 6 * MS);
+    CHECK_EQUAL(row_of("high")->external_ns, 0);
+    finish();
+}
+
 TEST(a_deadline_task_that_yields_its_period_does_not_wait)
+{
+    for (uint32_t hog = LOW; hog <= PLAIN; hog++) {
+        start();
+        run(0, HIGH, 0, 1);
+        run(0, hog, 0, 90);
+        run(0, HIGH, 90, 1);
+        cut();
+        CHECK_EQUAL(row_lost_ns(row_of("high")) + row_of("high")->longest_wait_ns, 0);
+    }
+    finish();
+}
+
+TEST(one_deadline_task_is_not_blamed_for_the_runtime_of_another)
 {
     start();
     run(0, HIGH, 0, 1);
-    run(0, PLAIN, 0, 90);
-    run(0, HIGH, 90, 1);
+    log_thread(ENTRY_WAKEUP, LOW, 0);
+    run(TAG_RUNNABLE | TAG_PASSED_OVER | TAG_OWN_BUDGET, LOW, 0, 10);
+    run(TAG_RUNNABLE | TAG_PASSED_OVER | TAG_OWN_BUDGET, 0, 0, 20);
+    run(0, LOW, 20, 10);
+    run(0, HIGH, 40, 1);
     cut();
-    CHECK_EQUAL(row_lost_ns(row_of("high")) + row_of("high")->longest_wait_ns, 0);
+    CHECK_EQUAL(row_of("high")->throttled_ns, 40 * MS);
+    CHECK_EQUAL(row_of("high")->external_ns, 0);
+    finish();
+}
+
+TEST(a_real_time_task_that_is_no_longer_there_has_no_throttle_invented)
+{
+    start();
+    run(0, HIGH, 0, 1);
+    log_thread(ENTRY_WAKEUP, LOW, 0);
+    run(0, PLAIN, 0, 500);
+    cut();
+    CHECK_EQUAL(row_lost_ns(row_of("low")), 0);
+    finish();
+}
+
+TEST(a_real_time_task_that_starves_through_a_lost_batch_is_found_again)
+{
+    start();
+    run(0, HIGH, 0, 1);
+    log_thread(ENTRY_WAKEUP, LOW, 0);
+    be_found_by_scans(LOW);
+    while (cpu->batch_count < 3)
+        log_thread(ENTRY_WAKEUP, HIGH, 0);
+    simulated_pass(cpu, 300 * MS);
+    simulated_deliver(cpu, reducer, 2);
+    cut();
+    CHECK_EQUAL(interval->losses[LOSS_RECORDS], 1);
+    CHECK_EQUAL(blame("low", "high"), 300 * MS);
+    finish();
+}
+
+TEST(a_thread_that_was_moved_to_a_group_unseen_accuses_nobody_for_its_old_party)
+{
+    start();
+    run(0, OTHER, 0, 1);
+    log_thread(ENTRY_WAKEUP, PLAIN, 0);
+    simulated_pass(cpu, 80 * MS);
+    log_switch(ordinary, simulated_sample(cpu, 0), PLAIN, 80 * MS);
+    cut();
+    CHECK_EQUAL(blame("plain", "other"), 0);
+    finish();
+}
+
+TEST(a_starving_thread_is_seen_on_a_kernel_without_last_queued)
+{
+    start();
+    run(0, OTHER, 0, 1);
+    cpu->other = (struct scanned_task){.read_ns = cpu->now_ns, .tid = PLAIN};
+    cut();
+    simulated_pass(cpu, 700 * MS);
+    cut();
+    CHECK_EQUAL(blame("plain", "other"), 700 * MS);
+    finish();
+}
+
+TEST(a_forks_record_that_comes_late_does_not_undo_the_exec)
+{
+    struct thread_record forked = {RECORD_THREAD, 20, 20, .comm = "bash", .time_ns = 1};
+    struct thread_record executed = {RECORD_THREAD, 20, 20, .comm = "hog", .time_ns = 2};
+
+    start();
+    task_map_take_record(&reducer->tasks, &executed, sizeof(executed));
+    task_map_take_record(&reducer->tasks, &forked, sizeof(forked));
+    run(0, 20, 0, 5);
+    cut();
+    CHECK_EQUAL(row_of("hog")->run_ns, 5 * MS);
+    finish();
+}
+
+TEST(a_timeline_changes_no_figure)
+{
+    for (int keeps = 0; keeps < 2; keeps++) {
+        start();
+        reducer->matrix.timeline = keeps ? calloc(1, sizeof(struct timeline)) : NULL;
+        run(0, OTHER, 0, 1);
+        log_thread(ENTRY_WAKEUP, 20, 0);
+        simulated_pass(cpu, 30 * MS);
+        simulated_deliver(cpu, reducer, 0);
+        simulated_process(reducer, 20, ROOT_INODE, "late", false);
+        run(0, 20, 30, 1);
+        cut();
+        CHECK_EQUAL(blame("late", "other"), 30 * MS);
+    }
     finish();
 }
 
@@ -129,7 +241,7 @@ TEST(a_real_time_task_that_was_out_of_budget_before_the_start_is_throttled)
 {
     start();
     be_found_by_scans(HIGH);
-    cpu->other.queued_ns -= 500 * MS;
+    cpu->other.limiter = REALTIME_LIMITER;
     cut();
     simulated_pass(cpu, 300 * MS);
     cut();

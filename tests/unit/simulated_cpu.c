@@ -134,12 +134,18 @@ static void append(struct simulated_cpu *cpu, struct log_entry entry)
     batch->entries[cpu->end++] = entry;
     if ((entry.tag & TAG_KIND_MASK) == ENTRY_THROTTLE)
         *exact_from_ns = min_u64(*exact_from_ns, entry.time_ns);
+    if ((entry.tag & TAG_KIND_MASK) == ENTRY_SEEN && !entry.seen[0].group &&
+        (cpu->idled_ns <= batch->header.opened_ns ||
+         cpu->idled_ns + EXACT_WAIT_NS <= entry.time_ns))
+        *exact_from_ns = min_u64(*exact_from_ns, cpu->idled_ns);
     if ((entry.tag & TAG_KIND_MASK) == ENTRY_SWITCH) {
         uint64_t wait_ns = (uint64_t)entry.wait << WAIT_UNIT_SHIFT;
 
         if (wait_ns >= EXACT_WAIT_NS ||
             (!entry.seen[1].group && entry.time_ns - wait_ns <= cpu->earlier_opened_ns))
             *exact_from_ns = min_u64(*exact_from_ns, entry.time_ns - wait_ns);
+        if (entry.seen[0].flags & TASK_IDLE)
+            cpu->idled_ns = entry.time_ns;
         cpu->logged_tid = entry.tag >> TAG_SUBJECT_SHIFT;
         cpu->switched_ns = entry.time_ns;
         cpu->logged_runner = entry.seen[1];
@@ -383,11 +389,11 @@ struct log_reader *simulated_reader(struct reducer *reducer, uint32_t ring_batch
 {
     struct log_reader *reader = allocate(1, sizeof(*reader));
     uint32_t cpus = reducer->cpu_count;
-    struct cpu_state *states = aligned_alloc(_Alignof(struct cpu_state), cpus * sizeof(*states));
+    struct cpu_state *states = allocate(cpus, sizeof(*states));
 
     log_reader_open(reader, NULL, (struct log_shape){cpus, cpus, ring_batches}, reducer, take_batch,
                     reducer);
-    reader->mapped_cpus = memset(states, 0, cpus * sizeof(*states));
+    reader->mapped_cpus = states;
     reader->mapped_batches = allocate((size_t)cpus * ring_batches, sizeof(union batch));
     reader->sampler = (struct sampler){sample, .random = 1};
     return reader;

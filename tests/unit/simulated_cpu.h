@@ -42,7 +42,7 @@ struct simulated_cpu {
     uint64_t now_ns, logged_ns, switched_ns, moved_ns, seed;
     int runner_thread;
     uint32_t logged_tid;
-    uint64_t earlier_opened_ns;
+    uint64_t earlier_opened_ns, idled_ns;
     struct simulated_group groups[SIMULATED_GROUPS];
     struct truth truth[TRUE_GROUPS];
     struct cfs_rq_sample logged_runner;
