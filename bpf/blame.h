@@ -222,7 +222,7 @@ struct cpu_state {
     uint32_t steerings;      /* softnet_data.received_rps, plus 1 */
     uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
     uint8_t softirq;
-    uint8_t has_foreign_softirq, is_context_unknown;
+    uint8_t has_foreign_softirq, has_irqs_on_task_stack;
     uint32_t forced_idles; /* core_forceidle_seq, when the CPU last went idle */
     uint64_t logged_pauses_ns;
 
@@ -231,7 +231,7 @@ struct cpu_state {
     uint32_t arrivals_posted;
     uint32_t arrivals_lost;
     struct arrival arrivals[MAX_ARRIVALS];
-    uint64_t unused[3];
+    uint64_t unused[2];
 };
 
 /* Written only by userspace. */

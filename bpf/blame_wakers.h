@@ -9,7 +9,9 @@
 #include "bpf/preempt_count.h"
 
 #define WAKER_BITS 15
+/* Of x86-64, where the user's registers end the stack. */
 #define TASK_STACK_BYTES 16384
+#define ORIG_AX_FROM_TOP 48
 #define NET_RX_SOFTIRQ 3
 #define STEERED_FOR_NS 5000000000
 
@@ -47,13 +49,14 @@ INLINE uint32_t take_waker(struct task_struct *task)
     return word;
 }
 
-INLINE bool is_on_task_stack(void *context, struct cpu_state *state)
+/* Where the current task's stack ends, if this hook runs on it; else NULL. */
+INLINE char *task_stack_top(void *context, struct cpu_state *state)
 {
     volatile uint64_t *address = &state->scratch; /* the verifier takes it back as a number */
-    void *stack = PEEK(((struct task_struct *)current_task())->stack);
+    char *stack = PEEK(((struct task_struct *)current_task())->stack);
 
     *address = (uint64_t)context;
-    return *address - (uint64_t)stack < TASK_STACK_BYTES;
+    return *address - (uint64_t)stack < TASK_STACK_BYTES ? stack + TASK_STACK_BYTES : NULL;
 }
 
 /* Without preempt_count, the softirq hooks are attached, and interrupts show by their stack. */
@@ -63,7 +66,13 @@ INLINE uint32_t hook_context(void *context, struct cpu_state *state)
         return preempt_count((struct rq *)state->rq);
     if (state->softirq != SOFTIRQ_NONE)
         return SERVING_SOFTIRQ;
-    return is_on_task_stack(context, state) ? 0 : IN_HARDIRQ;
+    char *top = task_stack_top(context, state);
+    int64_t system_call = top ? 0 : -1;
+
+    /* Then one that came in user mode cannot be told from a page fault, and both count. */
+    if (top && state->has_irqs_on_task_stack)
+        read_kernel(&system_call, sizeof(system_call), top - ORIG_AX_FROM_TOP);
+    return system_call < 0 ? IN_HARDIRQ : 0;
 }
 
 /* For kernels without preempt_count, from the hook of a timer or a device. */
@@ -73,8 +82,8 @@ INLINE void note_hardirq(void *context, struct cpu_state *state)
         return;
     state->raiser = 0;
     /* From 5.8, an interrupt that comes in user mode runs on the task's stack. */
-    if (state->softirq == SOFTIRQ_NONE && is_on_task_stack(context, state))
-        state->is_context_unknown = true;
+    if (state->softirq == SOFTIRQ_NONE && task_stack_top(context, state))
+        state->has_irqs_on_task_stack = true;
 }
 
 /* RPS adds other CPUs' packets to a backlog that is being delivered, and raises nothing for them.
@@ -98,7 +107,7 @@ INLINE uint32_t current_waker(void *context, uint32_t tid)
 
     if (!tid)
         return WAKER_INTERRUPT;
-    if (!state || (!has_preempt_count() && state->is_context_unknown))
+    if (!state)
         return WAKER_UNKNOWN;
     uint32_t count = hook_context(context, state);
     if (likely(!(count & (IN_HARDIRQ | SERVING_SOFTIRQ))))

@@ -279,7 +279,9 @@ INLINE struct cgroup *task_cgroup(struct task_struct *task, uint64_t hierarchy)
             break;
         struct cgroup *cgroup = PEEK(CONTAINER_OF(node, struct cgrp_cset_link, cgrp_link)->cgrp);
         struct cgroup_root *root = PEEK(cgroup->root);
-        if ((uint32_t)PEEK(root->hierarchy_id) == hierarchy)
+        uint32_t id;
+        COPY(id, root->hierarchy_id);
+        if (id == hierarchy)
             return cgroup;
     }
     return NULL;

@@ -15,6 +15,8 @@ struct instruction_aux {
     bool is_pending;
     bool is_kept;
     enum branch branch;
+    bool adds_constant;
+    int32_t addend;
     uint16_t live; /* a bit for each register that is live before this instruction */
     uint32_t new_index;
 };
@@ -79,6 +81,10 @@ static void run_block(const struct code *code, struct instruction_aux *aux, size
             if (aux[at].branch == BRANCH_ALWAYS)
                 return;
         } else {
+            struct value source = values.registers[instruction->src_reg];
+            aux[at].adds_constant = instruction->code == (BPF_ALU64 | BPF_ADD | BPF_X) &&
+                                    source.kind == VALUE_CONSTANT && source.number <= INT32_MAX;
+            aux[at].addend = (int32_t)source.number;
             values_step(&values, instruction, code->notes[at].is_opaque);
         }
         at += length_of(instruction);
@@ -117,6 +123,18 @@ static void fold_branches(struct code *code, struct instruction_aux *aux)
         if (aux[at].branch == BRANCH_ALWAYS)
             *jump = (struct bpf_insn){.code = BPF_JMP | BPF_JA, .off = jump->off};
     }
+}
+
+/* A relocated offset comes in a register. As an immediate, it saves an instruction in each read. */
+static void fold_additions(struct code *code, struct instruction_aux *aux)
+{
+    for (size_t at = 0; at < code->count; at++)
+        if (aux[at].adds_constant && !aux[at].addend)
+            aux[at].is_kept = false;
+        else if (aux[at].adds_constant)
+            code->instructions[at] = (struct bpf_insn){.code = BPF_ALU64 | BPF_ADD | BPF_K,
+                                                       .dst_reg = code->instructions[at].dst_reg,
+                                                       .imm = aux[at].addend};
 }
 
 /* Whether its only effect is on its destination register. */
@@ -225,6 +243,7 @@ void code_prune(struct code *code)
 
     find_reachable(code, aux);
     fold_branches(code, aux);
+    fold_additions(code, aux);
     drop_empty_jumps(code, aux);
     drop_unused_results(code, aux);
     drop_empty_jumps(code, aux);
