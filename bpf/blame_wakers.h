@@ -142,6 +142,8 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
     if (count & IN_HARDIRQ) {
         /* If this one cannot run now, the next task to raise one may run both. */
         state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) != 0;
+        if (!state->steerings)
+            gets_steered_packets(state); /* so that the first steered packet shows as a change */
     } else if (count & SERVING_SOFTIRQ) {
         return 0;
     } else {

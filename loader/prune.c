@@ -132,7 +132,7 @@ static void fold_additions(struct code *code, struct instruction_aux *aux)
         if (aux[at].adds_constant && !aux[at].addend)
             aux[at].is_kept = false;
         else if (aux[at].adds_constant)
-            code->instructions[at] = (struct bpf_insn){.code = BPF_ALU64 | BPF_ADD | BPF_K,
+            code->instructions[at] = (struct bpf_insn){.code = BPF_ALU64 | BPF_ADD,
                                                        .dst_reg = code->instructions[at].dst_reg,
                                                        .imm = aux[at].addend};
 }

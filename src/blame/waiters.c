@@ -16,9 +16,9 @@ enum {
 #define LONGEST_PREEMPTION_NS (10 * NS_PER_MS)
 #define REALTIME_PERIOD_NS NS_PER_S /* the default of sched_rt_period_us */
 
-#define FOR_EACH_WAITER(waiter, rq)             \
-    for (struct waiter *waiter = (rq)->waiters; \
-         waiter && waiter < (rq)->waiters + (rq)->waiter_count; waiter++)
+#define FOR_EACH_WAITER(each, rq)                \
+    for (struct waiter * (each) = (rq)->waiters; \
+         (each) && (each) < (rq)->waiters + (rq)->waiter_count; (each)++)
 
 static struct waiter *find(const struct runqueue *rq, uint32_t tid)
 {

@@ -168,7 +168,8 @@ class Replay:
             self._close(task.cpu)
             self._close(dest_cpu)
             self._queued[dest_cpu][pid] = self._queued[task.cpu].pop(pid)
-            task.cpu = dest_cpu
+            # Only a task whose budget is back is pushed or pulled.
+            task.cpu, task.passed_over = dest_cpu, False
             if self._is_idle(dest_cpu):
                 self._about_to_switch.add(dest_cpu)
 

@@ -150,9 +150,10 @@ TEST(sampled_sums_are_unbiased_and_throttled_time_is_exact)
         CHECK_EQUAL(interval->losses[LOSS_NS] + interval->losses[LOSS_UNPLACED_NS], 0);
         for (int i = 0; i < TERMS; i++) {
             int victim = i / 2, culprit = (victim + 1) % GROUPS;
-            double error = i % 2 ? (double)row_of(names[victim])->run_ns / cpu->truth[victim].run_ns
-                                 : (double)measured_behind(victim, culprit) /
-                                       cpu->truth[victim].behind_ns[culprit];
+            double error =
+                i % 2 ? (double)row_of(names[victim])->run_ns / (double)cpu->truth[victim].run_ns
+                      : (double)measured_behind(victim, culprit) /
+                            (double)cpu->truth[victim].behind_ns[culprit];
             sums[i] += error - 1;
             squares[i] += (error - 1) * (error - 1);
         }

@@ -36,8 +36,10 @@ class Wakers:
                 with self.subTest(object=name, place=place):
                     load, = self.guest.command(f"{kind}-{place}").json()
                     expected, runs = expected_of(load), trace.runs(load["b"])
-                    told = Counter(map(waker_of, runs))
-                    # The first thread starts the others, and holds locks that they may wait for.
+                    # While threads start and end, any of them may hand B the lock on their memory.
+                    wakers = [waker_of(run) for run in runs]
+                    first, last = wakers.index(expected), wakers[::-1].index(expected)
+                    told = Counter(wakers[first:len(wakers) - last])
                     del told[None, None], told["task", load["main"]]
                     self.assertLessEqual(set(told), {expected, *also}, told)
                     self.assertGreater(told[expected], max(ROUNDS / 4, told.total() / 2), told)
