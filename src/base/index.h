@@ -36,8 +36,7 @@ static inline struct index_cell *index_next(const struct index *index,
 
 static inline size_t index_first_slot(const struct index *index, uint64_t key)
 {
-    /* With the product's highest bits, keys that count up hardly ever collide. */
-    return (size_t)((((key ^ (key >> 29)) * 0x9e3779b97f4a7c15ULL) >> 32) * index->capacity >> 32);
+    return (size_t)(((key ^ (key >> 29)) * 0x9e3779b97f4a7c15ULL) >> 32) & (index->capacity - 1);
 }
 
 /* NULL if absent. Inline, because reducers call it for every record. */

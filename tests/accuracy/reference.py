@@ -170,7 +170,7 @@ class Replay:
             self._queued[dest_cpu][pid] = self._queued[task.cpu].pop(pid)
             # Only a task whose budget is back is pushed or pulled.
             task.cpu, task.passed_over = dest_cpu, False
-            if self._is_idle(dest_cpu):
+            if self._is_idle(dest_cpu) or task.priority < FIRST_FAIR_PRIORITY:
                 self._about_to_switch.add(dest_cpu)
 
     def _on_task_newtask(self, _cpu, common_pid, pid, comm, clone_flags, **_):
