@@ -3,6 +3,7 @@
 #include "answer/tracks.h"
 #include "confine/thread.h"
 #include "os/output_files.h"
+#include "os/queue.h"
 #include "output/format.h"
 
 #include <errno.h>
@@ -11,13 +12,13 @@
 
 /* No cut is accepted while the writer is this far behind. */
 #define LONGEST_BACKLOG (64 << 20)
+#define QUEUED_CUTS 4096
 
 struct time_range {
     uint64_t from_ns, to_ns;
 };
 
 struct queued_cut {
-    struct queued_cut *next;
     struct interval *interval; /* a copy, without rows */
     enum chosen_threads *chosen;
     struct time_range left_out; /* just before it */
@@ -38,11 +39,8 @@ struct trace_file {
     int failure;
 
     pthread_t writer;
-    pthread_mutex_t lock; /* guards everything below */
-    pthread_cond_t changed;
-    struct queued_cut *first, **end;
-    size_t backlog;
-    bool closing;
+    struct queue cuts;
+    atomic_bool is_closing;
 };
 
 static void *copy_of(const void *items, size_t count, size_t size)
@@ -79,6 +77,13 @@ static void mark_left_out(struct trace_file *file, struct time_range range)
         trace_mark_left_out(&file->events, range.from_ns, range.to_ns);
 }
 
+static void free_cut(struct queued_cut *cut)
+{
+    interval_free(cut->interval);
+    free(cut->chosen);
+    free(cut);
+}
+
 static void write_and_free(struct trace_file *file, struct queued_cut *cut)
 {
     if (!file->failure) {
@@ -87,32 +92,31 @@ static void write_and_free(struct trace_file *file, struct queued_cut *cut)
         if (fflush(file->out) != 0 || ferror(file->out))
             file->failure = errno;
     }
-    interval_free(cut->interval);
-    free(cut->chosen);
-    free(cut);
+    free_cut(cut);
 }
 
 static void *write_queued_cuts(void *argument)
 {
     struct trace_file *file = argument;
 
-    pthread_mutex_lock(&file->lock);
-    while (file->first || !file->closing) {
-        struct queued_cut *cut = file->first;
-
-        if (!cut) {
-            pthread_cond_wait(&file->changed, &file->lock);
-            continue;
-        }
-        file->first = cut->next;
-        file->end = cut->next ? file->end : &file->first;
-        file->backlog -= cut->bytes;
-        pthread_mutex_unlock(&file->lock);
-        write_and_free(file, cut);
-        pthread_mutex_lock(&file->lock);
+    for (bool is_last = false; !is_last;) {
+        queue_await(&file->cuts);
+        is_last = file->is_closing;
+        for (struct queued_cut *cut; (cut = queue_take(&file->cuts));)
+            write_and_free(file, cut);
     }
-    pthread_mutex_unlock(&file->lock);
     return NULL;
+}
+
+static int start_writer(struct trace_file *file, struct error *error)
+{
+    if (queue_open(&file->cuts, QUEUED_CUTS, error) < 0)
+        return -1;
+    file->cuts.most_bytes = LONGEST_BACKLOG;
+    if (thread_start(&file->writer, write_queued_cuts, file, error) == 0)
+        return 0;
+    queue_close(&file->cuts);
+    return -1;
 }
 
 struct trace_file *trace_file_start(FILE *out, const char *path, enum trace_pace pace,
@@ -123,12 +127,9 @@ struct trace_file *trace_file_start(FILE *out, const char *path, enum trace_pace
     file->path = path;
     file->pace = pace;
     file->out = out;
-    file->end = &file->first;
-    pthread_mutex_init(&file->lock, NULL);
-    pthread_cond_init(&file->changed, NULL);
     setvbuf(out, file->buffer, _IOFBF, sizeof(file->buffer));
     trace_events_begin(&file->events, out);
-    if (pace == TRACE_REPLAYED || thread_start(&file->writer, write_queued_cuts, file, error) == 0)
+    if (pace == TRACE_REPLAYED || start_writer(file, error) == 0)
         return file;
     fclose(out);
     free(file);
@@ -142,26 +143,6 @@ struct trace_file *trace_file_open(const char *path, enum trace_pace pace, struc
     return out ? trace_file_start(out, path, pace, error) : NULL;
 }
 
-static bool has_room(struct trace_file *file)
-{
-    pthread_mutex_lock(&file->lock);
-    bool has_room = file->backlog < LONGEST_BACKLOG;
-    pthread_mutex_unlock(&file->lock);
-    return has_room;
-}
-
-static void enqueue(struct trace_file *file, struct queued_cut *cut)
-{
-    cut->left_out = file->left_out;
-    file->left_out = (struct time_range){0};
-    pthread_mutex_lock(&file->lock);
-    *file->end = cut;
-    file->end = &cut->next;
-    file->backlog += cut->bytes;
-    pthread_cond_signal(&file->changed);
-    pthread_mutex_unlock(&file->lock);
-}
-
 void trace_file_add(struct trace_file *file, const struct interval *cut, const struct query *query)
 {
     const struct timeline *timeline = cut->timeline;
@@ -170,11 +151,15 @@ void trace_file_add(struct trace_file *file, const struct interval *cut, const s
         return;
     if (!file->tracks)
         file->tracks = tracks_new(&file->events, &query->selector);
+    struct queued_cut *copy = copy_cut(cut, &query->selector);
+
+    copy->left_out = file->left_out;
     if (file->pace == TRACE_REPLAYED) {
-        write_and_free(file, copy_cut(cut, &query->selector));
-    } else if (has_room(file)) {
-        enqueue(file, copy_cut(cut, &query->selector));
+        write_and_free(file, copy);
+    } else if (queue_add(&file->cuts, copy, copy->bytes)) {
+        file->left_out = (struct time_range){0};
     } else {
+        free_cut(copy);
         if (!file->left_out.to_ns)
             file->left_out.from_ns = timeline->began_ns;
         file->left_out.to_ns = timeline->ended_ns;
@@ -187,11 +172,10 @@ int trace_file_close(struct trace_file *file, struct error *error)
     if (!file)
         return 0;
     if (file->pace == TRACE_LIVE) {
-        pthread_mutex_lock(&file->lock);
-        file->closing = true;
-        pthread_cond_signal(&file->changed);
-        pthread_mutex_unlock(&file->lock);
+        file->is_closing = true;
+        queue_wake(&file->cuts);
         pthread_join(file->writer, NULL);
+        queue_close(&file->cuts);
     }
     mark_left_out(file, file->left_out);
     trace_events_end(&file->events);
@@ -206,8 +190,6 @@ int trace_file_close(struct trace_file *file, struct error *error)
                       "with --trace",
                       file->path, format_duration(file->left_out_ns).text);
     tracks_free(file->tracks);
-    pthread_cond_destroy(&file->changed);
-    pthread_mutex_destroy(&file->lock);
     free(file);
     return result;
 }

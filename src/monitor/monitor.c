@@ -5,9 +5,9 @@
 #include "model/verdict.h"
 #include "monitor/detector.h"
 #include "monitor/outputs.h"
-#include "monitor/queue.h"
 #include "monitor/server.h"
 #include "os/clock.h"
+#include "os/queue.h"
 #include "output/format.h"
 
 #include <pthread.h>

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "confine/thread.h"
-#include "monitor/queue.h"
 #include "os/clock.h"
+#include "os/queue.h"
 #include "output/message.h"
 
 #include <poll.h>

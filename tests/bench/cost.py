@@ -123,6 +123,10 @@ def print_targets(results):
         ("ns/hook with 1024 workloads, over that with 10", lambda ours: ratio(
             figure("workloads-1024", ours, "hook_ns"), figure("workloads-10", ours, "hook_ns")),
          1.3, 1.3),
+        ("% slower under churn", lambda ours: figure("churn", ours, "slowdown"), 5, 5),
+        ("user time at --sample 0.1, over that at 1", lambda ours: ratio(
+            figure("workloads-100", ours + "@0.1", "user"), figure("workloads-100", ours, "user")),
+         0.3, 0.3),
         ("user % of a core on a quiet host", lambda ours: figure("quiet", ours, "user"), 0.1, 0.1),
         ("MiB under the heaviest load", lambda ours: max(
             figure(load, ours, "mib") for load in results), 16, 16),

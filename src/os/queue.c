@@ -1,4 +1,4 @@
-#include "monitor/queue.h"
+#include "os/queue.h"
 
 #include "base/memory.h"
 
@@ -18,6 +18,7 @@ int queue_open(struct queue *queue, size_t capacity, struct error *error)
     *queue = (struct queue){
         .items = allocate(capacity, sizeof(*queue->items)),
         .capacity = capacity,
+        .most_bytes = QUEUE_BYTES,
         .ready_fd = ready_fd,
     };
     return 0;
@@ -33,7 +34,7 @@ bool queue_add(struct queue *queue, void *item, size_t bytes)
 {
     size_t added = atomic_load(&queue->added), held = added - atomic_load(&queue->taken);
 
-    if (held == queue->capacity || (held && queue->bytes + bytes > QUEUE_BYTES))
+    if (held == queue->capacity || (held && queue->bytes + bytes > queue->most_bytes))
         return false;
     queue->items[added % queue->capacity] = (struct queued){item, bytes};
     queue->bytes += bytes;

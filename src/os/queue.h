@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The limit on the items' total size. An empty queue accepts an item of any size. */
+/* The first limit on the items' total size. An empty queue accepts an item of any size. */
 #define QUEUE_BYTES (16 << 20)
 
 struct queue {
@@ -15,7 +15,7 @@ struct queue {
         void *item;
         size_t bytes;
     } * items;
-    size_t capacity;
+    size_t capacity, most_bytes;
     atomic_size_t bytes;
     atomic_size_t added;
     atomic_size_t taken;
