@@ -442,10 +442,14 @@ def services_under_their_slices_quota(s):
 
 
 @scenario
-def service_and_process_at_ease(s):
+def service_at_ease(s):
     s.expect(s.service("db.service", cpus=0, nice=-20, seconds=0.5), "healthy")
-    s.process("editor", cpus=0, nice=-20, delay=0.6, seconds=0.5, run_us=s.vary(1000),
-              sleep_us=3000, seed=s.jitter())
+
+
+@scenario
+def process_at_ease(s):
+    s.process("editor", cpus=0, nice=-20, seconds=0.5, run_us=s.vary(1000), sleep_us=3000,
+              seed=s.jitter())
     s.expect("editor", "healthy")
 
 
