@@ -104,7 +104,10 @@ static void *take_turns(void *argument)
     for (long round = 0; round < rounds; round++) {
         if (self == &b)
             await(self);
-        spin(round % 2 * 100000);
+        if (round % 2) {
+            sched_yield();
+            spin(100000);
+        }
         wake(self, other);
         if (self == &a)
             await(self);
