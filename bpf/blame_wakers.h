@@ -90,11 +90,9 @@ INLINE void note_hardirq(void *context, struct cpu_state *state)
  */
 INLINE bool gets_steered_packets(struct cpu_state *state)
 {
-    uint32_t count;
-
     if (!CONSTANT(runqueue_to_received_rps))
         return false;
-    read_kernel(&count, sizeof(count), (char *)state->rq + CONSTANT(runqueue_to_received_rps));
+    uint32_t count = read_per_cpu((struct rq *)state->rq, CONSTANT(runqueue_to_received_rps));
     if (state->steerings && state->steerings != count + 1)
         state->steered_until_ns = state->logged_ns + STEERED_FOR_NS;
     state->steerings = count + 1;

@@ -1,5 +1,4 @@
-/* Whether a hook runs in a task, a softirq or a hard interrupt. See tracer_place_per_cpu().
- */
+/* Whether a hook runs in a task, a softirq or a hard interrupt. See tracer_place_per_cpu(). */
 #pragma once
 
 #include "bpf/kernel.h"
@@ -15,13 +14,24 @@ INLINE bool has_preempt_count(void)
            CONSTANT(runqueue_to_preempt_count) != 0;
 }
 
+/* From 6.2. The verifier removes the call, and lets the program load through the result. */
+extern uint32_t *bpf_rdonly_cast(uint64_t address, uint32_t type_id);
+
+/* This runs for every wakeup and packet, and bpf_probe_read() would be half of its hook. */
+INLINE uint32_t read_per_cpu(struct rq *rq, uint64_t distance)
+{
+    uint32_t value;
+
+    if (OBJECT == 510 && CONSTANT(bpf_rdonly_cast))
+        return *bpf_rdonly_cast((uint64_t)rq + distance, CONSTANT(word_type_id));
+    read_kernel(&value, sizeof(value), (char *)rq + distance);
+    return value;
+}
+
 /* `rq` is this CPU's. */
 INLINE uint32_t preempt_count(struct rq *rq)
 {
-    uint32_t count;
-
     if (FIELD_EXISTS(((struct task_struct *)0)->thread_info.preempt_count))
         return PEEK(((struct task_struct *)current_task())->thread_info.preempt_count);
-    read_kernel(&count, sizeof(count), (char *)rq + CONSTANT(runqueue_to_preempt_count));
-    return count;
+    return read_per_cpu(rq, CONSTANT(runqueue_to_preempt_count));
 }

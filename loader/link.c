@@ -28,7 +28,12 @@ static enum relo_status patch_reference(const struct object *object,
         return RELO_RESOLVED;
     }
     const struct constant *constant = &object->constants[reference->index];
-    set_imm64_value(instruction, constant->value);
+    if (is_call(instruction)) {
+        instruction->src_reg = BPF_PSEUDO_KFUNC_CALL;
+        instruction->imm = (int32_t)constant->value;
+    } else {
+        set_imm64_value(instruction, constant->value);
+    }
     return constant->is_set ? RELO_RESOLVED : RELO_MISSING;
 }
 

@@ -172,12 +172,16 @@ static int read_elf_relocation(struct object_parser *parser, size_t section,
     struct reference *reference =
         add_reference(object, section, relocation->r_offset, &instruction);
 
-    if (!reference || !is_ld_imm64(&instruction) ||
+    if (!reference || !(is_ld_imm64(&instruction) || is_call(&instruction)) ||
         !elf_symbol_at(&parser->symbols, ELF64_R_SYM(relocation->r_info), &symbol) ||
         !elf_section_at(&parser->elf, symbol.entry.st_shndx, &defined_in))
         return corrupt(parser, "a relocation");
     if (defined_in.index == SHN_UNDEF)
         return refer_to_constant(parser, reference, symbol.name);
+    if (is_call(&instruction))
+        return fail(parser->error, ERROR_BAD_INPUT,
+                    "instruction %u calls a function; make that function always inline",
+                    reference->instruction);
     if (defined_in.index != parser->maps_section)
         return fail(parser->error, ERROR_BAD_INPUT,
                     "a program uses global data (%s in %s), which Linux 4.18 lacks; use a map",

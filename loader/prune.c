@@ -43,7 +43,8 @@ int code_check(const struct bpf_insn *instructions, size_t count, struct error *
         return fail(error, ERROR_BAD_INPUT, "it has %zu instructions, not 1 to %d", count,
                     MAX_INSTRUCTIONS);
     for (size_t at = 0; at < count; at += length_of(&instructions[at])) {
-        if (is_call(&instructions[at]) && instructions[at].src_reg)
+        /* A call to -1 has its target in a relocation. */
+        if (is_call(&instructions[at]) && instructions[at].src_reg && instructions[at].imm != -1)
             return fail(error, ERROR_BAD_INPUT,
                         "instruction %zu calls a function; make that function always inline", at);
         if (!is_well_formed(instructions, count, at))

@@ -166,6 +166,7 @@ static bool can_run_5_10(struct kernel *kernel)
     object_close(object);
     /* Up to 5.17 arm64's compiler gives up on it, and whole hooks would be interpreted. */
     kernel->has_exchange = exchange.is_jited;
+    kernel->has_jit = probe.is_jited;
     return probe.is_loaded;
 }
 
@@ -309,11 +310,16 @@ int tracer_place_per_cpu(struct object *object, const struct kernel *kernel, str
 {
     /* Newer kernels count local_interrupt_disable() in bits 16 to 23, and interrupts above them. */
     bool counts_disables = find_per_cpu(kernel->types, "local_interrupt_disable_state");
+    /* The interpreter cannot call a kernel function. */
+    uint32_t cast =
+        kernel->has_jit ? btf_find(kernel->types, BTF_KIND_FUNC, "bpf_rdonly_cast", 0) : 0;
     const struct constant_value constants[] = {
         {"runqueue_to_preempt_count", preempt_count_distance(kernel->types)},
         {"runqueue_to_received_rps",
          per_cpu_distance(kernel->types, "softnet_data", "received_rps")},
         {"hardirq_mask", counts_disables ? 0x7f000000 : 0x7fff0000},
+        {"bpf_rdonly_cast", cast},
+        {"word_type_id", btf_find(kernel->types, BTF_KIND_STRUCT, "refcount_struct", 0)},
     };
 
     return object_set_constants(object, constants, COUNT_OF(constants), error);

@@ -13,6 +13,7 @@ struct kernel {
     const char *why_object;
     bool is_probed;    /* nobody asked for that object */
     bool has_exchange; /* asked only where bpf/fence.h needs it */
+    bool has_jit;
 };
 
 /* Checks privilege, finds the types, proves foreign ones on the live kernel, probes features. */

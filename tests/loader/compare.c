@@ -51,6 +51,15 @@ static void hide_undefined_symbols(const struct elf_section *table)
             symbols[i].st_info = ELF64_ST_INFO(STB_LOCAL, STT_NOTYPE);
 }
 
+static void hide_kernel_functions(const struct elf_section *section)
+{
+    struct bpf_insn *code = (struct bpf_insn *)section->data;
+
+    for (size_t i = 0; i < section->size / sizeof(*code); i++)
+        if (is_call(&code[i]))
+            code[i].src_reg = 0;
+}
+
 /* libbpf knows neither our maps nor our constants. The code and its CO-RE relocations stay. */
 static void hide_maps_and_constants(uint8_t *bytes, size_t size)
 {
@@ -66,6 +75,8 @@ static void hide_maps_and_constants(uint8_t *bytes, size_t size)
             name++;
         if (name && strcmp(name, "maps") == 0)
             name[0] = 'M';
+        if (header->sh_flags & SHF_EXECINSTR)
+            hide_kernel_functions(&section);
         if (header->sh_type == SHT_SYMTAB)
             hide_undefined_symbols(&section);
         if (header->sh_type == SHT_REL && elf_section_at(&elf, header->sh_info, &target) &&

@@ -25,7 +25,10 @@ class Wakers:
             {loads}
             for object in {objects}; do
                 stop_watching $object
-            done""", files={"/bin/wakers": BUILD / "wakers"})
+            done
+            echo 0 2>/dev/null >/proc/sys/net/core/bpf_jit_enable
+            capture jit cat /proc/sys/net/core/bpf_jit_enable
+            capture interpreted schedblame -d 0.1s""", files={"/bin/wakers": BUILD / "wakers"})
 
     def check(self, kind, expected_of, also=()):
         """Most of B's wakeups are as planted, and none of the rest is credited to a bystander."""
@@ -53,6 +56,13 @@ class Wakers:
     def test_loopback_is_credited_to_the_sender(self):
         # A kernel may leave a packet to ksoftirqd.
         self.check("tcp", lambda load: ("own softirq", load["a"]), also=[INTERRUPT])
+
+    def test_the_tracer_loads_without_the_jit(self):
+        """A call of a kernel function needs it."""
+        if self.guest.command("jit").stdout != "0\n":
+            self.skipTest("this kernel's JIT cannot be switched off")
+        result = self.guest.command("interpreted")
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
 
     def test_a_timer_is_not_credited_to_the_thread_that_it_lands_on(self):
         self.check("timer", lambda load: INTERRUPT)
