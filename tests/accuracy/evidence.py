@@ -173,6 +173,12 @@ class Evidence:
             if wait.tid == report["pid"]
             and report["placed_ns"] < wait.end_ns <= report["start_ns"])
 
+    def has_own_truth(self, party):
+        """Whether run_delay alone gives the party's E: it is one thread that no limit stops."""
+        loads = [load for load in self.scene.loads if load.party == party]
+        return (len(loads) == 1 and len(self.reports[loads[0].name]["threads"]) == 1
+                and not self.scene.limits and not any(load.early for load in self.scene.loads))
+
     def check_reference(self):
         """Against run_delay and cpu.stat. Returns (reference's, kernel's) pairs for each."""
         delays, throttles = [], []
@@ -180,7 +186,7 @@ class Evidence:
             report, waited_ns = self.reports[load.name], self.waited_ns(load)
             delays.append((waited_ns, report["run_delay_ns"]))
             allowed_ns = tolerance_ns(report["run_delay_ns"], report["timeslices"], self.emulated)
-            if (load.party in self.scene.labels
+            if (load.party in self.scene.labels and not self.has_own_truth(load.party)
                     and abs(waited_ns - report["run_delay_ns"]) > max(allowed_ns, TRIFLE_NS)):
                 raise Spoiled(f"{load.party} waited {waited_ns} ns by the reference and "
                               f"{report['run_delay_ns']} by run_delay, in {report['timeslices']}")

@@ -196,8 +196,13 @@ class Replay:
             self._timers[hrtimer] = self._limits_being_set.pop(common_pid)
 
     def _on_hrtimer_expire_entry(self, cpu, hrtimer, **_):
-        if self._running.get(cpu):
+        if runner := self._running.get(cpu):
             self._about_to_switch.discard(cpu)  # the scheduler picked the same task again
+            # A real-time task that is woken without a budget causes no switch to show that.
+            for waiter in self._queued[cpu].values():
+                waiter.passed_over |= (
+                    waiter.priority < min(runner.priority, FIRST_FAIR_PRIORITY)
+                    and self._now_ns - waiter.queued_ns > LONGEST_SWITCH_DELAY_NS)
         if hrtimer in self._timers:
             self.refills[self._timers[hrtimer]].append(self._now_ns)
             for each in self._running:
