@@ -353,7 +353,8 @@ def interrupts(s):
 
 @scenario
 def short_life_and_reused_id(s):
-    s.load("victim", cpus=0)
+    # Over a longer run, an emulator's ticks would take more from it than the job does.
+    s.load("victim", cpus=0, seconds=0.7)
     s.group("jobs/template")
     s.group("later/template")
     s.load("runtime0", cpus=0, churn=s.group("jobs"), run_us=150_000, count=1,

@@ -29,7 +29,8 @@ POLL_SECONDS = 0.2
 COMMAND_LINE = ("quiet panic=-1 oops=panic no_timer_check tsc=reliable "
                 "mitigations=off cryptomgr.notests nowatchdog i8042.nokbd i8042.noaux")
 # The board, and its serial console. QEMU's own pointer authentication is far faster than Arm's.
-BOARDS = {"x86_64": (["-cpu", "Nehalem"], "ttyS0"),
+# Without cx16: QEMU 7.2 can corrupt the flags after a cmpxchg16b, and the guest then crashes.
+BOARDS = {"x86_64": (["-cpu", "Nehalem,-cx16"], "ttyS0"),
           "aarch64": (["-machine", "virt", "-cpu", "max,pauth-impdef=on,sve=off"], "ttyAMA0")}
 KERNEL_COMPLAINT = re.compile(r"BUG:|Oops|Kernel panic")
 HOST_REQUEST = re.compile(r"ask_host: (\w+ [\d.]+);")
