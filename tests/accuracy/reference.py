@@ -198,11 +198,10 @@ class Replay:
     def _on_hrtimer_expire_entry(self, cpu, hrtimer, **_):
         if runner := self._running.get(cpu):
             self._about_to_switch.discard(cpu)  # the scheduler picked the same task again
-            # A real-time task that is woken without a budget causes no switch to show that.
+            # A deadline task that is woken without a budget causes no switch to show that.
             for waiter in self._queued[cpu].values():
-                waiter.passed_over |= (
-                    waiter.priority < min(runner.priority, FIRST_FAIR_PRIORITY)
-                    and self._now_ns - waiter.queued_ns > LONGEST_SWITCH_DELAY_NS)
+                waiter.passed_over |= (waiter.priority < 0 <= runner.priority and
+                                       self._now_ns - waiter.queued_ns > LONGEST_SWITCH_DELAY_NS)
         if hrtimer in self._timers:
             self.refills[self._timers[hrtimer]].append(self._now_ns)
             for each in self._running:
