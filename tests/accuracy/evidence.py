@@ -177,6 +177,7 @@ class Evidence:
         """Whether run_delay alone gives the party's E: it is one thread that no limit stops."""
         loads = [load for load in self.scene.loads if load.party == party]
         return (len(loads) == 1 and len(self.reports[loads[0].name]["threads"]) == 1
+                and party not in self.scene.realtime
                 and not self.scene.limits and not any(load.early for load in self.scene.loads))
 
     def check_reference(self):
