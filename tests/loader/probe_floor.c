@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define MAX_LENGTH 3500 /* the kernel's limit is 4096 */
 
@@ -163,7 +164,8 @@ static void choose_heaviest_constants(struct object *object, struct object_progr
             best = length > longest ? candidates[j] : best;
             longest = length > longest ? length : longest;
         }
-        constant->value = best;
+        /* No number but its BTF id stands for a kernel function. */
+        constant->value = strncmp(constant->name, "bpf_", strlen("bpf_")) ? best : 0;
     }
 }
 

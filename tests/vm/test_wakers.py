@@ -28,7 +28,7 @@ class Wakers:
             done
             echo 0 2>/dev/null >/proc/sys/net/core/bpf_jit_enable
             capture jit cat /proc/sys/net/core/bpf_jit_enable
-            capture interpreted schedblame -d 0.1s""", files={"/bin/wakers": BUILD / "wakers"})
+            capture interpreted schedblame $BTF -d 0.1s""", files={"/bin/wakers": BUILD / "wakers"})
 
     def check(self, kind, expected_of, also=()):
         """Most of B's wakeups are as planted, and none of the rest is credited to a bystander."""
