@@ -104,10 +104,10 @@ static void *take_turns(void *argument)
     for (long round = 0; round < rounds; round++) {
         if (self == &b)
             await(self);
-        if (round % 2) {
-            sched_yield();
+        if (round % 2 && self == &a)
+            usleep(500); /* on a shared CPU, B cannot fall asleep while A spins */
+        else if (round % 2)
             spin(100000);
-        }
         wake(self, other);
         if (self == &a)
             await(self);
