@@ -47,7 +47,9 @@ def check_planted(test, capture, loads):
     for victim, culprit in ("plain", "/hog"), ("/hog", "plain"), ("rt-victim", "rt-hog"):
         row = rows[victim]
         test.assertEqual((row["verdict"], row["culprits"][0]["name"]), ("neighbors", culprit))
-        test.assertGreater(row["culprits"][0]["ns"], 0.8 * row["external_ns"], victim)
+        # RHEL's kernels account for interrupts, and an emulated tick is slow.
+        tasks_ns = sum(each["ns"] for each in row["culprits"] if each["kind"] != "irq")
+        test.assertGreater(row["culprits"][0]["ns"], 0.8 * tasks_ns, victim)
     test.assertEqual(rows["/limited"]["verdict"], "throttled")
     for victim in "plain", "/hog", "rt-victim", "/limited":
         row, report = rows[victim], loads[victim.lstrip("/")]
