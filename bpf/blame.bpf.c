@@ -107,9 +107,6 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
         ran = follow_group(&log, ran, prev_queue, now_ns, true, prev);
         if (!is_brief || state->runner & FLAG(TASK_REALTIME))
             ran |= realtime_flag(prev);
-        if (task_is_runnable(TRUSTED, prev))
-            tag |= likely(!(ran & FLAG(TASK_REALTIME))) ? TAG_RUNNABLE
-                                                        : tag_realtime(&log, prev, next, now_ns);
     }
     if (ran & FLAG(TASK_IDLE))
         state->idled_ns = now_ns;
@@ -118,6 +115,10 @@ TRACEPOINT(sched_switch) int on_switch(uint64_t *arguments)
     /* After prev, so that groups stopped by the same quota are read in this very hook. */
     run_deferred(&log, now_ns, prev_queue, NULL);
     check_interruptions(&log, runqueue_of(&log, prev), now_ns);
+    /* Only now, or the verifier would go through the deferred reads once for each tag. */
+    if (!(ran & FLAG(TASK_IDLE)) && task_is_runnable(TRUSTED, prev))
+        tag |= likely(!(ran & FLAG(TASK_REALTIME))) ? TAG_RUNNABLE
+                                                    : tag_realtime(&log, prev, next, now_ns);
     state->runner_queue = tid = 0;
     if ((uint64_t)next != state->idle_task) {
         const struct woken_task *woken = &log.list->woken;

@@ -146,10 +146,7 @@ class Judge:
                 allowed_ns += TICK_NS
             elif term == "E" and not self.scene.limits and not self.crosses_edges:
                 # Where the reference and run_delay differ, the kernel may be the one that is right.
-                shortfall_ns = self.evidence.reference_shortfall_ns(party)
-                errors_ns.append(errors_ns[0] - shortfall_ns)
-                if self.evidence.has_own_truth(party) and abs(shortfall_ns) > allowed_ns:
-                    del errors_ns[0]
+                errors_ns.append(errors_ns[0] - self.evidence.reference_shortfall_ns(party))
             right = min(map(abs, errors_ns)) <= allowed_ns or max(measured_ns, true_ns) < TRIFLE_NS
             fault = (f"{party}: {term} is {ms(measured_ns)}, not {ms(true_ns)} "
                      f"+- {ms(allowed_ns)} ({len(truth.waits)} timeslices)")

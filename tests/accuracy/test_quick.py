@@ -20,7 +20,7 @@ QUICK = {
     "6.1": ["quota_on_the_parent", "migrating_away_from_a_hog", "virtual_cpus_of_one_machine",
             "interrupts"],
     "6.12": ["own_quota_beside_a_hog", "sleeper_behind_a_hog", "cpu_hotplug",
-             "deadline_task_over_its_budget"],
+             "real_time_behind_a_higher_one"],
 }
 
 
