@@ -47,7 +47,9 @@ class Names:
 
     def test_the_same_when_nobody_is_asked_about(self):
         self.check_shared_group("v1_everyone")
-        verdicts = [row["verdict"] for row in self.interval("v1_everyone")["workloads"]]
+        # A plain process, such as schedblame, may well wait behind its own threads.
+        verdicts = [row["verdict"] for row in self.interval("v1_everyone")["workloads"]
+                    if row["cgroup"]]
         self.assertNotIn("self", verdicts)
 
     def test_a_stray_v1_hierarchy_leaves_the_host_v2(self):
