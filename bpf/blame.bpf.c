@@ -191,8 +191,10 @@ INLINE void log_task(void *context, struct task_struct *task, uint32_t tag, uint
     if (!log_open(&log, context, task_cpu(TRUSTED, task), TRUSTED, task))
         return;
     uint64_t now_ns = rq_clock_ns(&log, task);
-    if (!is_leaving)
+    if (!is_leaving) {
         note_late_wakeup(&log, task, now_ns);
+        time_wakeup(log.state, now_ns);
+    }
     describe_thread(context, task, tid, tid);
     uint64_t seen = sample_group_of_task(&log, queue, now_ns);
     run_deferred(&log, now_ns, queue, is_leaving ? task : NULL);

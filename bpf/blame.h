@@ -64,6 +64,8 @@ enum log_entry_kind {
     ENTRY_THROTTLE,    /* the throttle clock of a group whose sample follows */
     ENTRY_INTERRUPTED, /* running totals of the time that no task got */
     ENTRY_PAUSED,      /* the running total of the time that the CPU executed nothing */
+    /* What the next switch took from its wakeup, which rq->clock leaves out. Timed now and then. */
+    ENTRY_SWITCH_DELAY,
 };
 
 enum reread_cause {
@@ -85,7 +87,15 @@ enum waker_kind {
     WAKER_UNKNOWN,
     WAKER_TASK,
     WAKER_OWN_SOFTIRQ, /* one that the thread raised and ran itself */
-    WAKER_INTERRUPT,   /* or any other softirq; it names no thread */
+    WAKER_INTERRUPT,   /* or any other softirq; it names a source, and no thread */
+};
+
+enum interrupt_source {
+    SOURCE_UNKNOWN,
+    SOURCE_TIMER,
+    SOURCE_DISK,
+    SOURCE_NETWORK,
+    SOURCE_DEVICE, /* any other */
 };
 
 #define WAKER_SHIFT 2
@@ -129,6 +139,7 @@ struct log_entry {
             uint64_t stolen_ns;
         };
         uint64_t paused_ns;
+        uint64_t switch_delay_ns;
     };
 };
 
@@ -223,7 +234,8 @@ struct cpu_state {
     uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
     uint8_t softirq;
     uint8_t has_foreign_softirq, has_irqs_on_task_stack;
-    uint32_t forced_idles; /* core_forceidle_seq, when the CPU last went idle */
+    uint8_t hard_source, soft_source; /* of the latest interrupt, and of the latest softirq */
+    uint32_t forced_idles;            /* core_forceidle_seq, when the CPU last went idle */
     uint64_t logged_pauses_ns;
 
     /* Written by any CPU, and rarely. */
@@ -231,7 +243,9 @@ struct cpu_state {
     uint32_t arrivals_posted;
     uint32_t arrivals_lost;
     struct arrival arrivals[MAX_ARRIVALS];
-    uint64_t unused[2];
+
+    /* Under the lock: when a wakeup was last timed, on rq->clock and on CLOCK_MONOTONIC. */
+    uint64_t timed_clock_ns, timed_ns;
 };
 
 /* Written only by userspace. */

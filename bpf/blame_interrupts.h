@@ -9,6 +9,18 @@
 #define LONGEST_SEND_NS 100000
 #define LONGEST_WAKE_NS 500000
 
+/*
+ * After a wakeup that preempts, the kernel skips the next update of rq->clock, so the wait reads 0.
+ * Another clock times it, if the next switch will read that clock anyway.
+ */
+INLINE void time_wakeup(struct cpu_state *state, uint64_t now_ns)
+{
+    if (likely(now_ns - state->interrupts_checked_ns < INTERRUPT_CHECK_NS))
+        return;
+    state->timed_clock_ns = now_ns;
+    state->timed_ns = monotonic_ns();
+}
+
 /* Where the kernel accounts for interrupts and stolen time, rq->clock_task leaves them out. */
 INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
 {
@@ -18,6 +30,8 @@ INLINE void check_interruptions(struct log *log, struct rq *rq, uint64_t now_ns)
         return;
     state->interrupts_checked_ns = now_ns;
     state->executed_ns = monotonic_ns();
+    if (now_ns == state->timed_clock_ns)
+        log_change(log, ENTRY_SWITCH_DELAY, 0, now_ns, state->executed_ns - state->timed_ns, 0);
     uint64_t interrupted_ns = now_ns - READ(rq->clock_task);
     if (interrupted_ns - state->interrupted_ns >= INTERRUPT_REPORT_NS) {
         state->interrupted_ns = interrupted_ns;
@@ -68,7 +82,7 @@ RAW_TRACEPOINT(hrtimer_expire_entry) int on_timer(uint64_t *arguments)
 
     if (!state)
         return 0;
-    note_hardirq(arguments, state);
+    note_hardirq(arguments, state, SOURCE_TIMER);
     /* An idle CPU has no tick, so its silence proves nothing. */
     if (state->running_task != state->idle_task) {
         state->counts.timers++;
@@ -85,7 +99,7 @@ RAW_TRACEPOINT(irq_handler_entry) int on_device(void *context)
     if (!state)
         return 0;
     state->counts.devices += state->running_task != state->idle_task;
-    note_hardirq(context, state);
+    note_hardirq(context, state, SOURCE_DEVICE);
     return 0;
 }
 

@@ -12,7 +12,9 @@
 /* Of x86-64, where the user's registers end the stack. */
 #define TASK_STACK_BYTES 16384
 #define ORIG_AX_FROM_TOP 48
+#define TIMER_SOFTIRQ 1
 #define NET_RX_SOFTIRQ 3
+#define BLOCK_SOFTIRQ 4
 #define STEERED_FOR_NS 5000000000
 
 enum softirq {
@@ -75,9 +77,10 @@ INLINE uint32_t hook_context(void *context, struct cpu_state *state)
     return system_call < 0 ? IN_HARDIRQ : 0;
 }
 
-/* For kernels without preempt_count, from the hook of a timer or a device. */
-INLINE void note_hardirq(void *context, struct cpu_state *state)
+/* From the hook of a timer or a device. */
+INLINE void note_hardirq(void *context, struct cpu_state *state, enum interrupt_source source)
 {
+    state->hard_source = source;
     if (has_preempt_count())
         return;
     state->raiser = 0;
@@ -99,26 +102,36 @@ INLINE bool gets_steered_packets(struct cpu_state *state)
     return state->logged_ns < state->steered_until_ns;
 }
 
-INLINE uint32_t current_waker(void *context, uint32_t tid)
+/* Only the woken task can say that it waited for a disk: a driver may wake it from anywhere. */
+INLINE uint32_t interrupt_waker(struct cpu_state *state, uint32_t count, struct task_struct *woken)
+{
+    uint32_t source = count & IN_HARDIRQ ? state->hard_source : state->soft_source;
+
+    return (PEEK_BITS(woken, in_iowait) ? SOURCE_DISK : source) << WAKER_SHIFT | WAKER_INTERRUPT;
+}
+
+INLINE uint32_t current_waker(void *context, uint32_t tid, struct task_struct *woken)
 {
     struct cpu_state *state = array_at(&cpus, this_cpu());
 
-    if (!tid)
-        return WAKER_INTERRUPT;
     if (!state)
         return WAKER_UNKNOWN;
     uint32_t count = hook_context(context, state);
-    if (likely(!(count & (IN_HARDIRQ | SERVING_SOFTIRQ))))
-        return tid << WAKER_SHIFT | WAKER_TASK;
-    if (!(count & IN_HARDIRQ) && state->raiser == tid && !gets_steered_packets(state))
+    if (likely(!(count & (IN_HARDIRQ | SERVING_SOFTIRQ)))) {
+        if (likely(tid))
+            return tid << WAKER_SHIFT | WAKER_TASK;
+        count = IN_HARDIRQ; /* the idle task wakes nobody, and may run one on its own stack */
+    }
+    if (!(count & IN_HARDIRQ) && tid && state->raiser == tid && !gets_steered_packets(state))
         return tid << WAKER_SHIFT | WAKER_OWN_SOFTIRQ;
-    return WAKER_INTERRUPT;
+    return interrupt_waker(state, count, woken);
 }
 
 TRACEPOINT(sched_waking) int on_waking(uint64_t *arguments)
 {
-    uint32_t key = waker_key((struct task_struct *)arguments[0]);
-    uint32_t waker = current_waker(arguments, current_pid_tgid());
+    struct task_struct *task = (struct task_struct *)arguments[0];
+    uint32_t key = waker_key(task);
+    uint32_t waker = current_waker(arguments, current_pid_tgid(), task);
     uint64_t *cell = waker_cell(key);
 
     if (cell)
@@ -136,7 +149,11 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
 
     if (!state)
         return 0;
-    uint32_t count = hook_context(arguments, state), raiser = 0;
+    uint32_t count = hook_context(arguments, state), raiser = 0, vector = arguments[0];
+    if (vector == NET_RX_SOFTIRQ)
+        state->soft_source = SOURCE_NETWORK;
+    else if (vector == TIMER_SOFTIRQ || vector == BLOCK_SOFTIRQ)
+        state->soft_source = vector == TIMER_SOFTIRQ ? SOURCE_TIMER : SOURCE_DISK;
     if (count & IN_HARDIRQ) {
         /* If this one cannot run now, the next task to raise one may run both. */
         state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) != 0;
@@ -149,7 +166,7 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
         state->has_foreign_softirq = false;
     }
     state->raiser = raiser;
-    if (CONSTANT(has_softirq_hooks) && (uint32_t)arguments[0] == NET_RX_SOFTIRQ) {
+    if (CONSTANT(has_softirq_hooks) && vector == NET_RX_SOFTIRQ) {
         state->sender = count & IN_HARDIRQ ? 0 : current_pid_tgid();
         state->sent_ns = monotonic_ns();
     }

@@ -161,6 +161,7 @@ struct task_struct {
     struct signal_struct *signal;
     bool throttled;
     unsigned int in_execve;
+    unsigned int in_iowait;
     struct task_struct *group_leader;
     struct css_set *cgroups;
 };

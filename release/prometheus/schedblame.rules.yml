@@ -1,11 +1,12 @@
 # Recording rules, which the alerts and the dashboard need. Rates are CPU-seconds a second.
 # Levels: "name" is a container or unit on one host, "pair" a victim and a culprit there, and
-# "workload" all replicas in the fleet.
+# "workload" all replicas in the fleet. Waits behind others and blame leave out hand-offs here.
 groups:
   - name: schedblame.rules
     rules:
       - record: name:schedblame_external_seconds:rate5m
-        expr: rate(schedblame_external_seconds_total[5m])
+        expr: >
+          rate(schedblame_external_seconds_total[5m]) - rate(schedblame_handoff_seconds_total[5m])
 
       - record: name:schedblame_demand_seconds:rate5m
         expr: >
@@ -22,10 +23,14 @@ groups:
       - record: pair:schedblame_blame_seconds:rate5m
         expr: >
           (
-            (schedblame_blame_seconds_total unless schedblame_blame_seconds_total offset 5m) / 300
+            (
+              schedblame_blame_seconds_total - schedblame_blame_handoff_seconds_total
+              unless schedblame_blame_seconds_total offset 5m
+            ) / 300
             and on (job, instance) schedblame_build_info offset 5m
           )
           or rate(schedblame_blame_seconds_total[5m])
+          - rate(schedblame_blame_handoff_seconds_total[5m])
 
       - record: workload:schedblame_external_seconds:rate5m
         expr: sum by (namespace, workload) (name:schedblame_external_seconds:rate5m)

@@ -1,5 +1,6 @@
 #include "answer/answer.h"
 
+#include "answer/advice.h"
 #include "answer/detail.h"
 #include "answer/sentences.h"
 #include "output/format.h"
@@ -205,24 +206,47 @@ static void print_ending(const struct answer_context *answer, const struct findi
     char *health = health_sentence(answer->findings->measured);
     bool frozen = subject && findings_is_frozen(answer->findings, subject->identity);
     char *next = advises && !frozen && !answer->options->recorded
-                     ? verdict_next_command(answer->findings, subject)
+                     ? advice_next_command(answer->findings, subject)
                      : NULL;
+    char *advice = frozen ? copy_string("Thaw it: unpause the container, or use systemctl thaw on "
+                                        "the unit.")
+                   : advises ? advice_for(subject)
+                             : NULL;
+    bool skips_chains =
+        answer->selective && !answer->options->recorded && answer->findings->measured->sample < 1;
 
-    putc('\n', page->out);
-    if (frozen)
-        page_paragraph(page, 0, STYLE_PLAIN,
-                       "Thaw it: unpause the container, or use systemctl thaw on the unit.");
-    else if (advises)
-        page_paragraph(page, 0, STYLE_PLAIN, "%s", verdict_advice(subject));
-    if (next && strlen(health) + strlen(" Next: ") + strlen(next) <= min_u64(page->width, 80)) {
-        page_paragraph(page, 0, STYLE_PLAIN, "%s Next: %s", health, next);
-    } else {
+    if (advice || *health || skips_chains)
+        putc('\n', page->out);
+    if (advice)
+        page_paragraph(page, 0, STYLE_PLAIN, "%s", advice);
+    if (skips_chains)
+        page_paragraph(page, 0, STYLE_PLAIN, "Under --sample, what it waits for is not followed.");
+    if (*health)
         page_paragraph(page, 0, STYLE_PLAIN, "%s", health);
-        if (next)
-            fprintf(page->out, "Next: %s\n", next);
-    }
+    if (next)
+        fprintf(page->out, "Next: %s\n", next);
+    free(advice);
     free(next);
     free(health);
+}
+
+static void print_process_matches(const struct answer_context *answer)
+{
+    const struct findings *findings = answer->findings;
+    size_t count = 0;
+
+    for (size_t i = 0; i < findings->chosen_count + findings->idle_count; i++) {
+        const struct identity *identity = i < findings->chosen_count
+                                              ? findings->chosen[i].identity
+                                              : findings->idle[i - findings->chosen_count];
+        const char *process = selector_process_of(&findings->query->selector, identity);
+
+        if (process && count++ < NAMED_IN_A_SENTENCE)
+            page_paragraph(answer->page, 0, STYLE_DIM, "Process %s is in %s", process,
+                           name_of(identity).text);
+    }
+    if (count > NAMED_IN_A_SENTENCE)
+        page_paragraph(answer->page, 0, STYLE_DIM, "and in %zu more", count - NAMED_IN_A_SENTENCE);
 }
 
 /* How many workloads are shown in detail: each that was named, or else the worst victim. */
@@ -234,7 +258,8 @@ static size_t detailed_count(const struct findings *findings)
     if (!selector_is_empty(selector) && findings->chosen_count <= max_u64(asked, 1))
         return findings->chosen_count;
     /* Show both of two victims: in a pod, the worse may be the sidecar that spent the limit. */
-    return min_u64(findings->victim_count, asked && findings->victim_count == 2 ? 2 : 1);
+    return min_u64(findings->victim_count + findings->held_up_count,
+                   asked && findings->victim_count == 2 ? 2 : 1);
 }
 
 /* A finding to base advice on, when nothing selected has a row. */
@@ -258,6 +283,7 @@ static void print_whole(const struct answer_context *answer)
     char *hidden = hidden_victims_sentence(findings);
 
     page_paragraph(page, 0, STYLE_DIM, "%s", heading);
+    print_process_matches(answer);
     if (hidden)
         page_paragraph(page, 0, STYLE_YELLOW, "%s See --by container.", hidden);
     free(hidden);

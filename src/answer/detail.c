@@ -1,6 +1,8 @@
 #include "answer/detail.h"
 
+#include "answer/chain_text.h"
 #include "answer/sentences.h"
+#include "model/root_cause.h"
 #include "output/format.h"
 #include "output/table.h"
 
@@ -85,22 +87,29 @@ static void print_terms(const struct page *page, const struct findings *findings
     const struct row *row = finding->row;
     bool split = findings->interval->knowledge & KNOWS_CULPRITS;
     char *limit = limit_phrase(findings, row);
+    uint64_t handoff_ns = row->handoff_ns + row->internal_handoff_ns;
 
     add_term(table, row, "ran", row->run_ns, STYLE_PLAIN);
     add_own_weight(table, finding->identity);
     add_part_of_run(table, row, "  but interrupted", row->interrupted_ns);
     add_part_of_run(table, row, "  but stolen", row->stolen_ns);
-    add_term(table, row, split ? "behind others" : "seen waiting", row->external_ns,
+    add_term(table, row, split ? "behind others" : "seen waiting", row_behind_others_ns(row),
              style_if(finding, VERDICT_NEIGHBORS));
     table_end_row(table);
     if (split) {
-        add_term(table, row, "behind itself", row->internal_ns, style_if(finding, VERDICT_SELF));
+        add_term(table, row, "behind itself", row_behind_itself_ns(row),
+                 style_if(finding, VERDICT_SELF));
         table_end_row(table);
     }
     add_term(table, row, "stopped by a limit", row->throttled_ns,
              style_if(finding, VERDICT_THROTTLED));
     if (limit && row->throttled_ns && finding->verdict.kind != VERDICT_THROTTLED)
         table_cell(table, "(%s)", limit);
+    table_end_row(table);
+    if (handoff_ns > row_demand_ns(row) / 200) {
+        add_term(table, row, "hand-offs", handoff_ns, STYLE_PLAIN);
+        table_text(table, "(taking turns with those it works with)");
+    }
     table_print(table, page, INDENT);
     free(limit);
 }
@@ -121,7 +130,8 @@ static void print_wait_latency(const struct page *page, const struct findings *f
     else if (longest_ns)
         fprintf(out, "; longest wait %s", format_duration(longest_ns).text);
     if (row->longest_throttle_ns)
-        fprintf(out, "; longest stall %s", format_duration(row->longest_throttle_ns).text);
+        fprintf(out, "; longest stop by a limit %s",
+                format_duration(row->longest_throttle_ns).text);
     if (row->idle_wake_ns > row_demand_ns(row) / 20)
         fprintf(out, "; idle CPUs took %s to wake", format_duration(row->idle_wake_ns).text);
     if (*memstream_end(&text))
@@ -156,8 +166,8 @@ static void add_culprit(struct table *table, const struct findings *findings, co
     double limit_cpus = identity_limit_cpus(party->identity);
 
     table_text(table, party->identity->labels[LABEL_NAME]);
-    table_text(table, format_duration(culprit->ns).text);
-    table_text(table, format_share(culprit->ns, row->external_ns).text);
+    table_text(table, format_duration(culprit_harm_ns(culprit)).text);
+    table_text(table, format_share(culprit_harm_ns(culprit), row_behind_others_ns(row)).text);
     if (party->run_ns)
         table_cell(table, "%s%s", format_cpus(party->run_ns, findings->interval->duration_ns).text,
                    !any_marked                      ? ""
@@ -187,36 +197,42 @@ static void add_others(struct table *table, size_t count, uint64_t ns)
     table_text(table, format_duration(ns).text);
 }
 
+/* Those that come after these were only hand-offs. */
+static size_t harmful_count(const struct row *row)
+{
+    size_t count = row->culprit_count;
+
+    while (count && !culprit_harm_ns(&row->culprits[count - 1]))
+        count--;
+    return count;
+}
+
 static void print_culprits(const struct page *page, const struct findings *findings,
                            const struct row *row, size_t most)
 {
     static const struct column columns[] = {
-        {"RAN WHILE IT WAITED", COLUMN_NAME, 0},
-        {"TIME", COLUMN_FIGURE, 0},
-        {"SHARE", COLUMN_FIGURE, 0},
-        {"CPUS", COLUMN_FIGURE, 0},
-        {"FAIR", COLUMN_FIGURE, 1},
-        {"WEIGHT", COLUMN_FIGURE, 0},
-        {"LIMIT", COLUMN_FIGURE, 0},
-        {"BUSIEST", COLUMN_NAME, 0},
+        {"DELAYED BY", COLUMN_NAME, 0}, {"TIME", COLUMN_FIGURE, 0},  {"SHARE", COLUMN_FIGURE, 0},
+        {"CPUS", COLUMN_FIGURE, 0},     {"FAIR", COLUMN_FIGURE, 1},  {"WEIGHT", COLUMN_FIGURE, 0},
+        {"LIMIT", COLUMN_FIGURE, 0},    {"BUSIEST", COLUMN_NAME, 0},
     };
     struct table *table = table_new(columns, COUNT_OF(columns));
     const struct party *parties = findings->interval->parties;
-    size_t listed = listed_count(row->culprit_count, most);
-    uint64_t rest_ns = row->external_ns;
+    size_t count = harmful_count(row), listed = listed_count(count, most);
+    uint64_t all_ns = row_behind_others_ns(row), rest_ns = all_ns;
     bool any_marked = false;
 
-    while (most != SIZE_MAX && listed > 1 && row->culprits[listed - 1].ns < row->external_ns / 100)
+    while (most != SIZE_MAX && listed > 1 &&
+           culprit_harm_ns(&row->culprits[listed - 1]) < all_ns / 100)
         listed--;
     for (size_t i = 0; i < listed && shares_apply(findings, row); i++)
         any_marked |= took_too_much(findings, &parties[row->culprits[i].party]);
     for (size_t i = 0; i < listed; i++) {
         add_culprit(table, findings, row, &row->culprits[i], any_marked);
-        rest_ns -= min_u64(rest_ns, row->culprits[i].ns);
+        rest_ns -= min_u64(rest_ns, culprit_harm_ns(&row->culprits[i]));
     }
-    if (listed < row->culprit_count) {
-        add_others(table, row->culprit_count - listed, rest_ns);
-        table_text(table, format_share(rest_ns, row->external_ns).text);
+    if (listed < count) {
+        add_others(table, count - listed, rest_ns);
+        table_text(table, format_share(rest_ns, all_ns).text);
     }
     putc('\n', page->out);
     table_print(table, page, INDENT);
@@ -276,41 +292,61 @@ static bool culprits_matter(const struct findings *findings, const struct findin
     return finding->verdict.victim && finding->verdict.reason != REASON_LOSS &&
            finding->verdict.reason != REASON_CAPACITY &&
            (kind == VERDICT_NEIGHBORS || finding->verdict.reason == REASON_KERNEL ||
-            (double)row->external_ns >=
+            (double)row_behind_others_ns(row) >=
                 findings->query->thresholds.share * (double)row_demand_ns(row));
 }
 
 static bool names_a_culprit(const struct findings *findings, const struct row *row)
 {
-    return row->culprit_count > 1 ||
-           (row->culprit_count &&
+    return harmful_count(row) > 1 ||
+           (harmful_count(row) &&
             findings->interval->parties[row->culprits[0].party].identity->key != KEY_UNKNOWN);
 }
 
-void detail_print(const struct page *page, const struct findings *findings,
-                  const struct finding *finding, size_t most)
+static void print_evidence(const struct page *page, const struct findings *findings,
+                           const struct finding *finding, size_t most)
 {
-    char *sentence = verdict_sentence(findings, finding);
     const struct row *row = finding->row;
 
-    page_paragraph(page, 0, STYLE_BOLD, "%s", sentence);
-    free(sentence);
-    if (!most || !row_demand_ns(row) ||
-        (finding->verdict.reason == REASON_CAPACITY && !row_lost_ns(row)))
-        return;
-    putc('\n', page->out);
-    print_terms(page, findings, finding);
-    print_wait_latency(page, findings, row);
     if (finding->verdict.kind == VERDICT_THROTTLED)
         print_spenders(page, findings, row, most);
     if (names_a_culprit(findings, row) && (most == SIZE_MAX || culprits_matter(findings, finding)))
         print_culprits(page, findings, row, most);
 }
 
+void detail_print(const struct page *page, const struct findings *findings,
+                  const struct finding *finding, size_t most)
+{
+    const struct finding *cause = finding_cause(finding, 0);
+    bool is_held_up = cause && cause != finding;
+    char *headline = headline_of(findings, finding);
+    const struct row *row = finding->row;
+
+    page_paragraph(page, 0, STYLE_BOLD, "%s", headline);
+    free(headline);
+    if (!most || !row_demand_ns(row) ||
+        (finding->verdict.reason == REASON_CAPACITY && !row_lost_ns(row)))
+        return;
+    putc('\n', page->out);
+    if (is_held_up) {
+        page_paragraph(page, 0, STYLE_PLAIN,
+                       "%s, during those waits:", name_of(cause->identity).text);
+        print_terms(page, findings, cause);
+        print_evidence(page, findings, cause, most);
+        putc('\n', page->out);
+        page_paragraph(page, 0, STYLE_PLAIN, "%s itself:", name_of(finding->identity).text);
+    }
+    print_terms(page, findings, finding);
+    chain_print_usage(page, findings, finding, INDENT);
+    print_wait_latency(page, findings, row);
+    print_evidence(page, findings, finding, most);
+    chain_print_table(page, findings, finding, INDENT, most);
+}
+
 void detail_print_delayed(const struct page *page, const struct findings *findings, uint32_t party,
                           size_t most)
 {
-    static const struct column columns[] = {{"WAITED WHILE IT RAN", COLUMN_NAME, 0},
+    static const struct column columns[] = {{"IT DELAYED", COLUMN_NAME, 0},
                                             {"TIME", COLUMN_FIGURE, 0},
                                             {"OF ITS DEMAND", COLUMN_FIGURE, 0},
                                             {"ITS VERDICT", COLUMN_WORD, 0}};
@@ -320,6 +356,11 @@ void detail_print_delayed(const struct page *page, const struct findings *findin
 
     size_t count;
     struct party_time *delayed = findings_delayed_by(findings, party, &count);
+
+    for (size_t i = 0; i < count; i++)
+        delayed[i].ns -= delayed[i].handoff_ns;
+    while (count && !delayed[count - 1].ns)
+        count--;
     size_t listed = listed_count(count, most);
     uint64_t negligible_ns = most == SIZE_MAX ? 0 : findings->interval->duration_ns / 1000;
     uint64_t rest_ns = 0;
@@ -331,10 +372,10 @@ void detail_print_delayed(const struct page *page, const struct findings *findin
     putc('\n', page->out);
     if (!listed) {
         if (count)
-            page_paragraph(page, INDENT, STYLE_PLAIN, "Others waited only %s while it ran.",
+            page_paragraph(page, INDENT, STYLE_PLAIN, "It delayed others by only %s.",
                            format_duration(rest_ns).text);
         else
-            page_paragraph(page, INDENT, STYLE_PLAIN, "Nobody was seen waiting while it ran.");
+            page_paragraph(page, INDENT, STYLE_PLAIN, "It was not seen to delay anyone.");
         free(delayed);
         return;
     }

@@ -1,5 +1,8 @@
 #include "answer/interval_json.h"
 
+#include "model/root_cause.h"
+#include "os/cpus.h"
+
 #include <math.h>
 #include <stdlib.h>
 
@@ -53,6 +56,12 @@ static void write_weight_and_limit(struct json *json, const struct findings *fin
     json_string(json, "busiest", party->busiest[0] ? party->busiest : NULL);
 }
 
+static void write_handoff(struct json *json, const struct findings *findings, const char *key,
+                          uint64_t ns)
+{
+    json_uint_or_null(json, key, ns, ns || findings->interval->knowledge & KNOWS_HANDOFFS);
+}
+
 static void write_culprits(struct json *json, const struct findings *findings,
                            const struct row *row)
 {
@@ -63,6 +72,7 @@ static void write_culprits(struct json *json, const struct findings *findings,
         json_begin_object(json, NULL);
         identity_json_members(json, party->identity);
         json_uint(json, "ns", row->culprits[i].ns);
+        write_handoff(json, findings, "handoff_ns", row->culprits[i].handoff_ns);
         if (row->culprits[i].realtime)
             json_bool(json, "realtime", true);
         json_uint_or_null(json, "run_ns", party->run_ns,
@@ -75,14 +85,16 @@ static void write_culprits(struct json *json, const struct findings *findings,
 }
 
 /* Frees the portions. */
-static void write_portions(struct json *json, const char *key, const char *time_key,
-                           struct party_time *portions, size_t count)
+static void write_portions(struct json *json, const struct findings *findings, const char *key,
+                           const char *time_key, struct party_time *portions, size_t count)
 {
     json_begin_array(json, key);
     for (size_t i = 0; i < count; i++) {
         json_begin_object(json, NULL);
         identity_json_members(json, portions[i].identity);
         json_uint(json, time_key, portions[i].ns);
+        if (portions[i].row)
+            write_handoff(json, findings, "handoff_ns", portions[i].handoff_ns);
         json_end_object(json);
     }
     json_end_array(json);
@@ -101,11 +113,12 @@ static void write_limit(struct json *json, const struct findings *findings, cons
     struct party_time *spenders = findings_quota_users(findings, row, &count);
     json_string(json, "throttled_by", limiter->labels[LABEL_CGROUP]);
     write_positive(json, "throttled_by_cpus", identity_own_limit_cpus(limiter));
-    write_portions(json, "limit_spent_by", "run_ns", spenders, count);
+    write_portions(json, findings, "limit_spent_by", "run_ns", spenders, count);
 }
 
-static void write_terms(struct json *json, const struct row *row, unsigned knowledge)
+static void write_terms(struct json *json, const struct findings *findings, const struct row *row)
 {
+    unsigned knowledge = findings->interval->knowledge;
     bool traced = knowledge & KNOWS_CULPRITS, followed = !(row->blind_spots & BLIND_CAPACITY);
     uint64_t demand_ns = row_demand_ns(row);
 
@@ -114,6 +127,8 @@ static void write_terms(struct json *json, const struct row *row, unsigned knowl
                       traced && (followed || row->internal_ns));
     json_uint_or_null(json, "external_ns", row->external_ns, followed || row->external_ns);
     json_uint_or_null(json, "throttled_ns", row->throttled_ns, followed || row->throttled_ns);
+    write_handoff(json, findings, "handoff_ns", row->handoff_ns);
+    write_handoff(json, findings, "internal_handoff_ns", row->internal_handoff_ns);
     json_uint_or_null(json, "idle_wake_ns", row->idle_wake_ns, traced);
     json_double(json, "ratio",
                 !followed && !row->external_ns ? NAN
@@ -142,6 +157,89 @@ static void write_wait_latency(struct json *json, const struct row *row, unsigne
                       knowledge & KNOWS_CULPRITS);
 }
 
+static void write_ends(struct json *json, const struct chain_member *member)
+{
+    static const char *const keys[END_COUNT] = {[END_UNKNOWN] = "unknown_ns",
+                                                [END_TIMER] = "timer_ns",
+                                                [END_DISK] = "disk_ns",
+                                                [END_NETWORK] = "network_ns",
+                                                [END_DEVICE] = "device_ns"};
+
+    json_begin_object(json, "slept_on");
+    for (int end = 0; end < END_COUNT; end++)
+        json_uint(json, keys[end], member->ends_ns[end]);
+    json_end_object(json);
+}
+
+static void write_peer(struct json *json, const struct findings *findings, const struct peer *peer)
+{
+    json_begin_object(json, NULL);
+    identity_json_members(json, peer->finding.identity);
+    json_begin_array(json, "via");
+    for (size_t i = 0; i < peer->via_count; i++)
+        json_string(json, NULL, peer->via[i]->labels[LABEL_NAME]);
+    json_end_array(json);
+    json_uint(json, "awaited_ns", peer->member->awaited_ns);
+    json_uint(json, "run_ns", peer->row.run_ns);
+    json_uint(json, "internal_ns", peer->row.internal_ns);
+    json_uint(json, "external_ns", peer->row.external_ns);
+    json_uint(json, "throttled_ns", peer->row.throttled_ns);
+    json_uint(json, "handoff_ns", peer->row.handoff_ns);
+    json_uint(json, "internal_handoff_ns", peer->row.internal_handoff_ns);
+    write_limit(json, findings, &peer->row);
+    write_culprits(json, findings, &peer->row);
+    write_ends(json, peer->member);
+    json_end_object(json);
+}
+
+static void write_chain(struct json *json, const struct findings *findings,
+                        const struct blocked_on *blocked_on)
+{
+    if (!blocked_on) {
+        json_null(json, "wall");
+        json_null(json, "ran_on");
+        json_null(json, "slept_on");
+        json_null(json, "blocked_on");
+        return;
+    }
+    const struct chain *chain = blocked_on->chain;
+
+    json_begin_object(json, "wall");
+    json_uint(json, "running_ns", chain->running_ns);
+    json_uint(json, "waiting_ns", chain->waiting_ns);
+    json_uint(json, "blocked_ns", chain->blocked_ns);
+    json_uint(json, "still_blocked_ns", chain->unended_ns);
+    json_end_object(json);
+    json_begin_array(json, "ran_on");
+    for (size_t cpu = 0, left = chain->cpus.count; left && cpu < CPU_LIST_MAX; cpu++) {
+        if (index_find(&chain->cpus, cpu + 1)) {
+            json_uint(json, NULL, cpu);
+            left--;
+        }
+    }
+    json_end_array(json);
+    write_ends(json, blocked_on->subject);
+    json_begin_array(json, "blocked_on");
+    for (size_t i = 0; i < blocked_on->count; i++)
+        write_peer(json, findings, &blocked_on->peers[i]);
+    json_end_array(json);
+}
+
+static void write_root_cause(struct json *json, const struct finding *cause)
+{
+    if (!cause) {
+        json_null(json, "root_cause");
+        return;
+    }
+    json_begin_object(json, "root_cause");
+    identity_json_members(json, cause->identity);
+    json_string(json, "verdict", verdict_name(cause->verdict.kind));
+    if (cause->verdict.reason != REASON_NONE)
+        json_string(json, "reason", reason_name(cause->verdict.reason));
+    json_uint(json, "ns", row_harm_ns(cause->row));
+    json_end_object(json);
+}
+
 static void write_workload(struct json *json, const struct findings *findings,
                            const struct finding *finding)
 {
@@ -157,7 +255,7 @@ static void write_workload(struct json *json, const struct findings *findings,
         json_bool(json, "lower_bound", true);
     if (findings_is_frozen(findings, finding->identity))
         json_bool(json, "frozen", true);
-    write_terms(json, row, findings->interval->knowledge);
+    write_terms(json, findings, row);
     write_wait_latency(json, row, findings->interval->knowledge);
     write_weight_and_limit(json, findings, &findings->interval->parties[row->party]);
     write_limit(json, findings, row);
@@ -167,7 +265,9 @@ static void write_workload(struct json *json, const struct findings *findings,
         size_t count;
         struct party_time *delayed = findings_delayed_by(findings, row->party, &count);
 
-        write_portions(json, "delayed", "ns", delayed, count);
+        write_portions(json, findings, "delayed", "ns", delayed, count);
+        write_chain(json, findings, finding->blocked_on);
+        write_root_cause(json, finding_cause(finding, 0));
     }
     json_end_object(json);
 }
@@ -183,7 +283,7 @@ static void write_runners(struct json *json, const struct findings *findings)
         json_begin_object(json, NULL);
         identity_json_members(json, party->identity);
         json_uint_or_null(json, "run_ns", party->run_ns, party->run_ns);
-        write_portions(json, "delayed", "ns", delayed, count);
+        write_portions(json, findings, "delayed", "ns", delayed, count);
         json_end_object(json);
     }
     json_end_array(json);

@@ -1,15 +1,13 @@
 #include "answer/sentences.h"
 
+#include "model/root_cause.h"
 #include "output/format.h"
 #include "output/page.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define DEMAND "of the time it wanted a CPU"
-/* What is left of a line of 80 columns after "Next: schedblame offcpu ". */
-#define LONGEST_ARGUMENT 56
 
 struct short_name name_of(const struct identity *identity)
 {
@@ -43,8 +41,9 @@ static bool fits_verdict(const struct findings *findings, const struct finding *
 
 /* The culprits of the kind that the verdict names. The row's largest may not be among them. */
 struct verdict_culprits {
-    const struct identity *first;
-    uint64_t first_ns, all_ns;
+    struct party_time largest[2];
+    size_t count;
+    uint64_t all_ns;
 };
 
 static struct verdict_culprits culprits_of(const struct findings *findings,
@@ -54,88 +53,112 @@ static struct verdict_culprits culprits_of(const struct findings *findings,
 
     for (size_t i = 0; i < finding->row->culprit_count; i++) {
         const struct culprit *culprit = &finding->row->culprits[i];
+        const struct identity *identity = identity_at(findings, culprit->party);
+        uint64_t ns = culprit_harm_ns(culprit);
 
-        if (!fits_verdict(findings, finding, culprit))
+        if (!ns || !fits_verdict(findings, finding, culprit))
             continue;
-        culprits.all_ns += culprit->ns;
-        if (!culprits.first && identity_at(findings, culprit->party)->key != KEY_SMALL_NEIGHBORS) {
-            culprits.first = identity_at(findings, culprit->party);
-            culprits.first_ns = culprit->ns;
-        }
+        culprits.all_ns += ns;
+        if (culprits.count < COUNT_OF(culprits.largest) && identity->key != KEY_SMALL_NEIGHBORS)
+            culprits.largest[culprits.count++] = (struct party_time){identity, .ns = ns};
     }
     return culprits;
 }
 
-static void say_spent(FILE *out, const struct finding *finding, uint64_t ns, const char *how)
-{
-    fprintf(out, "%s spent %s%s " DEMAND " %s", name_of(finding->identity).text,
-            finding->verdict.lower_bound ? "about " : "",
-            format_share(ns, row_demand_ns(finding->row)).text, how);
-}
-
-static void say_behind(FILE *out, const struct findings *findings, const struct finding *finding,
-                       const char *how)
+static uint64_t say_behind(FILE *out, const struct findings *findings,
+                           const struct finding *finding)
 {
     struct verdict_culprits culprits = culprits_of(findings, finding);
-    bool all =
-        finding->verdict.kind == VERDICT_NEIGHBORS && finding->verdict.reason != REASON_REALTIME;
-    uint64_t waited_ns = all ? finding->row->external_ns : culprits.all_ns;
+    const struct party_time *largest = culprits.largest;
+    const char *whom = finding->verdict.kind == VERDICT_HOST        ? "kernel threads"
+                       : finding->verdict.reason == REASON_REALTIME ? "real-time tasks"
+                                                                    : NULL;
+    uint64_t all_ns = row_behind_others_ns(finding->row), ns = whom ? culprits.all_ns : all_ns;
 
-    say_spent(out, finding, waited_ns, how);
-    if (!culprits.first)
-        fputs(".", out);
-    else if (culprits.first_ns > waited_ns / 2)
-        fprintf(out, ", mostly %s.", name_of(culprits.first).text);
-    else
-        fprintf(out, ". No single one caused most of that; the largest part, %s, was %s.",
-                format_share(culprits.first_ns, waited_ns).text, name_of(culprits.first).text);
-}
-
-/* Interrupts and the hypervisor take time from a workload both while it runs and while it waits. */
-static void say_irq_or_steal(FILE *out, const struct findings *findings,
-                             const struct finding *finding)
-{
-    const struct row *row = finding->row;
-    bool stolen = finding->verdict.reason == REASON_STOLEN;
-    uint64_t ns = stolen ? row->stolen_ns : row->interrupted_ns;
-
-    for (size_t i = 0; i < row->culprit_count; i++) {
-        const struct identity *who = identity_at(findings, row->culprits[i].party);
-
-        if (stolen ? who->key == KEY_HYPERVISOR
-                   : who->key != KEY_HYPERVISOR && who->kind == KIND_IRQ)
-            ns += row->culprits[i].ns;
+    fprintf(out, "waiting behind %s", whom ? whom : "others");
+    if (culprits.count && largest->ns > ns / 2) {
+        fprintf(out, ", mostly %s", name_of(largest->identity).text);
+        return ns;
     }
-    say_spent(out, finding, ns,
-              !stolen ? "held up by interrupts."
-              : findings->interval->knowledge & KNOWS_STEAL_TIME
-                  ? "held up by the hypervisor, which ran something outside this machine."
-                  : "on a CPU that stood still: paused by a hypervisor or by firmware, or with "
-                    "interrupts off.");
+    for (size_t i = 0; i < culprits.count && largest[i].ns > largest->ns / 2; i++)
+        fprintf(out, "%s %s (%s)", i ? " and" : ", such as", name_of(largest[i].identity).text,
+                format_share(largest[i].ns, all_ns).text);
+    return ns;
 }
 
-static void say_forced_idle(FILE *out, const struct findings *findings,
-                            const struct finding *finding)
+static uint64_t behind_special_ns(const struct findings *findings, const struct row *row,
+                                  uint64_t key)
 {
-    const struct row *row = finding->row;
     uint64_t ns = 0;
 
     for (size_t i = 0; i < row->culprit_count; i++)
-        if (identity_at(findings, row->culprits[i].party)->key == KEY_FORCED_IDLE)
-            ns += row->culprits[i].ns;
-    say_spent(out, finding, ns,
-              "in forced idle: core scheduling would not run it beside the task on the core's "
-              "other hardware thread.");
+        if (identity_at(findings, row->culprits[i].party)->key == key)
+            ns += culprit_harm_ns(&row->culprits[i]);
+    return ns;
+}
+
+/* Interrupts and the hypervisor take time from a workload both while it runs and while it waits. */
+static uint64_t say_taken(FILE *out, const struct findings *findings, const struct finding *finding)
+{
+    const struct row *row = finding->row;
+
+    switch (finding->verdict.reason) {
+    case REASON_IRQ:
+        fputs("held up by interrupts", out);
+        return row->interrupted_ns + behind_special_ns(findings, row, KEY_INTERRUPTS);
+    case REASON_STOLEN:
+        fputs(findings->interval->knowledge & KNOWS_STEAL_TIME
+                  ? "held up by the hypervisor, which ran something outside this machine"
+                  : "on a CPU that stood still: paused by a hypervisor or by firmware, or with "
+                    "interrupts off",
+              out);
+        return row->stolen_ns + behind_special_ns(findings, row, KEY_HYPERVISOR);
+    case REASON_FORCED_IDLE:
+        fputs("in forced idle: core scheduling would not run it beside the task on the core's "
+              "other hardware thread",
+              out);
+        return behind_special_ns(findings, row, KEY_FORCED_IDLE);
+    default:
+        return say_behind(out, findings, finding);
+    }
+}
+
+/* The verdict goes by all that others took. A part that is not the largest term says so. */
+static struct cause_words words_for_others(const struct findings *findings,
+                                           const struct finding *finding)
+{
+    const struct row *row = finding->row;
+    uint64_t all_ns = row_behind_others_ns(row) + row->interrupted_ns + row->stolen_ns;
+    struct memstream text;
+    uint64_t ns = say_taken(memstream_begin(&text), findings, finding);
+    char *part = memstream_end(&text);
+
+    if (finding->verdict.spike ||
+        ns >= max_u64(all_ns - ns, max_u64(row_behind_itself_ns(row), row->throttled_ns)) ||
+        ns == row_behind_others_ns(row))
+        return (struct cause_words){part, ns};
+
+    char *whole =
+        format_string("held up by others, %s of that %s", format_share(ns, all_ns).text, part);
+    free(part);
+    return (struct cause_words){whole, all_ns};
+}
+
+static bool is_own_limit(const struct findings *findings, const struct row *row)
+{
+    const char *path = identity_at(findings, row->throttled_by)->labels[LABEL_CGROUP];
+
+    return row->throttled_by == row->party ||
+           (path && same_string(path, identity_at(findings, row->party)->labels[LABEL_CGROUP]));
 }
 
 static char *limit_owner(const struct findings *findings, const struct row *row)
 {
     const struct identity *own = identity_at(findings, row->party);
     const struct identity *limiter = identity_at(findings, row->throttled_by);
-    const char *path = limiter->labels[LABEL_CGROUP], *own_path = own->labels[LABEL_CGROUP];
     const char *uid = limiter->labels[LABEL_POD_UID], *own_uid = own->labels[LABEL_POD_UID];
 
-    if (limiter == own || (path && own_path && strcmp(path, own_path) == 0))
+    if (is_own_limit(findings, row))
         return copy_string("itself");
     if (uid && own_uid && strcmp(uid, own_uid) == 0 && !limiter->labels[LABEL_CONTAINER_ID])
         return copy_string("its pod");
@@ -158,15 +181,35 @@ char *limit_phrase(const struct findings *findings, const struct row *row)
     return phrase;
 }
 
-static void say_throttled(FILE *out, const struct findings *findings, const struct finding *finding)
+static char *words_for_limit(const struct findings *findings, const struct row *row)
 {
-    char *limit = limit_phrase(findings, finding->row);
+    if (row->throttled_by == NO_PARTY)
+        return copy_string("stopped by a CPU limit");
+    if (row_has_realtime_limit(findings->interval, row))
+        return copy_string("stopped by the kernel's limits on real-time tasks");
+
+    const struct identity *limiter = identity_at(findings, row->throttled_by);
+    double cpus = identity_own_limit_cpus(limiter);
+    char *owner = limit_owner(findings, row);
+    struct memstream text;
+    FILE *out = memstream_begin(&text);
+
+    fprintf(out,
+            is_own_limit(findings, row) ? "stopped by its own CPU limit"
+                                        : "stopped by the CPU limit of %s",
+            owner);
+    if (cpus > 0)
+        fprintf(out, " (%s CPU%s)", format_limit(cpus).text, cpus == 1 ? "" : "s");
+    free(owner);
+    return memstream_end(&text);
+}
+
+static void say_spender(FILE *out, const struct findings *findings, const struct finding *finding)
+{
     size_t count;
     struct party_time *spenders = findings_quota_users(findings, finding->row, &count);
     uint64_t spent_ns = 0;
 
-    say_spent(out, finding, finding->row->throttled_ns, "stopped by a CPU limit");
-    fprintf(out, limit ? " (%s)." : ".", limit);
     for (size_t i = 0; i < count; i++)
         spent_ns += spenders[i].ns;
     if (count && spenders[0].ns > spent_ns / 2) {
@@ -178,25 +221,41 @@ static void say_throttled(FILE *out, const struct findings *findings, const stru
         identity_release(group);
     }
     free(spenders);
-    free(limit);
+}
+
+/* Only then is it known that nobody's lost CPU time held it up. */
+static bool has_clear_chain(const struct finding *finding)
+{
+    const struct blocked_on *blocked_on = finding->blocked_on;
+
+    for (size_t i = 0; blocked_on && i < blocked_on->count; i++)
+        if (blocked_on->peers[i].finding.verdict.lower_bound)
+            return false;
+    return blocked_on && !finding_is_stuck(finding);
 }
 
 static void say_healthy(FILE *out, const struct findings *findings, const struct finding *finding)
 {
     const struct row *row = finding->row;
     struct figure span = format_duration(findings->interval->duration_ns);
+    struct short_name name = name_of(finding->identity);
+    uint64_t harm_ns = row_harm_ns(row), demand_ns = row_demand_ns(row);
 
-    if (finding->verdict.reason == REASON_IDLE)
-        fprintf(out, "%s did not run: in %s it never wanted a CPU.",
-                name_of(finding->identity).text, span.text);
-    else if (!row_harm_ns(row))
-        fprintf(out, "This is not a CPU queueing problem: in %s, nothing kept %s from a CPU.",
-                span.text, name_of(finding->identity).text);
+    if (finding->verdict.reason == REASON_IDLE) {
+        fprintf(out, "%s did not run: in %s it never wanted a CPU.", name.text, span.text);
+        return;
+    }
+    fprintf(out,
+            findings->hidden_count     ? "As a whole, %s was not short of CPU."
+            : has_clear_chain(finding) ? "This is not a CPU queueing problem for %s."
+                                       : "%s was not short of CPU itself.",
+            name.text);
+    if (!harm_ns)
+        fprintf(out, " It lost nothing in %s.", span.text);
+    else if ((double)harm_ns < findings->query->thresholds.share * (double)demand_ns)
+        fprintf(out, " It lost %s " DEMAND ".", format_share(harm_ns, demand_ns).text);
     else
-        fprintf(out, "%s in %s, %s lost only %s, %s " DEMAND ".",
-                findings->hidden_count ? "As a whole," : "This is not a CPU queueing problem:",
-                span.text, name_of(finding->identity).text, format_duration(row_harm_ns(row)).text,
-                format_share(row_harm_ns(row), row_demand_ns(row)).text);
+        fprintf(out, " It barely ran (%s in %s).", format_duration(row->run_ns).text, span.text);
 }
 
 static const char *why_unknown(enum reason reason)
@@ -223,189 +282,85 @@ static const char *why_unknown(enum reason reason)
     }
 }
 
-static void say_unknown(FILE *out, const struct finding *finding)
+struct cause_words cause_words_of(const struct findings *findings, const struct finding *finding)
 {
-    if (finding->verdict.victim) {
-        say_spent(out, finding, row_harm_ns(finding->row), "waiting. Who ran is not known");
-    } else {
-        fprintf(out, "Cannot tell whether %s is short of CPU", name_of(finding->identity).text);
+    const struct row *row = finding->row;
+
+    switch (finding->verdict.kind) {
+    case VERDICT_SELF:
+        return (struct cause_words){copy_string("waiting behind its own threads"),
+                                    row_behind_itself_ns(row)};
+    case VERDICT_THROTTLED:
+        return (struct cause_words){words_for_limit(findings, row), row->throttled_ns};
+    case VERDICT_NEIGHBORS:
+    case VERDICT_HOST:
+        return words_for_others(findings, finding);
+    default:
+        return (struct cause_words){copy_string("kept waiting"), row_harm_ns(row)};
     }
-    fprintf(out, ": %s.", why_unknown(finding->verdict.reason));
 }
 
-static bool yields_to_everyone(const struct finding *finding)
+bool yields_to_everyone(const struct finding *finding)
 {
     return finding->verdict.kind == VERDICT_NEIGHBORS &&
            finding->verdict.reason != REASON_REALTIME && identity_is_idle_class(finding->identity);
 }
 
-char *verdict_sentence(const struct findings *findings, const struct finding *finding)
+void say_circumstances(FILE *out, const struct findings *findings, const struct finding *finding)
 {
     const struct row *row = finding->row;
-    enum reason reason = finding->verdict.reason;
-    struct memstream text;
-    FILE *out = memstream_begin(&text);
+    double fair_cpus = fair_share_cpus(&findings->weights, finding->identity);
 
-    if (findings_is_frozen(findings, finding->identity))
-        fprintf(out, "%s is frozen. Before that: ", name_of(finding->identity).text);
-    switch (finding->verdict.kind) {
-    case VERDICT_HEALTHY:
-        say_healthy(out, findings, finding);
-        break;
-    case VERDICT_NEIGHBORS:
-        say_behind(out, findings, finding,
-                   reason == REASON_REALTIME ? "waiting behind real-time tasks"
-                                             : "waiting behind others");
-        break;
-    case VERDICT_SELF:
-        say_spent(out, finding, row->internal_ns, "waiting behind its own threads.");
-        break;
-    case VERDICT_THROTTLED:
-        if (reason == REASON_REALTIME)
-            say_spent(out, finding, row->throttled_ns,
-                      "stopped by the kernel's limits on real-time tasks.");
-        else
-            say_throttled(out, findings, finding);
-        break;
-    case VERDICT_HOST:
-        if (reason == REASON_KERNEL)
-            say_behind(out, findings, finding, "waiting behind kernel threads");
-        else if (reason == REASON_FORCED_IDLE)
-            say_forced_idle(out, findings, finding);
-        else
-            say_irq_or_steal(out, findings, finding);
-        break;
-    default:
-        say_unknown(out, finding);
-    }
-    if (reason == REASON_PINNED)
-        fputs(" It waited on pinned CPUs while others were idle.", out);
+    if (finding->verdict.kind == VERDICT_UNKNOWN)
+        fprintf(out, " Who ran is not known: %s.", why_unknown(finding->verdict.reason));
+    if (finding->verdict.kind == VERDICT_THROTTLED)
+        say_spender(out, findings, finding);
+    if (finding->verdict.reason == REASON_PINNED)
+        fputs(" CPUs that it may not use were idle.", out);
     if (yields_to_everyone(finding))
         fputs(" With cpu.idle set, it gets only what others leave.", out);
-    else if (wants_more_than_its_share(finding))
-        fputs(" It got more than its own fair share even so.", out);
-    if (finding->verdict.victim && finding->runs_schedblame)
+    else if (wants_more_than_its_share(finding) &&
+             (double)row_demand_ns(row) > fair_cpus * (double)findings->interval->duration_ns)
+        fprintf(out, " Its weight asks for %s CPUs, but it wanted %s.",
+                format_cpus((uint64_t)(fair_cpus * NS_PER_S), NS_PER_S).text,
+                format_cpus(row_demand_ns(row), findings->interval->duration_ns).text);
+    if (finding->runs_schedblame)
         fputs(" Its busiest process was schedblame itself.", out);
-    if (finding->verdict.spike)
-        fprintf(out, " It lost little in all, but one wait lasted %s%s.",
-                format_duration(row_longest_ns(row)).text,
-                finding->verdict.diluted ? ", and that one may have had another cause" : "");
-    return memstream_end(&text);
 }
 
-static const char *advice_when_unknown(enum reason reason)
+static void say_victim(FILE *out, const struct findings *findings, const struct finding *finding)
 {
-    switch (reason) {
-    case REASON_LOSS:
-        return "Run this again with a larger --buffer.";
-    case REASON_CAPACITY:
-        return "Raise --max-groups if you set it, or follow its threads.";
-    case REASON_NO_TRACER:
-        return "These figures are from /proc and cgroupfs alone.";
-    case REASON_UNACCOUNTED:
-        return "Look for the source in /proc/interrupts, and at \"st\" in vmstat.";
-    default:
-        return "Following its threads one by one can tell more.";
-    }
+    const struct row *row = finding->row;
+    struct cause_words cause = cause_words_of(findings, finding);
+    struct short_name name = name_of(finding->identity);
+    struct figure longest = format_duration(row_longest_ns(row));
+
+    if (finding->verdict.diluted)
+        fprintf(
+            out,
+            "%s once waited %s for a CPU. That wait may have had a cause of its own, but in all "
+            "it spent %s %s.",
+            name.text, longest.text, format_duration(cause.ns).text, cause.text);
+    else if (finding->verdict.spike)
+        fprintf(out, "%s once waited %s for a CPU, and in all spent %s %s.", name.text,
+                longest.text, format_duration(cause.ns).text, cause.text);
+    else
+        fprintf(out, "%s spent %s%s " DEMAND " %s.", name.text,
+                finding->verdict.lower_bound ? "about " : "",
+                format_share(cause.ns, row_demand_ns(row)).text, cause.text);
+    say_circumstances(out, findings, finding);
+    free(cause.text);
 }
 
-/* Never advises a new CPU group: on RHEL 8 that can stop real-time services from starting. */
-static const char *advice_against_neighbors(const struct finding *finding)
+void say_verdict(FILE *out, const struct findings *findings, const struct finding *finding)
 {
-    if (finding->verdict.reason == REASON_REALTIME)
-        return "No weight or nice value helps against real-time tasks: keep them on CPUs of their "
-               "own. If it is real-time too, raise its priority above theirs.";
-    if (identity_shares_a_slice(finding->identity))
-        return "Limit or move those it waits behind. A lower nice value helps it only against "
-               "those that share its slice.";
-    if (finding->identity->kind == KIND_HOST)
-        return "Give it other CPUs, limit those it waits behind, or lower its nice value (its "
-               "autogroup's, if it has one).";
-    return "Raise its weight (its CPU request), or limit or move those it waits behind.";
-}
-
-const char *verdict_advice(const struct finding *finding)
-{
-    enum reason reason = finding->verdict.reason;
-
-    if (reason == REASON_PINNED)
-        return "Widen its cpuset or CPU affinity before you move anyone.";
-    if (reason == REASON_FORCED_IDLE)
-        return "Give it whole cores, with both of their hardware threads, in its cpuset.";
-    if (yields_to_everyone(finding))
-        return "If it should not yield, set cpu.idle to 0 on its cgroup and those above it.";
-    if (wants_more_than_its_share(finding))
-        return "If it needs that much, raise its weight (its CPU request) or add CPUs.";
-    switch (finding->verdict.kind) {
-    case VERDICT_HEALTHY:
-        return "If it is slow, look at what it blocks on, or at its own code.";
-    case VERDICT_NEIGHBORS:
-        return advice_against_neighbors(finding);
-    case VERDICT_SELF:
-        return "Give it more CPUs or fewer threads. Moving others away would help less.";
-    case VERDICT_THROTTLED:
-        return reason == REASON_REALTIME
-                   ? "Have it run less, or raise its budget: kernel.sched_rt_runtime_us, its "
-                     "cgroup's cpu.rt_runtime_us, or a deadline task's runtime."
-                   : "Raise or remove that limit. Moving others off this host does not lift it.";
-    case VERDICT_HOST:
-        return reason == REASON_STOLEN ? "Move this machine, or ask for dedicated CPUs."
-               : reason == REASON_IRQ
-                   ? "Find the source in /proc/interrupts and /proc/softirqs, and steer it away."
-                   : "Find what keeps those kernel threads busy: network, disk or memory reclaim.";
-    default:
-        return advice_when_unknown(reason);
-    }
-}
-
-/* A tenant chooses its name, and an operator pastes our advice into a root shell. */
-static bool is_plain_argument(const char *text)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789-_./@:+";
-
-    return text && *text && *text != '-' && !text[strspn(text, plain)] &&
-           strlen(text) <= LONGEST_ARGUMENT;
-}
-
-static char *argument_for(const struct findings *findings, const struct identity *identity)
-{
-    const struct selector *selector = &findings->query->selector;
-    const char *id = identity->labels[LABEL_CONTAINER_ID];
-    bool as_asked = findings->chosen_count <= 1 &&
-                    selector->names.count + selector->pids.count + selector->tids.count == 1;
-
-    if (as_asked && selector->pids.count)
-        return format_string("-p %d", selector->pids.items[0]);
-    if (as_asked && selector->tids.count)
-        return format_string("-t %d", selector->tids.items[0]);
-    /* The other commands know cgroups by name, but not processes. */
-    if (!identity->labels[LABEL_CGROUP] && !identity->labels[LABEL_NAMESPACE])
-        return copy_string("-p PID");
-    if (as_asked && is_plain_argument(selector->names.items[0]))
-        return copy_string(selector->names.items[0]);
-    if (is_plain_argument(identity->labels[LABEL_NAME]))
-        return copy_string(identity->labels[LABEL_NAME]);
-
-    char *prefix = id ? format_string("%.12s", id) : NULL;
-    if (is_plain_argument(prefix))
-        return prefix;
-    free(prefix);
-    return copy_string("-p PID");
-}
-
-char *verdict_next_command(const struct findings *findings, const struct finding *finding)
-{
-    if (!(findings->interval->knowledge & KNOWS_CULPRITS))
-        return copy_string("schedblame check");
-    if (finding->verdict.reason == REASON_LOSS)
-        return NULL;
-
-    char *argument = argument_for(findings, finding->identity);
-    char *command = format_string(
-        "schedblame %s %s", finding->verdict.kind == VERDICT_HEALTHY ? "offcpu" : "why", argument);
-    free(argument);
-    return command;
+    if (finding->verdict.victim)
+        say_victim(out, findings, finding);
+    else if (finding->verdict.kind == VERDICT_HEALTHY)
+        say_healthy(out, findings, finding);
+    else
+        fprintf(out, "Cannot tell whether %s is short of CPU: %s.", name_of(finding->identity).text,
+                why_unknown(finding->verdict.reason));
 }
 
 static const char *reason_words(enum reason reason)
@@ -433,10 +388,12 @@ char *verdict_cause(const struct findings *findings, const struct finding *findi
 {
     struct verdict verdict = finding->verdict;
 
+    if (!verdict.victim && finding_cause(finding, 0))
+        return format_string("blocked on %s", name_of(finding_cause(finding, 0)->identity).text);
     if (verdict.kind == VERDICT_NEIGHBORS || verdict.reason == REASON_KERNEL) {
         struct verdict_culprits culprits = culprits_of(findings, finding);
 
-        return copy_string(culprits.first ? name_of(culprits.first).text : "");
+        return copy_string(culprits.count ? name_of(culprits.largest->identity).text : "");
     }
     if (verdict.kind == VERDICT_THROTTLED && verdict.reason == REASON_REALTIME)
         return copy_string("real-time budget");
@@ -476,6 +433,18 @@ static void say_left_out(FILE *out, const struct interval *interval)
     fprintf(out, count > named ? " and %zu more." : ".", count - named);
 }
 
+/* The most that any workload waited behind a runner that was not seen. */
+static uint64_t unexplained_ns(const struct interval *interval)
+{
+    uint64_t ns = 0;
+
+    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
+        for (size_t i = 0; i < row->culprit_count; i++)
+            if (interval->parties[row->culprits[i].party].identity->key == KEY_UNKNOWN)
+                ns = max_u64(ns, row->culprits[i].ns);
+    return ns;
+}
+
 char *health_sentence(const struct interval *interval)
 {
     const uint64_t *losses = interval->losses;
@@ -483,18 +452,18 @@ char *health_sentence(const struct interval *interval)
     FILE *out = memstream_begin(&text);
 
     if (!(interval->knowledge & KNOWS_CULPRITS))
-        fputs("Culprits are unknown without the tracer.", out);
-    else if (losses[LOSS_RECORDS] || losses[LOSS_NS])
-        fprintf(out, "Lost %" PRIu64 " record%s, with %s of CPU time; --buffer makes more room.",
-                losses[LOSS_RECORDS], plural(losses[LOSS_RECORDS]),
+        fputs(" Culprits are unknown without the tracer.", out);
+    else if (losses[LOSS_NS])
+        fprintf(out, " %s of CPU time could not be measured; --buffer makes more room.",
                 format_duration(losses[LOSS_NS]).text);
-    else
-        fputs("No records lost.", out);
-    if (losses[LOSS_MALFORMED])
-        fprintf(out, " Dropped %" PRIu64 " that failed a check.", losses[LOSS_MALFORMED]);
-    if (losses[LOSS_HOOK_RUNS])
-        fprintf(out, " The kernel skipped our hooks %" PRIu64 " time%s.", losses[LOSS_HOOK_RUNS],
-                plural(losses[LOSS_HOOK_RUNS]));
+    else if (losses[LOSS_RECORDS])
+        fputs(" Some records were lost; --buffer makes more room.", out);
+    else if (unexplained_ns(interval) > interval->duration_ns / 100)
+        fprintf(out, " Who ran could not be measured for %s.",
+                format_duration(unexplained_ns(interval)).text);
     say_left_out(out, interval);
-    return memstream_end(&text);
+
+    char *sentence = copy_string(*memstream_end(&text) ? text.bytes + 1 : "");
+    free(text.bytes);
+    return sentence;
 }

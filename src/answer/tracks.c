@@ -260,11 +260,12 @@ static void note_wakeup(struct tracks *tracks, struct drawn_thread *thread, cons
 {
     struct drawn_wakeup *wakeup = &thread->wakeup;
 
-    *wakeup = (struct drawn_wakeup){span->waker, true, span->from_ns, .waker_tid = span->other};
-    if (!span->other)
+    *wakeup =
+        (struct drawn_wakeup){span->waker, true, span->from_ns, .waker_tid = span_waker_tid(span)};
+    if (!wakeup->waker_tid)
         return;
 
-    const struct drawn_thread *waker = thread_of(tracks, span->other);
+    const struct drawn_thread *waker = thread_of(tracks, wakeup->waker_tid);
     memcpy(wakeup->waker, waker->is.name, COMM_SIZE);
     if (waker->run.to_ns > tracks->lost_until_ns)
         wakeup->waker_run = waker->run;

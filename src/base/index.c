@@ -112,6 +112,22 @@ void index_free(struct index *index)
     *index = (struct index){0};
 }
 
+void index_free_all(struct index *index)
+{
+    INDEX_FOR_EACH (cell, index)
+        free(cell->pointer);
+    index_free(index);
+}
+
+uint64_t index_largest(const struct index *index)
+{
+    const struct index_cell *largest = NULL;
+
+    INDEX_FOR_EACH (cell, index)
+        largest = !largest || cell->number > largest->number ? cell : largest;
+    return largest ? largest->key : 0;
+}
+
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size)
 {
     uint64_t hash = seed ^ 0xcbf29ce484222325ULL;

@@ -77,6 +77,10 @@ void index_filter(struct index *index, bool (*keep)(void *context, struct index_
                   void *context);
 void index_clear(struct index *index);
 void index_free(struct index *index);
+/* The same for one of pointers, which it frees too. */
+void index_free_all(struct index *index);
+/* The key with the largest number, or 0 if it is empty. */
+uint64_t index_largest(const struct index *index);
 
 /* A key for bytes; never 0. Pass one key as the `seed` of the next to combine them. */
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t size);

@@ -33,6 +33,7 @@ enum blame_event_kind {
     BLAME_TASK_WORKLOAD, /* a -p or -t was found in this one */
     BLAME_FROZEN,
     BLAME_END,
+    BLAME_PROCESS_WORKLOAD, /* a process with a chosen name was found in this one */
     BLAME_KIND_COUNT,
 };
 
@@ -90,6 +91,7 @@ struct blame_event {
             const struct identity *identity;
             uint32_t id; /* these two are BLAME_TASK_WORKLOAD's */
             bool is_process;
+            const char *process; /* BLAME_PROCESS_WORKLOAD's */
         } workload;
         struct {
             uint64_t path_hash;

@@ -240,6 +240,10 @@ static void code_event(struct event_codec *codec, struct blame_event *event)
         CODE(event->workload.is_process);
         code_identity(codec, &event->workload.identity);
         break;
+    case BLAME_PROCESS_WORKLOAD:
+        code_text(codec, &event->workload.process);
+        code_identity(codec, &event->workload.identity);
+        break;
     case BLAME_IDENTITY:
     case BLAME_EXISTING:
         code_identity(codec, &event->workload.identity);

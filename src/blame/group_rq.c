@@ -193,6 +193,7 @@ static bool keep_workload_rq(void *context, struct index_cell *cell)
      * its tasks' waits are charged.
      */
     if (workload->since_ns > rq->run_began_ns || workload->state || workload->groups[NOT_WAITING] ||
+        workload->links ||
         (workload->since_ns > rq->opened_ns && workload->account->identity->kind == KIND_HOST))
         return true;
     account_release(workload->account);
@@ -213,6 +214,7 @@ void runqueue_prune(struct runqueue *rq, uint64_t idle_since_ns)
     rq->sharings = rq->tasks->sharings;
     rq->prune_at = 2 * kept + IDLE_GROUPS;
     history_settle(rq, 0);
+    handoffs_expire(rq);
     index_filter(&rq->workloads, keep_workload_rq, rq);
 }
 

@@ -305,7 +305,7 @@ struct interval *reducer_cut(struct reducer *reducer)
     }
     interval->cpu_count = online;
     interval->duration_ns = max_u64(reducer->cut_ns - began_ns, 1);
-    interval->knowledge = reducer->knowledge | KNOWS_WHOSE_LOSS | KNOWS_EVERY_TASK;
+    interval->knowledge = reducer->knowledge | KNOWS_WHOSE_LOSS | KNOWS_EVERY_TASK | KNOWS_HANDOFFS;
 
     task_map_tidy(&reducer->tasks);
     for (uint32_t cpu = 0; cpu < reducer->cpu_count; cpu++) {

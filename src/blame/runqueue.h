@@ -33,9 +33,18 @@ struct workload_rq {
     uint64_t delayed_ns;          /* when it last left NOT_WAITING */
     uint16_t groups[STATE_COUNT]; /* how many groups and waiters are in each state */
     uint8_t state;
+    uint8_t links : 7, is_linked : 1; /* how many end here; a mark that handoffs.c sets */
     uint32_t limiter;
     uint64_t throttled_at_ns; /* of its latest throttle */
 };
+
+/* One of these two workloads woke a thread of the other here. They may be the same. */
+struct wakeup_link {
+    struct workload_rq *ends[2];
+    uint64_t time_ns;
+};
+
+#define MAX_LINKS 16
 
 /* A CPU group on this CPU: what is known of its cfs_rq. */
 struct group_rq {
@@ -141,6 +150,12 @@ struct runqueue {
     struct held_wait *waits;
     size_t wait_count, wait_capacity;
 
+    const struct account *turn; /* the workload of the last run, which has had the CPU since: */
+    uint64_t turn_began_ns;
+    uint64_t switch_delay_ns; /* as last timed */
+    size_t link_count;
+    struct wakeup_link links[MAX_LINKS];
+
     struct waiter *waiters;
     size_t waiter_count, waiter_capacity, realtime_waiters;
     struct index waiter_positions; /* plus 1, by thread id */
@@ -241,6 +256,14 @@ void history_share_unaccounted(const struct runqueue *rq, uint64_t ns);
 /* How long a workload has been delayed without once getting the CPU, as far as the history goes. */
 uint64_t history_wait_ns(const struct runqueue *rq, const struct workload_rq *workload);
 
+/* handoffs.c */
+/* The thread, of that group or the root, was woken by another and queued here. */
+void handoffs_link(struct runqueue *rq, const struct group_rq *group, uint32_t tid,
+                   uint32_t waker_tid);
+/* The open run, of a task in that group, ends at rq->now_ns. Call it before history_add(). */
+void handoffs_end_run(struct runqueue *rq, const struct group_rq *group, culprit_key runner);
+void handoffs_expire(struct runqueue *rq);
+
 /* waiters.c */
 /* The thread is queued here. Returns NULL if nothing is kept of it. `flags` are its sample's. */
 struct waiter *waiters_add(struct runqueue *rq, uint32_t tid, const struct group_rq *group,
@@ -305,6 +328,7 @@ static inline void runqueue_note_arrival(struct runqueue *rq, uint64_t time_ns)
 ALWAYS_INLINE void runqueue_note_wait(const struct runqueue *rq, struct account *account,
                                       uint64_t wait_ns)
 {
+    wait_ns = wait_ns ? wait_ns : rq->switch_delay_ns;
     account->row.waits.counts[histogram_bucket(wait_ns)] += rq->weight;
     account_note_open_wait(account, wait_ns);
 }

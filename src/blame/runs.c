@@ -2,6 +2,7 @@
 #include "blame/runqueue.h"
 
 #define UNEXPLAINED_WAIT_NS (50 * NS_PER_MS)
+#define LONGEST_SWITCH_DELAY_NS NS_PER_MS
 #define UNUSUAL_FLAGS (SEEN_THROTTLED | SEEN_UNLISTED | SEEN_ARRIVED)
 
 /* NULL for the root group. */
@@ -125,13 +126,18 @@ ALWAYS_INLINE void end_run(struct runqueue *rq, const struct group_rq *group, ui
         run.culprit = culprit_of(account, flags & TASK_REALTIME);
         account->run_ns += ns;
         rq->busy_ns += ns;
-        /* A process is the busiest by what it ran while anyone waited. */
+        if (account != rq->turn)
+            rq->turn_began_ns = rq->run_began_ns;
         if (rq->waiting_count || rq->waited_ns > rq->run_began_ns) {
+            if (rq->link_count)
+                handoffs_end_run(rq, group, run.culprit);
+            /* A process is the busiest by what it ran while anyone waited. */
             if (UNLIKELY(live_of(account)->recent_tid != rq->runner_tid))
                 account_set_recent(account, rq->runner_tid);
             live_of(account)->recent_ns += ns;
         }
     }
+    rq->turn = account;
     if (UNLIKELY(rq->interruptions.due_ns | rq->interruptions.stolen_due_ns))
         assign_interruptions(rq, &run, account);
     if (UNLIKELY(rq->matrix->timeline))
@@ -284,6 +290,12 @@ static inline void take_switch(struct runqueue *rq, const struct log_entry *entr
     rq->runner_tid = entry->tag >> TAG_SUBJECT_SHIFT;
 }
 
+/* 0 unless a thread woke it. */
+static inline uint32_t waker_thread(uint32_t waker)
+{
+    return (waker & ((1 << WAKER_SHIFT) - 1)) == WAKER_INTERRUPT ? 0 : waker >> WAKER_SHIFT;
+}
+
 /* A thread was woken, came from another CPU or cgroup, or left for another CPU. */
 ALWAYS_INLINE void take_thread(struct runqueue *rq, const struct log_entry *entry, bool is_woken)
 {
@@ -297,6 +309,8 @@ ALWAYS_INLINE void take_thread(struct runqueue *rq, const struct log_entry *entr
             seen.flags &= ~SEEN_ARRIVED;
         observe(rq, group, seen, THROUGH_TASK);
     }
+    if (is_woken && waker_thread(entry->waker))
+        handoffs_link(rq, group, tid, waker_thread(entry->waker));
     if (!is_woken && !(entry->seen[0].flags & SEEN_ARRIVED)) {
         waiters_remove(rq, tid, SPAN_MIGRATED);
     } else if (!is_woken || rq->matrix->timeline || !is_counted(group, seen.flags)) {
@@ -386,6 +400,10 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
         break;
     case ENTRY_PAUSED:
         runqueue_take_pauses(rq, entry->paused_ns);
+        break;
+    case ENTRY_SWITCH_DELAY:
+        /* It may stand for the next few as well, so it must not be an outlier's. */
+        rq->switch_delay_ns = min_u64(entry->switch_delay_ns, LONGEST_SWITCH_DELAY_NS);
         break;
     default:
         matrix_count_loss(rq->matrix, LOSS_MALFORMED, 1);

@@ -36,6 +36,7 @@ void timeline_add_wakeup(struct runqueue *rq, const struct log_entry *entry,
     const struct account *account = builder_find(&rq->matrix->builder, waiter->key);
 
     _Static_assert((int)WOKEN_BY_INTERRUPT == WAKER_INTERRUPT, "the same four, in one order");
+    _Static_assert((int)END_DEVICE == SOURCE_DEVICE, "the same five, in one order");
     timeline_add(rq, (struct span){rq->now_ns, rq->now_ns, .party = account ? account->number : 0,
                                    .other = entry->waker >> WAKER_SHIFT, .tid = waiter->tid,
                                    .kind = SPAN_WAKEUP,
@@ -64,7 +65,7 @@ uint64_t *timeline_finish_accounts(struct task_map *tasks)
 
         add_thread(timeline, &capacity, &added, tasks, span->tid);
         if (span->kind == SPAN_WAKEUP)
-            add_thread(timeline, &capacity, &added, tasks, span->other);
+            add_thread(timeline, &capacity, &added, tasks, span_waker_tid(span));
         if (span->kind == SPAN_THROTTLE) {
             const struct account *limiter =
                 span->other ? task_map_limiter(tasks, span->other) : NULL;

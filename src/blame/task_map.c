@@ -39,15 +39,9 @@ void task_map_open(struct task_map *tasks, struct matrix *matrix, uint32_t cpu_h
 
 void task_map_free(struct task_map *tasks)
 {
-    INDEX_FOR_EACH (cell, &tasks->groups)
-        free(cell->pointer);
-    INDEX_FOR_EACH (cell, &tasks->processes)
-        free(cell->pointer);
-    INDEX_FOR_EACH (cell, &tasks->threads)
-        free(cell->pointer);
-    index_free(&tasks->groups);
-    index_free(&tasks->threads);
-    index_free(&tasks->processes);
+    index_free_all(&tasks->groups);
+    index_free_all(&tasks->processes);
+    index_free_all(&tasks->threads);
     tree_free(&tasks->cpu_tree);
     tree_free(&tasks->unit_tree);
 }
@@ -165,12 +159,21 @@ struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode)
     return group;
 }
 
+/* NULL if it was described in the root group or a shared one. */
+static const struct cpu_group *own_group(struct task_map *tasks,
+                                         const struct known_process *process)
+{
+    const struct cpu_group *group = tree_parent(&tasks->cpu_tree, process->group)
+                                        ? task_map_group(tasks, process->group)
+                                        : NULL;
+
+    return group && !group->is_shared ? group : NULL;
+}
+
 static struct account *process_account(struct task_map *tasks, const struct known_process *process)
 {
     /* If it was described in a CPU group of its own, the run is from before it joined that unit. */
-    bool has_own_group = tree_parent(&tasks->cpu_tree, process->group) &&
-                         !task_map_group(tasks, process->group)->is_shared;
-    uint32_t unit = has_own_group || process->is_kernel_thread ? 0 : process->unit;
+    uint32_t unit = own_group(tasks, process) || process->is_kernel_thread ? 0 : process->unit;
     char *path = unit ? tree_path(tree_of(tasks, tasks->unit_hierarchy), unit) : NULL;
     const struct identity *identity = resolve_task(&(struct task_place){
         .unit = cgroup_role_of(path), process->comm, process->is_kernel_thread});
@@ -194,6 +197,14 @@ struct account *task_map_thread(struct task_map *tasks, uint32_t tid)
     if (!thread->process->account)
         thread->process->account = account_hold(process_account(tasks, thread->process));
     return thread->process->account;
+}
+
+struct account *task_map_workload(struct task_map *tasks, uint32_t tid)
+{
+    const struct known_thread *thread = find_thread(tasks, tid);
+    const struct cpu_group *group = thread ? own_group(tasks, thread->process) : NULL;
+
+    return group ? group->account : task_map_thread(tasks, tid);
 }
 
 uint64_t task_map_address(const struct task_map *tasks, uint32_t tid)

@@ -38,6 +38,8 @@ bool task_map_take_record(struct task_map *tasks, const void *record, size_t siz
 struct cpu_group *task_map_group(struct task_map *tasks, uint32_t inode);
 /* For a task with no CPU group of its own: its unit's account, else its name's, else `unknown`. */
 struct account *task_map_thread(struct task_map *tasks, uint32_t tid);
+/* For any task, by the CPU group that its process was last described in. */
+struct account *task_map_workload(struct task_map *tasks, uint32_t tid);
 /* Of its task_struct; 0 if that is not known. */
 uint64_t task_map_address(const struct task_map *tasks, uint32_t tid);
 /* False if the thread is not known. */

@@ -172,7 +172,7 @@ static int watch_and_answer(struct blame_command_settings *settings, struct blam
 
     blame_event_send(&outputs.listener,
                      &(struct blame_event){BLAME_ARGUMENTS, .arguments = arguments});
-    struct watch *watch = watch_open_with(&settings->trace, &settings->query, &outputs, &error);
+    struct watch *watch = watch_open(&settings->trace, &settings->query, &outputs, &error);
     if (!watch)
         return print_error(&error);
 
@@ -194,7 +194,8 @@ static int run_live(struct blame_command_settings *settings, struct blame_files 
         timer->interval_ns = timer->duration_ns;
     }
     trace_start(&settings->trace, &settings->query.selector, POLICY_BLAME,
-                settings->record_path || settings->trace_path ? MAY(CREATE) : MAY(FALLBACK));
+                (settings->record_path || settings->trace_path ? MAY(CREATE) : MAY(FALLBACK)) |
+                    (settings->query.selector.names.count ? MAY(PROCESS_NAMES) : 0));
     thread_raise_priority();
 
     struct spool *spool = signals_open(&error) < 0 ? NULL : spool_open(STDOUT_FILENO, &error);
@@ -282,10 +283,11 @@ const struct command blame_command = {
     .arguments = "[NAME...] [interval [count]]",
     .summary = "who waited for a CPU, and for whom; watches 5 s unless told otherwise",
     .run = run,
-    .details = "NAME is part of a workload's name or cgroup path, or the start of a container's\n"
-               "id. It chooses victims, and never hides culprits.\n\n"
+    .details = "NAME is part of a workload's name or cgroup path, the name of one of its\n"
+               "processes, or the start of a container's id. It chooses victims, never hides\n"
+               "culprits, and follows what they were blocked on to whoever lost the CPU.\n\n"
                "  schedblame                   the worst victims on this host\n"
-               "  schedblame checkout          is it short of CPU, and whom does it delay?\n"
+               "  schedblame checkout          what holds it up, and whom does it delay?\n"
                "  schedblame -n shop --by pod  the pods of one namespace\n"
                "  schedblame --json 1 60       once a second for a minute, for a program\n"
                "  schedblame --record f -d 1m  and keep the log, to ask about anyone later:\n"

@@ -92,12 +92,14 @@ static int run_with(struct top_settings *settings)
 {
     struct error error;
 
-    trace_start(&settings->trace, &settings->query.selector, POLICY_TOP, MAY(FALLBACK));
+    trace_start(&settings->trace, &settings->query.selector, POLICY_TOP,
+                MAY(FALLBACK) | (settings->query.selector.names.count ? MAY(PROCESS_NAMES) : 0));
     thread_raise_priority();
     if (screen_check(&error) < 0 || signals_open(&error) < 0)
         return print_error(&error);
 
-    struct watch *watch = watch_open(&settings->trace, &settings->query, &error);
+    struct watch *watch = watch_open(&settings->trace, &settings->query,
+                                     &(struct watch_outputs){.has_chains = true}, &error);
     if (!watch)
         return print_error(&error);
 

@@ -172,6 +172,10 @@ const struct grant grants[GRANT_COUNT] = {
         CAPABILITIES(KEEP(CAP_SYS_PTRACE, "hidepid, and paths through /proc/PID/root")),
         PATHS(PATHS_OF_A_TASK, READS("/proc/PID/task"), READS("/proc/1/mountinfo")),
     },
+    [GRANT_PROCESS_NAMES] = {
+        "process-names", "find the processes that a NAME matches", false,
+        PATHS(READS("/proc"), PATHS_OF_A_TASK),
+    },
     [GRANT_TERMINAL] = {
         "terminal", "read single keys", false,
         CALLS(WITH(ioctl, 1, TCGETS) WITH(ioctl, 1, TCSETS)),

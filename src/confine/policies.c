@@ -19,7 +19,7 @@ extern const struct embedded embedded_selfcheck_418, embedded_blame_510, embedde
     WHEN(PROCESSES, processes_when)
 #define WATCHING                                                       \
     TRACING("with -p, -t or --root"), AT_START(PRIORITY, NULL),        \
-    WHEN(FALLBACK, "where BPF is refused")
+    WHEN(PROCESS_NAMES, "with a NAME"), WHEN(FALLBACK, "where BPF is refused")
 #define REPLAYING(create_when)                                         \
     ALWAYS(BASE), ALWAYS(REPLAY), WHEN(PROCESSES, "for a path below /proc"), \
     WHEN(CREATE, create_when)

@@ -87,11 +87,20 @@ void builder_add_totals(struct builder *builder, const struct interval *more)
 }
 
 struct culprit_fold {
-    const struct builder *builder;
+    struct account *victim;
     uint64_t below_ns;
     culprit_key largest;
-    uint64_t folded_ns[2]; /* by whether they ran as real-time tasks */
+    struct culprit folded[2]; /* by whether they ran as real-time tasks */
 };
+
+/* All but the party. A wait that was noted as a hand-off may have been shortened since. */
+static struct culprit culprit_in(const struct account *victim, const struct index_cell *cell)
+{
+    return (struct culprit){.realtime = cell->key & 1,
+                            .ns = cell->number,
+                            .handoff_ns =
+                                min_u64(index_number(&victim->handoffs, cell->key), cell->number)};
+}
 
 static bool is_named_neighbor(const struct builder *builder, culprit_key culprit)
 {
@@ -103,11 +112,14 @@ static bool is_named_neighbor(const struct builder *builder, culprit_key culprit
 static bool keep_culprit(void *context, struct index_cell *cell)
 {
     struct culprit_fold *fold = context;
+    struct culprit culprit = culprit_in(fold->victim, cell);
 
-    if (cell->number > fold->below_ns || cell->key == fold->largest ||
-        !is_named_neighbor(fold->builder, (culprit_key)cell->key))
+    if (culprit_harm_ns(&culprit) > fold->below_ns || cell->key == fold->largest ||
+        !is_named_neighbor(fold->victim->builder, (culprit_key)cell->key))
         return true;
-    fold->folded_ns[cell->key & 1] += cell->number;
+    fold->folded[culprit.realtime].ns += culprit.ns;
+    fold->folded[culprit.realtime].handoff_ns += culprit.handoff_ns;
+    index_remove(&fold->victim->handoffs, cell->key);
     return false;
 }
 
@@ -115,16 +127,19 @@ static bool keep_culprit(void *context, struct index_cell *cell)
 static void fold_culprits(struct account *victim)
 {
     struct builder *builder = victim->builder;
-    struct culprit_fold fold = {builder, .below_ns = 0};
+    struct culprit_fold fold = {.victim = victim};
     uint64_t sum_ns = 0, largest_ns = 0, count = 0;
 
     INDEX_FOR_EACH (cell, &victim->culprits) {
         if (!is_named_neighbor(builder, (culprit_key)cell->key))
             continue;
-        sum_ns += cell->number;
+        struct culprit culprit = culprit_in(victim, cell);
+        uint64_t ns = culprit_harm_ns(&culprit);
+
+        sum_ns += ns;
         count++;
-        fold.largest = cell->number > largest_ns ? (culprit_key)cell->key : fold.largest;
-        largest_ns = max_u64(largest_ns, cell->number);
+        fold.largest = ns > largest_ns ? (culprit_key)cell->key : fold.largest;
+        largest_ns = max_u64(largest_ns, ns);
     }
     if (count < CULPRITS_ALWAYS_KEPT)
         return;
@@ -132,10 +147,13 @@ static void fold_culprits(struct account *victim)
     fold.below_ns = sum_ns / count * 3 / 2;
     builder->pair_count -= victim->culprits.count;
     index_filter(&victim->culprits, keep_culprit, &fold);
-    for (int realtime = 0; realtime < 2; realtime++)
-        if (fold.folded_ns[realtime])
-            index_put(&victim->culprits, culprit_of(small, realtime))->number +=
-                fold.folded_ns[realtime];
+    for (int realtime = 0; realtime < 2; realtime++) {
+        const struct culprit *folded = &fold.folded[realtime];
+
+        if (folded->ns)
+            index_put(&victim->culprits, culprit_of(small, realtime))->number += folded->ns;
+        account_add_handoff(victim, culprit_of(small, realtime), folded->handoff_ns);
+    }
     builder->pair_count += victim->culprits.count;
 }
 
@@ -148,18 +166,19 @@ struct index_cell *account_add_pair(struct account *victim, culprit_key culprit)
     return index_put(&victim->culprits, culprit);
 }
 
+void account_add_culprit(struct account *victim, const struct account *account,
+                         const struct culprit *culprit)
+{
+    culprit_key key = culprit_of(account, culprit->realtime);
+
+    account_blame(victim, key, culprit->ns);
+    if (culprit->handoff_ns)
+        index_put(&victim->handoffs, key)->number += culprit->handoff_ns;
+}
+
 void account_add_limiter(struct account *victim, const struct account *limiter, uint64_t ns)
 {
     index_put(&victim->limiters, limiter->number)->number += ns;
-}
-
-uint32_t chief_limiter(const struct index *limiters)
-{
-    const struct index_cell *chief = NULL;
-
-    INDEX_FOR_EACH (cell, limiters)
-        chief = !chief || cell->number > chief->number ? cell : chief;
-    return chief ? (uint32_t)chief->key : 0;
 }
 
 void account_add_process(struct account *account, const char *name, uint64_t ns)
@@ -189,6 +208,7 @@ void account_add_figures(struct account *victim, const struct row *row)
     sum->blind_spots |= row->blind_spots;
     sum->run_ns += row->run_ns;
     sum->internal_ns += row->internal_ns;
+    sum->internal_handoff_ns += row->internal_handoff_ns;
     sum->throttled_ns += row->throttled_ns;
     sum->idle_wake_ns += row->idle_wake_ns;
     sum->interrupted_ns += row->interrupted_ns;
@@ -231,7 +251,7 @@ static uint32_t party_of(struct interval_draft *draft, uint64_t number)
 static void finish_row(struct interval_draft *draft, const struct account *account)
 {
     struct row *row = &draft->interval->rows[draft->interval->row_count++];
-    uint32_t limiter = chief_limiter(&account->limiters);
+    uint32_t limiter = (uint32_t)index_largest(&account->limiters);
 
     *row = account->row;
     row->party = party_of(draft, account->number);
@@ -240,11 +260,16 @@ static void finish_row(struct interval_draft *draft, const struct account *accou
         row->waits = (struct histogram){0};
     row->culprits = allocate(account->culprits.count, sizeof(*row->culprits));
     INDEX_FOR_EACH (cell, &account->culprits) {
-        if (cell->number)
-            row->culprits[row->culprit_count++] =
-                (struct culprit){party_of(draft, cell->key >> 1), cell->key & 1, cell->number};
-        row->external_ns += cell->number;
+        struct culprit culprit = culprit_in(account, cell);
+
+        if (!culprit.ns)
+            continue;
+        culprit.party = party_of(draft, cell->key >> 1);
+        row->culprits[row->culprit_count++] = culprit;
+        row->external_ns += culprit.ns;
+        row->handoff_ns += culprit.handoff_ns;
     }
+    row->internal_handoff_ns = min_u64(row->internal_handoff_ns, row->internal_ns);
     row_rank_culprits(row);
 }
 
@@ -272,6 +297,7 @@ static void start_again(struct builder *builder)
             index_free(&account->culprits);
         else
             index_clear(&account->culprits);
+        index_free(&account->handoffs);
         index_free(&account->limiters);
         *account = (struct account){.culprits = account->culprits,
                                     .references = account->references,
@@ -324,6 +350,7 @@ void builder_free(struct builder *builder)
 
         identity_release(i < builder->count ? account->identity : NULL);
         index_free(&account->culprits);
+        index_free(&account->handoffs);
         index_free(&account->limiters);
         free(account);
     }

@@ -19,6 +19,7 @@ struct account {
     bool has_row;
     struct builder *builder;
     const struct identity *identity;
+    struct index handoffs; /* the parts of `culprits` that were hand-offs, by the same keys */
     struct index limiters; /* nanoseconds throttled, by the number of the limit's account */
     char busiest[COMM_SIZE];
     uint64_t busiest_ns;
@@ -102,6 +103,19 @@ static inline void account_charge(struct account *victim, culprit_key culprit, u
         account_blame(victim, culprit, ns);
 }
 
+/* So much of what is charged to that culprit, earlier or later, was hand-offs. */
+static inline void account_add_handoff(struct account *victim, culprit_key culprit, uint64_t ns)
+{
+    if (culprit_is(culprit, victim))
+        victim->row.internal_handoff_ns += ns;
+    else if (ns)
+        index_put(&victim->handoffs, culprit)->number += ns;
+}
+
+/* Adds a culprit of another row, whose party has this account here. */
+void account_add_culprit(struct account *victim, const struct account *account,
+                         const struct culprit *culprit);
+
 static inline void account_note_open_wait(struct account *account, uint64_t wait_ns)
 {
     if (wait_ns > account->row.longest_wait_ns)
@@ -116,8 +130,6 @@ static inline void account_note_wait(struct account *account, uint64_t wait_ns)
 
 /* This much of the victim's throttled_ns was under that limit. The largest is `throttled_by`. */
 void account_add_limiter(struct account *victim, const struct account *limiter, uint64_t ns);
-/* The key with the most nanoseconds in such a table, or 0 if it is empty. */
-uint32_t chief_limiter(const struct index *limiters);
 /* Time that a process ran while anyone waited. Processes of one name add up. */
 void account_add_process(struct account *account, const char *name, uint64_t ns);
 void account_add_party(struct account *account, const struct party *party);

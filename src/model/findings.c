@@ -1,6 +1,7 @@
 #include "model/findings.h"
 
 #include "base/memory.h"
+#include "model/root_cause.h"
 #include "workloads/classify.h"
 
 #include <stdlib.h>
@@ -19,13 +20,20 @@ static int urgency(const struct finding *finding)
     enum verdict_kind kind = finding->verdict.kind;
     bool greedy = kind == VERDICT_SELF || (kind == VERDICT_NEIGHBORS && finding->over_fair_share);
 
-    return !finding->verdict.victim ? 0 : finding->runs_schedblame ? 1 : greedy ? 2 : 3;
+    if (!finding->verdict.victim)
+        return finding_cause(finding, 0) != NULL;
+    return finding->runs_schedblame ? 2 : greedy ? 3 : 4;
+}
+
+static uint64_t cost_ns(const struct finding *finding)
+{
+    return row_harm_ns((finding_cause(finding, 0) ?: finding)->row);
 }
 
 static int worst_first(const void *left, const void *right)
 {
     const struct finding *a = left, *b = right;
-    uint64_t a_ns = row_harm_ns(a->row), b_ns = row_harm_ns(b->row);
+    uint64_t a_ns = cost_ns(a), b_ns = cost_ns(b);
 
     if (urgency(a) != urgency(b))
         return urgency(b) - urgency(a);
@@ -77,6 +85,18 @@ static struct verdict judge(const struct query *query, const struct interval *in
     return verdict;
 }
 
+struct finding findings_judge(const struct findings *findings, const struct row *row)
+{
+    const struct interval *interval = findings->interval;
+    const struct party *party = &interval->parties[row->party];
+
+    return (struct finding){
+        party->identity, row, judge(findings->query, interval, row),
+        exceeds_fair_share(row->run_ns, interval->duration_ns,
+                           fair_share_cpus(&findings->weights, party->identity)),
+        .runs_schedblame = same_string(party->busiest, OWN_NAME)};
+}
+
 static void choose_rows(struct findings *findings)
 {
     const struct interval *interval = findings->interval;
@@ -89,18 +109,15 @@ static void choose_rows(struct findings *findings)
     findings->chosen = allocate(interval->row_count, sizeof(*findings->chosen));
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
          row++) {
-        const struct identity *identity = interval->parties[row->party].identity;
+        if (!everyone && !index_find(&keys, interval->parties[row->party].identity->key))
+            continue;
+        struct finding *finding = &findings->chosen[findings->chosen_count++];
 
-        if (everyone || index_find(&keys, identity->key)) {
-            struct verdict verdict = judge(query, interval, row);
-            bool over = exceeds_fair_share(row->run_ns, interval->duration_ns,
-                                           fair_share_cpus(&findings->weights, identity));
-
-            findings->chosen[findings->chosen_count++] =
-                (struct finding){identity, row, verdict, over,
-                                 same_string(interval->parties[row->party].busiest, OWN_NAME)};
-            findings->victim_count += verdict.victim;
-        }
+        *finding = findings_judge(findings, row);
+        if (!everyone)
+            finding_follow(findings, finding);
+        findings->victim_count += finding->verdict.victim;
+        findings->held_up_count += !finding->verdict.victim && finding_cause(finding, 0);
     }
     qsort(findings->chosen, findings->chosen_count, sizeof(*findings->chosen), worst_first);
     if (!everyone)
@@ -234,6 +251,8 @@ void findings_free(struct findings *findings)
     if (findings->interval != findings->measured)
         interval_free((struct interval *)findings->interval);
     weights_free(&findings->weights);
+    for (size_t i = 0; i < findings->chosen_count; i++)
+        blocked_on_free(findings->chosen[i].blocked_on);
     free(findings->idle);
     free(findings->runners);
     free(findings->chosen);
@@ -243,8 +262,9 @@ void findings_free(struct findings *findings)
 static int largest_first(const void *left, const void *right)
 {
     const struct party_time *a = left, *b = right;
+    uint64_t a_ns = a->ns - a->handoff_ns, b_ns = b->ns - b->handoff_ns;
 
-    return a->ns != b->ns ? (a->ns < b->ns) - (a->ns > b->ns) : by_name(a->identity, b->identity);
+    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : by_name(a->identity, b->identity);
 }
 
 struct party_time *findings_quota_users(const struct findings *findings, const struct row *row,
@@ -261,7 +281,7 @@ struct party_time *findings_quota_users(const struct findings *findings, const s
         const struct party *party = &measured->parties[i];
 
         if (party->run_ns && cgroup_contains(limited, party->identity->labels[LABEL_CGROUP]))
-            spenders[(*count)++] = (struct party_time){party->identity, party->run_ns, NULL};
+            spenders[(*count)++] = (struct party_time){party->identity, .ns = party->run_ns};
     }
     /* A plain process has no path, but is under any limit that stopped it. */
     for (const struct row *other = measured->rows;
@@ -272,7 +292,7 @@ struct party_time *findings_quota_users(const struct findings *findings, const s
             other->throttled_by != NO_PARTY &&
             cgroup_contains(limited,
                             measured->parties[other->throttled_by].identity->labels[LABEL_CGROUP]))
-            spenders[(*count)++] = (struct party_time){party->identity, party->run_ns, NULL};
+            spenders[(*count)++] = (struct party_time){party->identity, .ns = party->run_ns};
     }
     qsort(spenders, *count, sizeof(*spenders), largest_first);
     return spenders;
@@ -287,13 +307,16 @@ struct party_time *findings_delayed_by(const struct findings *findings, uint32_t
     *count = 0;
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
          row++) {
-        uint64_t ns = 0;
+        struct party_time time = {interval->parties[row->party].identity, .row = row};
 
-        for (size_t i = 0; i < row->culprit_count; i++)
-            ns += row->culprits[i].party == party ? row->culprits[i].ns : 0;
-        if (ns)
-            delayed[(*count)++] =
-                (struct party_time){interval->parties[row->party].identity, ns, row};
+        for (size_t i = 0; i < row->culprit_count; i++) {
+            if (row->culprits[i].party == party) {
+                time.ns += row->culprits[i].ns;
+                time.handoff_ns += row->culprits[i].handoff_ns;
+            }
+        }
+        if (time.ns)
+            delayed[(*count)++] = time;
     }
     qsort(delayed, *count, sizeof(*delayed), largest_first);
     return delayed;

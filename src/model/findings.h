@@ -21,8 +21,9 @@ struct finding {
     const struct identity *identity;
     const struct row *row;
     struct verdict verdict;
-    bool over_fair_share; /* it ran more than its weight promises */
-    bool runs_schedblame; /* as its busiest process, as a login session may */
+    bool over_fair_share;          /* it ran more than its weight promises */
+    bool runs_schedblame;          /* as its busiest process, as a login session may */
+    struct blocked_on *blocked_on; /* see root_cause.h; NULL if that was not followed */
 };
 
 static inline bool wants_more_than_its_share(const struct finding *finding)
@@ -37,8 +38,9 @@ struct findings {
     const struct interval *interval; /* after the roll-up; rows and parties refer to this one */
     struct weights weights;
 
-    struct finding *chosen; /* victims first, the self-inflicted last; then by time lost */
-    size_t chosen_count, victim_count;
+    /* Victims, the self-inflicted last; then those that waited for one; each by time lost. */
+    struct finding *chosen;
+    size_t chosen_count, victim_count, held_up_count;
     /* Victims before the roll-up whose group is chosen but is not a victim. */
     size_t hidden_count;
     const struct identity *worst_hidden;
@@ -52,12 +54,15 @@ struct findings {
 /* The interval and the query must outlive the findings. */
 struct findings *findings_new(const struct interval *interval, const struct query *query);
 void findings_free(struct findings *findings);
+/* Of any row of findings->interval, chosen or not. */
+struct finding findings_judge(const struct findings *findings, const struct row *row);
 
 /* A party's share of some time. Lists come largest first, and the caller frees them. */
 struct party_time {
     const struct identity *identity;
     uint64_t ns;
-    const struct row *row; /* set only by findings_delayed_by() */
+    uint64_t handoff_ns; /* these two are set only by findings_delayed_by() */
+    const struct row *row;
 };
 
 /* Who used the quota that throttled this row, itself included, and for how long. */

@@ -1,6 +1,7 @@
 #include "model/interval.h"
 
 #include "base/memory.h"
+#include "model/chain.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,7 @@ void interval_free(struct interval *interval)
         free(interval->timeline->threads);
         free(interval->timeline);
     }
+    chains_free(interval->chains);
     free(interval);
 }
 
@@ -45,6 +47,8 @@ const char *loss_name(enum loss loss)
 
 static bool ranks_before(const struct culprit *a, const struct culprit *b)
 {
+    if (culprit_harm_ns(a) != culprit_harm_ns(b))
+        return culprit_harm_ns(a) > culprit_harm_ns(b);
     if (a->ns != b->ns)
         return a->ns > b->ns;
     return a->party != b->party ? a->party < b->party : a->realtime < b->realtime;

@@ -22,6 +22,7 @@ struct culprit {
     uint32_t party;
     bool realtime;
     uint64_t ns;
+    uint64_t handoff_ns; /* a part of ns */
 };
 
 /* Why a row may show less waiting than there was. Stored in recordings: only add at the end. */
@@ -44,6 +45,8 @@ struct row {
     uint64_t external_ns;
     uint64_t throttled_ns;
     uint64_t idle_wake_ns;
+    /* The parts of external_ns and of internal_ns that were hand-offs, and so are no harm. */
+    uint64_t handoff_ns, internal_handoff_ns;
 
     uint64_t interrupted_ns; /* the part of run_ns that interrupts took */
     uint64_t stolen_ns;      /* the part of run_ns that the hypervisor took */
@@ -57,7 +60,7 @@ struct row {
     uint64_t longest_wait_ns;     /* one still open counts */
     uint64_t longest_throttle_ns; /* the longest time throttled on one CPU; one still open counts */
 
-    /* Largest first, adding up to external_ns. */
+    /* The most harmful first, adding up to external_ns and to handoff_ns. */
     struct culprit *culprits;
     size_t culprit_count;
 };
@@ -82,6 +85,7 @@ enum knowledge {
     KNOWS_SINGLE_WAITS = 1 << 3,
     KNOWS_WHOSE_LOSS = 1 << 4, /* else any row may have met all of LOSS_NS */
     KNOWS_EVERY_TASK = 1 << 5, /* else tasks outside a cfs_rq of their own could wait unseen */
+    KNOWS_HANDOFFS = 1 << 6,   /* else they count as harm */
 };
 
 struct interval {
@@ -103,6 +107,7 @@ struct interval {
     struct row *rows;
     size_t row_count;
     struct timeline *timeline; /* NULL unless it was asked for; roll-ups have none */
+    struct chains *chains;     /* of an answer whose cuts had timelines; else NULL */
 };
 
 /* Frees the interval, its arrays and each row's culprits, and releases the identities. */
@@ -124,5 +129,21 @@ static inline uint64_t row_demand_ns(const struct row *row)
     return row->run_ns + row_lost_ns(row);
 }
 
-/* Sorts a row's culprits, largest first. */
+/* These three leave hand-offs out. Verdicts, rankings and advice go by them. */
+static inline uint64_t row_behind_others_ns(const struct row *row)
+{
+    return row->external_ns - row->handoff_ns;
+}
+
+static inline uint64_t row_behind_itself_ns(const struct row *row)
+{
+    return row->internal_ns - row->internal_handoff_ns;
+}
+
+static inline uint64_t culprit_harm_ns(const struct culprit *culprit)
+{
+    return culprit->ns - culprit->handoff_ns;
+}
+
+/* Sorts a row's culprits, the most harmful first. */
 void row_rank_culprits(struct row *row);

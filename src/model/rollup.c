@@ -72,14 +72,15 @@ static void add_row(struct builder *builder, const struct addition *addition, co
 
         if (addition->grouping && account == victim && culprit.party != row->party) {
             victim->row.internal_ns += culprit.ns;
+            victim->row.internal_handoff_ns += culprit.handoff_ns;
             continue;
         }
-        if (culprit.ns < addition->smallest_pair_ns) {
+        if (culprit_harm_ns(&culprit) < addition->smallest_pair_ns) {
             bool is_neighbor = account->identity->kind <= KIND_HOST;
             account = builder_special(builder, is_neighbor ? KEY_SMALL_NEIGHBORS : KEY_OTHERS);
             culprit.realtime &= is_neighbor;
         }
-        account_blame(victim, culprit_of(account, culprit.realtime), culprit.ns);
+        account_add_culprit(victim, account, &culprit);
     }
 }
 
@@ -142,7 +143,7 @@ static uint64_t smallest_kept_pair_ns(const struct interval *interval, size_t ke
 
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
         for (size_t i = 0; i < row->culprit_count; i++)
-            *APPEND(pairs_ns, count, capacity) = row->culprits[i].ns;
+            *APPEND(pairs_ns, count, capacity) = culprit_harm_ns(&row->culprits[i]);
     return count ? cutoff(pairs_ns, count, kept) : 0;
 }
 

@@ -1,5 +1,6 @@
 #include "model/select.h"
 
+#include "base/text.h"
 #include "base/units.h"
 
 #include <ctype.h>
@@ -15,6 +16,7 @@ void selector_free(struct selector *selector)
     for (size_t i = 0; i < selector->task_workload_count; i++)
         identity_release(selector->task_workloads[i]);
     free(selector->task_workloads);
+    free(selector->task_processes);
     free(selector->names.items);
     free(selector->pids.items);
     free(selector->tids.items);
@@ -36,10 +38,30 @@ bool selector_is_empty(const struct selector *selector)
            !selector->cgroups.count;
 }
 
-void selector_add_task_workload(struct selector *selector, const struct identity *workload)
+void selector_add_task_workload(struct selector *selector, const struct identity *workload,
+                                const char *process)
 {
     *APPEND(selector->task_workloads, selector->task_workload_count,
             selector->task_workload_capacity) = workload;
+    selector->task_processes =
+        reallocate(selector->task_processes, selector->task_workload_capacity, COMM_SIZE);
+    text_copy(selector->task_processes[selector->task_workload_count - 1], COMM_SIZE, process);
+}
+
+/* The kernel keeps only the start of a long name. */
+static bool process_matches(const char *name, const char *process)
+{
+    size_t length = strnlen(name, COMM_SIZE - 1);
+
+    return length && !strncmp(name, process, length) && !isalnum((unsigned char)process[length]);
+}
+
+bool selector_names_process(const struct selector *selector, const char *process)
+{
+    for (size_t i = 0; i < selector->names.count; i++)
+        if (process_matches(selector->names.items[i], process))
+            return true;
+    return false;
 }
 
 bool cgroup_contains(const char *ancestor, const char *path)
@@ -114,6 +136,27 @@ static bool is_same_workload(const struct identity *workload, const struct ident
     if (!other || strcmp(path, "/") == 0)
         return same_name && identity->kind != KIND_WORKLOAD;
     return strcmp(path, other) == 0;
+}
+
+bool selector_name_matches(const struct selector *selector, const char *name,
+                           const struct identity *identity)
+{
+    for (size_t i = 0; i < selector->task_workload_count; i++)
+        if (process_matches(name, selector->task_processes[i]) &&
+            is_same_workload(selector->task_workloads[i], identity))
+            return true;
+    return name_matches(name, identity);
+}
+
+const char *selector_process_of(const struct selector *selector, const struct identity *identity)
+{
+    for (size_t i = 0; i < selector->names.count; i++)
+        if (name_matches(selector->names.items[i], identity))
+            return NULL;
+    for (size_t i = 0; i < selector->task_workload_count; i++)
+        if (*selector->task_processes[i] && is_same_workload(selector->task_workloads[i], identity))
+            return selector->task_processes[i];
+    return NULL;
 }
 
 static bool is_named(const struct selector *selector, const struct identity *identity)
@@ -232,8 +275,11 @@ int selector_check(const struct selector *selector, const struct identity *const
 {
     for (size_t i = 0; i < selector->names.count; i++) {
         struct selector one = {.names = {.items = &selector->names.items[i], .count = 1}};
+        bool is_process = false;
 
-        if (!matches_any(&one, known, count))
+        for (size_t j = 0; j < selector->task_workload_count; j++)
+            is_process |= process_matches(one.names.items[0], selector->task_processes[j]);
+        if (!is_process && !matches_any(&one, known, count))
             return no_match("matches", one.names.items[0], LABEL_NAME, known, count, error);
     }
     if (selector_is_empty(selector) || matches_any(selector, known, count) ||

@@ -18,20 +18,29 @@ struct selector {
 
     /* The workloads of those processes and threads: see selector_add_task_workload(). */
     const struct identity **task_workloads;
+    char (*task_processes)[COMM_SIZE]; /* for each, the name that a NAME matched; else "" */
     size_t task_workload_count, task_workload_capacity;
 };
 
 void selector_free(struct selector *selector);
 bool selector_is_empty(const struct selector *selector);
 
-/* Takes over a reference to the identity of the workload that a -p or -t is in. */
-void selector_add_task_workload(struct selector *selector, const struct identity *workload);
+/* Takes over a reference to the workload of a -p or -t, or of the process with a chosen name. */
+void selector_add_task_workload(struct selector *selector, const struct identity *workload,
+                                const char *process);
+/* Whether a NAME is that process's name, or its first word: "redis" for "redis-server". */
+bool selector_names_process(const struct selector *selector, const char *process);
+/* The process for whose name alone the workload was chosen, or NULL. */
+const char *selector_process_of(const struct selector *selector, const struct identity *identity);
 
 /* Whether `path` is `ancestor` or lies below it. False if either is NULL. */
 bool cgroup_contains(const char *ancestor, const char *path);
 
 /* Part of the name or of the cgroup's path, or a prefix of the container's id. */
 bool name_matches(const char *name, const struct identity *identity);
+/* The same, or the name of one of its processes. */
+bool selector_name_matches(const struct selector *selector, const char *name,
+                           const struct identity *identity);
 bool selector_matches(const struct selector *selector, const struct identity *identity);
 /* Whether this is schedblame's own process, unit or container, which is a victim only by name. */
 bool selector_overlooks(const struct selector *selector, const struct identity *identity);

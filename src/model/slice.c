@@ -8,6 +8,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "model/builder.h"
+#include "model/stretches.h"
 
 #include <stdlib.h>
 
@@ -17,11 +18,6 @@
 /* Of some spans: how much lies before the slice, how much before its end, and how much in all. */
 struct span_sum {
     uint64_t before, through, all;
-};
-
-/* A whole wait, or a whole throttle on one CPU. */
-struct stretch {
-    uint64_t from_ns, to_ns;
 };
 
 /* What the timeline says of a row's longest wait, or of its longest throttle. */
@@ -43,6 +39,7 @@ struct slicer {
     uint64_t blamed_until_ns; /* in a crowd, the timeline has no room for all blame */
     struct party_spans *parties;
     struct index blame;     /* span_sums, by victim and culprit */
+    struct index handoffs;  /* the same */
     struct index waits;     /* span_sums that count, by victim and histogram bucket */
     struct index throttles; /* the latest stretch, by victim and CPU */
     struct builder builder;
@@ -58,13 +55,6 @@ static uint64_t blame_key(uint32_t victim, uint32_t culprit, bool realtime)
     bool is_external = culprit != victim && culprit != NO_PARTY;
 
     return pair_key(victim, (uint64_t)culprit << 1 | (realtime && is_external));
-}
-
-static void free_all(struct index *index)
-{
-    INDEX_FOR_EACH (cell, index)
-        free(cell->pointer);
-    index_free(index);
 }
 
 static uint64_t span_before(const struct span *span, uint64_t at_ns)
@@ -156,6 +146,11 @@ static void add_span(struct slicer *slicer, const struct span *span)
         add_wait(slicer, span);
     else if (span->kind == SPAN_BLAME)
         add_blame(slicer, span, sum);
+    else if (span->kind == SPAN_HANDOFF)
+        add_sum(index_put_zeroed(&slicer->handoffs,
+                                 blame_key(span->party, span->other, span->flags & SPAN_REALTIME),
+                                 sizeof(sum)),
+                sum);
     else if (span->kind == SPAN_THROTTLE)
         add_throttle(slicer, span, sum);
 }
@@ -190,6 +185,14 @@ static uint64_t share_of_blame(const struct slicer *slicer, const struct row *ro
     return share(slicer, placed_ns, spans) + share(slicer, culprit.ns - placed_ns, &rest);
 }
 
+static uint64_t share_of_handoffs(const struct slicer *slicer, const struct row *row,
+                                  struct culprit culprit)
+{
+    uint64_t key = blame_key(row->party, culprit.party, culprit.realtime);
+
+    return share(slicer, culprit.handoff_ns, index_pointer(&slicer->handoffs, key));
+}
+
 /* The stretch that was the cut's longest has that length at its end, whatever its spans show. */
 static uint64_t longest_in_slice(const struct slicer *slicer, const struct longest_stretch *longest,
                                  uint64_t of_cut_ns)
@@ -217,6 +220,8 @@ static struct row slice_figures(const struct slicer *slicer, const struct row *r
         .run_ns = share(slicer, row->run_ns, &spans->run),
         .internal_ns =
             share_of_blame(slicer, row, (struct culprit){row->party, .ns = row->internal_ns}),
+        .internal_handoff_ns = share_of_handoffs(
+            slicer, row, (struct culprit){row->party, .handoff_ns = row->internal_handoff_ns}),
         .throttled_ns = share(slicer, row->throttled_ns, &spans->throttled),
         .idle_wake_ns =
             share_of_blame(slicer, row, (struct culprit){NO_PARTY, .ns = row->idle_wake_ns}),
@@ -247,11 +252,11 @@ static void slice_row(struct slicer *slicer, const struct row *row)
 
     for (size_t i = 0; i < row->culprit_count; i++) {
         struct culprit culprit = row->culprits[i];
-        uint64_t ns = share_of_blame(slicer, row, culprit);
 
-        if (ns)
-            account_blame(victim,
-                          culprit_of(slicer->parties[culprit.party].account, culprit.realtime), ns);
+        culprit.ns = share_of_blame(slicer, row, culprit);
+        culprit.handoff_ns = share_of_handoffs(slicer, row, culprit);
+        if (culprit.ns)
+            account_add_culprit(victim, slicer->parties[culprit.party].account, &culprit);
     }
     if (part.throttled_ns && !victim->limiters.count && row->throttled_by != NO_PARTY)
         account_add_limiter(victim, slicer->parties[row->throttled_by].account, part.throttled_ns);
@@ -311,9 +316,10 @@ struct interval *interval_slice(const struct interval *cut, uint64_t from_ns, ui
 
     struct interval *slice = builder_finish(&slicer.builder);
     builder_free(&slicer.builder);
-    free_all(&slicer.blame);
-    free_all(&slicer.waits);
-    free_all(&slicer.throttles);
+    index_free_all(&slicer.blame);
+    index_free_all(&slicer.handoffs);
+    index_free_all(&slicer.waits);
+    index_free_all(&slicer.throttles);
     free(slicer.parties);
     return slice;
 }

@@ -1,6 +1,6 @@
 /*
- * What each CPU did during one cut, thread by thread. The reducer makes one only on demand: for a
- * trace, and for a replay whose intervals do not end at cuts.
+ * What each CPU did during one cut, thread by thread. The reducer makes one only on demand: for
+ * chains, for a trace, and for a replay whose intervals do not end at cuts.
  */
 #pragma once
 
@@ -20,6 +20,8 @@ enum span_kind {
      * idle_wake_ns. These spans' `ns` add up to its row's, and so do those of SPAN_THROTTLE.
      */
     SPAN_BLAME,
+    /* This much of a SPAN_BLAME was a hand-off. */
+    SPAN_HANDOFF,
     /* The limit of the party `other`, or of NO_PARTY if that is not known, held the workload. */
     SPAN_THROTTLE,
     /* Lost records covered this time. */
@@ -38,7 +40,17 @@ enum span_waker {
     WOKEN_BY_UNKNOWN,
     WOKEN_BY_TASK,
     WOKEN_BY_OWN_SOFTIRQ, /* which the waker raised and ran itself, as loopback and veth do */
-    WOKEN_BY_INTERRUPT,   /* or by any other softirq; `other` is 0 */
+    WOKEN_BY_INTERRUPT,   /* or by any other softirq; `other` is an enum wait_end */
+};
+
+/* What a sleep waited for, where that was no thread. */
+enum wait_end {
+    END_UNKNOWN,
+    END_TIMER,
+    END_DISK,
+    END_NETWORK,
+    END_DEVICE,
+    END_COUNT,
 };
 
 struct span {
@@ -55,6 +67,12 @@ struct span {
     uint8_t kind;
     uint8_t flags : 6, waker : 2;
 };
+
+/* Of a SPAN_WAKEUP; 0 if no thread woke it. */
+static inline uint32_t span_waker_tid(const struct span *wakeup)
+{
+    return wakeup->waker == WOKEN_BY_INTERRUPT ? 0 : wakeup->other;
+}
 
 struct timeline_thread {
     uint32_t tid, tgid;

@@ -15,30 +15,36 @@ static struct time_taken time_taken_from(const struct interval *interval, const 
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct culprit *culprit = &row->culprits[i];
         const struct identity *who = interval->parties[culprit->party].identity;
+        uint64_t ns = culprit_harm_ns(culprit);
 
         if (who->key == KEY_HYPERVISOR) {
-            taken.stolen_ns += culprit->ns;
+            taken.stolen_ns += ns;
         } else if (who->key == KEY_FORCED_IDLE) {
-            taken.forced_idle_ns += culprit->ns;
+            taken.forced_idle_ns += ns;
         } else if (who->kind == KIND_IRQ) {
-            taken.irq_ns += culprit->ns;
+            taken.irq_ns += ns;
         } else if (who->kind == KIND_KERNEL) {
-            taken.kernel_ns += culprit->ns;
+            taken.kernel_ns += ns;
         } else if (who->kind == KIND_WORKLOAD || who->kind == KIND_HOST) {
-            taken.neighbors_ns += culprit->ns;
-            taken.realtime_ns += culprit->realtime ? culprit->ns : 0;
+            taken.neighbors_ns += ns;
+            taken.realtime_ns += culprit->realtime ? ns : 0;
         } else {
             continue;
         }
-        named_ns += culprit->ns;
+        named_ns += ns;
     }
-    taken.unknown_ns = row->external_ns - min_u64(named_ns, row->external_ns);
+    taken.unknown_ns = row_behind_others_ns(row) - min_u64(named_ns, row_behind_others_ns(row));
     return taken;
+}
+
+static uint64_t queued_harm_ns(const struct row *row)
+{
+    return row_behind_others_ns(row) + row_behind_itself_ns(row);
 }
 
 uint64_t row_harm_ns(const struct row *row)
 {
-    return row_lost_ns(row) + row->interrupted_ns + row->stolen_ns;
+    return queued_harm_ns(row) + row->throttled_ns + row->interrupted_ns + row->stolen_ns;
 }
 
 uint64_t row_longest_ns(const struct row *row)
@@ -98,7 +104,7 @@ static bool queued_long(const struct row *row, const struct thresholds *threshol
     uint64_t queued_ns =
         row->longest_wait_ns - min_u64(row->longest_wait_ns, row->longest_throttle_ns);
 
-    return min_u64(queued_ns, row->internal_ns + row->external_ns) > thresholds->long_wait_ns;
+    return min_u64(queued_ns, queued_harm_ns(row)) > thresholds->long_wait_ns;
 }
 
 static bool throttled_long(const struct row *row, const struct thresholds *thresholds)
@@ -116,9 +122,15 @@ static struct verdict because(enum verdict_kind kind, enum reason reason)
     return (struct verdict){.kind = kind, .reason = reason};
 }
 
-static enum reason pinned_or_none(const struct row *row)
+/* On a full host, other CPUs' odd idle moments are no room to move into. */
+static enum reason pinned_or_none(const struct interval *interval, const struct row *row)
 {
-    return row->pinned_ns > (row->internal_ns + row->external_ns) / 2 ? REASON_PINNED : REASON_NONE;
+    uint64_t capacity_ns = interval->duration_ns * interval->cpu_count;
+
+    return row->pinned_ns > (row->internal_ns + row->external_ns) / 2 &&
+                   interval->busy_ns < capacity_ns - capacity_ns / 20
+               ? REASON_PINNED
+               : REASON_NONE;
 }
 
 static struct verdict throttled_verdict(const struct interval *interval, const struct row *row)
@@ -142,24 +154,24 @@ static struct verdict largest_term(const struct interval *interval, const struct
 {
     struct time_taken taken = time_taken_from(interval, row);
     uint64_t host_ns = taken.kernel_ns + taken.irq_ns + taken.stolen_ns + taken.forced_idle_ns;
-    uint64_t outside_ns = max_u64(row->external_ns, host_ns);
+    uint64_t outside_ns = max_u64(row_behind_others_ns(row), host_ns);
 
-    if (throttled_ns >= max_u64(outside_ns, row->internal_ns))
+    if (throttled_ns >= max_u64(outside_ns, row_behind_itself_ns(row)))
         return throttled_verdict(interval, row);
     if (!(interval->knowledge & KNOWS_CULPRITS) || (row->blind_spots & BLIND_NO_TRACER))
         return because(VERDICT_UNKNOWN, REASON_NO_TRACER);
     /* In a group that is not followed, time under a limit looks like any other wait. */
     if (row->blind_spots & BLIND_CAPACITY)
         return because(VERDICT_UNKNOWN, REASON_CAPACITY);
-    if (row->internal_ns >= outside_ns)
-        return because(VERDICT_SELF, pinned_or_none(row));
+    if (row_behind_itself_ns(row) >= outside_ns)
+        return because(VERDICT_SELF, pinned_or_none(interval, row));
     if (taken.unknown_ns >= max_u64(taken.neighbors_ns, host_ns))
         return because(VERDICT_UNKNOWN, REASON_UNATTRIBUTED);
     if (host_ns >= taken.neighbors_ns)
         return because(VERDICT_HOST, host_reason(&taken));
     return because(VERDICT_NEIGHBORS, taken.realtime_ns > taken.neighbors_ns / 2
                                           ? REASON_REALTIME
-                                          : pinned_or_none(row));
+                                          : pinned_or_none(interval, row));
 }
 
 enum reason blind_spot_reason(unsigned blind_spots)

@@ -57,7 +57,8 @@ struct verdict verdict_of(const struct interval *interval, const struct row *row
 /* Whether the lost records cover enough time to hide a victim. */
 bool interval_lost_too_much(const struct interval *interval);
 
-/* What a workload lost: its waits, and what interrupts and the hypervisor took while it ran. */
+/* What a workload lost: its waits but for hand-offs, and what interrupts and steal took of its run.
+ */
 uint64_t row_harm_ns(const struct row *row);
 
 /* The row's longest single wait or throttle. */

@@ -64,9 +64,9 @@ static void replace_identity(const struct identity **place, const struct identit
 
 static int largest_first(const void *left, const void *right)
 {
-    const struct incident_culprit *a = left, *b = right;
+    uint64_t a_ns = incident_culprit_harm_ns(left), b_ns = incident_culprit_harm_ns(right);
 
-    return (a->ns < b->ns) - (a->ns > b->ns);
+    return (a_ns < b_ns) - (a_ns > b_ns);
 }
 
 /* When the list is full, a larger new culprit replaces the smallest. Blame is never overstated. */
@@ -78,19 +78,20 @@ static void add_culprit(struct incident *sums, const struct incident_culprit *mo
         struct incident_culprit *known = &sums->culprits[i];
         if (known->identity->key == more->identity->key && known->realtime == more->realtime)
             place = known;
-        if (known->ns < smallest->ns)
+        if (largest_first(known, smallest) > 0)
             smallest = known;
     }
     if (!place) {
         place =
             sums->culprit_count < MOST_CULPRITS ? &sums->culprits[sums->culprit_count++] : smallest;
-        if (place->ns >= more->ns && place->identity)
+        if (largest_first(place, more) <= 0 && place->identity)
             return;
-        place->ns = 0;
+        place->ns = place->handoff_ns = 0;
     }
     replace_identity(&place->identity, more->identity);
     place->realtime = more->realtime;
     place->ns += more->ns;
+    place->handoff_ns += more->handoff_ns;
 }
 
 static void add_row(struct incident *sums, const struct interval *interval, const struct row *row)
@@ -99,11 +100,13 @@ static void add_row(struct incident *sums, const struct interval *interval, cons
     sums->run_ns += row->run_ns;
     sums->internal_ns += row->internal_ns;
     sums->external_ns += row->external_ns;
+    sums->handoff_ns += row->handoff_ns;
     sums->throttled_ns += row->throttled_ns;
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct culprit *culprit = &row->culprits[i];
         add_culprit(sums, &(struct incident_culprit){interval->parties[culprit->party].identity,
-                                                     culprit->realtime, culprit->ns});
+                                                     culprit->realtime, culprit->ns,
+                                                     culprit->handoff_ns});
     }
     qsort(sums->culprits, sums->culprit_count, sizeof(*sums->culprits), largest_first);
 }
@@ -176,7 +179,8 @@ static void judge_row(const struct detector *detector, struct watched_workload *
                       const struct anomaly_rule *rule, const struct interval *interval,
                       const struct row *row)
 {
-    double ratio = anomaly_ratio(rule, row->external_ns, row_demand_ns(row), interval->duration_ns);
+    double ratio =
+        anomaly_ratio(rule, row_behind_others_ns(row), row_demand_ns(row), interval->duration_ns);
     struct anomaly_score score = baseline_score(&workload->baseline, rule, ratio);
     bool in_incident = workload->streak && workload->streak->incident;
 
@@ -194,7 +198,7 @@ static void judge_row(const struct detector *detector, struct watched_workload *
     if (!score.anomalous)
         return;
 
-    double plain_ratio = (double)row->external_ns / (double)row_demand_ns(row);
+    double plain_ratio = (double)row_behind_others_ns(row) / (double)row_demand_ns(row);
     if (plain_ratio > streak->sums.peak_ratio)
         streak->sums.peak_ratio = plain_ratio;
     streak->last_anomalous_ns = detector->now_ns;

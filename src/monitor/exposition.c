@@ -75,6 +75,8 @@ static void write_terms(struct metric_writer *writer, const struct metrics *metr
                             "CPU time that a CPU limit or a real-time budget stopped it."},
         [TERM_IDLE_WAKE] = {"idle_wake_seconds_total",
                             "CPU time that it waited for an idle CPU to wake."},
+        [TERM_HANDOFF] = {"handoff_seconds_total",
+                          "The part of its wait behind others that was hand-offs, and no harm."},
     };
 
     for (size_t term = 0; term < COUNT_OF(terms); term++) {
@@ -87,28 +89,38 @@ static void write_terms(struct metric_writer *writer, const struct metrics *metr
     }
 }
 
-static void write_blamed_other(struct metric_writer *writer, const char *victim, uint64_t ns)
+/* Both values have the same series, so that one can be subtracted from the other. */
+static void write_unpaired(struct metric_writer *writer, const char *labels,
+                           const struct series *victim, enum pair_value value)
 {
-    if (!ns)
+    if (!victim->values[TERM_UNPAIRED + PAIR_BLAME])
         return;
     write_name(writer);
-    fprintf(writer->out, "{%s," OTHER_CULPRIT "}", victim);
-    end_seconds(writer->out, ns);
+    fprintf(writer->out, "{%s," OTHER_CULPRIT "}", labels);
+    end_seconds(writer->out, victim->values[TERM_UNPAIRED + value]);
 }
 
 static void write_blame(struct metric_writer *writer, const struct metrics *metrics)
 {
-    begin(writer, "blame_seconds_total",
-          "CPU time that the culprit ran while the workload waited.");
-    for (size_t i = 0; i < metrics->pairs.count; i++) {
-        const struct series *pair = metrics->pairs.all[i];
-        end_seconds(sample(writer, pair->labels), pair->values[0]);
+    static const char *const values[PAIR_VALUES][2] = {
+        [PAIR_BLAME] = {"blame_seconds_total",
+                        "CPU time that the culprit ran while the workload waited."},
+        [PAIR_HANDOFF] = {"blame_handoff_seconds_total",
+                          "The part of the blame that was hand-offs, and no harm."},
+    };
+
+    for (enum pair_value value = 0; value < PAIR_VALUES; value++) {
+        begin(writer, values[value][0], values[value][1]);
+        for (size_t i = 0; i < metrics->pairs.count; i++) {
+            const struct series *pair = metrics->pairs.all[i];
+            end_seconds(sample(writer, pair->labels), pair->values[value]);
+        }
+        for (size_t i = 0; i < metrics->workloads.count; i++) {
+            const struct series *series = metrics->workloads.all[i];
+            write_unpaired(writer, series->labels, series, value);
+        }
+        write_unpaired(writer, OTHER_VICTIM, &metrics->other, value);
     }
-    for (size_t i = 0; i < metrics->workloads.count; i++) {
-        const struct series *series = metrics->workloads.all[i];
-        write_blamed_other(writer, series->labels, series->values[TERM_BLAMED_OTHER]);
-    }
-    write_blamed_other(writer, OTHER_VICTIM, metrics->other.values[TERM_BLAMED_OTHER]);
 }
 
 static void write_descriptions(struct metric_writer *writer, const struct series_table *workloads)
@@ -144,7 +156,7 @@ static void write_incidents(struct metric_writer *writer, const struct series_ta
     begin(writer, "incident_start_timestamp_seconds", "When that incident began.");
     for (at = first; at < first + count; at++)
         end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_START_NS]);
-    begin(writer, "incident_external_seconds", "CPU time waited behind others in that incident.");
+    begin(writer, "incident_external_seconds", "Its wait behind others then, less hand-offs.");
     for (at = first; at < first + count; at++)
         end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_EXTERNAL_NS]);
     begin(writer, "incident_contention_ratio", "That wait as a share of the workload's demand.");

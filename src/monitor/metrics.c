@@ -80,13 +80,14 @@ static struct series *add_terms(struct metrics *metrics, const struct identity *
     series->values[TERM_EXTERNAL] += row->external_ns;
     series->values[TERM_THROTTLED] += row->throttled_ns;
     series->values[TERM_IDLE_WAKE] += row->idle_wake_ns;
+    series->values[TERM_HANDOFF] += row->handoff_ns;
     return series;
 }
 
 static void add_blame(struct metrics *metrics, struct series *victim,
                       const struct interval *interval, const struct row *row)
 {
-    uint64_t unpaired_ns = row->external_ns;
+    uint64_t unpaired_ns = row->external_ns, unpaired_handoff_ns = row->handoff_ns;
 
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct culprit *culprit = &row->culprits[i];
@@ -95,17 +96,20 @@ static void add_blame(struct metrics *metrics, struct series *victim,
         const struct party_labels *labels =
             label_cache_get(&metrics->labels, interval->parties[culprit->party].identity);
         uint64_t key = hash_bytes(victim->key + culprit->realtime, &labels->key, sizeof(key));
-        struct series *pair =
-            series_touch(&metrics->pairs, key, culprit->ns, culprit->ns >= LEAST_PAIR_NS);
+        struct series *pair = series_touch(&metrics->pairs, key, culprit_harm_ns(culprit),
+                                           culprit->ns >= LEAST_PAIR_NS);
         if (!pair)
             continue;
         if (!pair->labels)
             pair->labels = pair_labels(victim->labels ? victim->labels : OTHER_VICTIM, labels,
                                        culprit->realtime);
-        pair->values[0] += culprit->ns;
+        pair->values[PAIR_BLAME] += culprit->ns;
+        pair->values[PAIR_HANDOFF] += culprit->handoff_ns;
+        unpaired_handoff_ns -= culprit->handoff_ns;
         unpaired_ns -= min_u64(unpaired_ns, culprit->ns);
     }
-    victim->values[TERM_BLAMED_OTHER] += unpaired_ns;
+    victim->values[TERM_UNPAIRED + PAIR_BLAME] += unpaired_ns;
+    victim->values[TERM_UNPAIRED + PAIR_HANDOFF] += unpaired_handoff_ns;
 }
 
 void metrics_add(struct metrics *metrics, const struct interval *interval,
@@ -132,7 +136,7 @@ void metrics_show_incident(struct metrics *metrics, const struct incident *incid
 {
     const struct party_labels *victim = label_cache_get(&metrics->labels, incident->victim);
     struct series *series =
-        series_touch(&metrics->incidents, victim->key, incident->external_ns, true);
+        series_touch(&metrics->incidents, victim->key, incident_harm_ns(incident), true);
 
     metrics->host.incidents += is_new;
     if (!series)
@@ -147,8 +151,9 @@ void metrics_show_incident(struct metrics *metrics, const struct incident *incid
     series->values[INCIDENT_START_NS] = (uint64_t)incident->start_wall_ns;
     series->values[INCIDENT_DEMAND_NS] =
         incident->run_ns + incident->internal_ns + incident->external_ns + incident->throttled_ns;
-    series->values[INCIDENT_EXTERNAL_NS] = incident->external_ns;
-    series->values[INCIDENT_CULPRIT_NS] = top ? top->ns : incident->external_ns;
+    series->values[INCIDENT_EXTERNAL_NS] = incident_harm_ns(incident);
+    series->values[INCIDENT_CULPRIT_NS] =
+        top ? incident_culprit_harm_ns(top) : incident_harm_ns(incident);
 }
 
 void metrics_free(struct metrics *metrics)

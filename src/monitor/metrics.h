@@ -7,6 +7,13 @@
 #include "monitor/series.h"
 #include "recording/incident.h"
 
+/* The counters of a pair's series. */
+enum pair_value {
+    PAIR_BLAME,
+    PAIR_HANDOFF,
+    PAIR_VALUES,
+};
+
 /* The counters of a workload's series. */
 enum term {
     TERM_RUN,
@@ -14,11 +21,12 @@ enum term {
     TERM_EXTERNAL,
     TERM_THROTTLED,
     TERM_IDLE_WAKE,
-    TERM_BLAMED_OTHER, /* the part of TERM_EXTERNAL that has no pair series */
-    TERM_COUNT,
+    TERM_HANDOFF,
+    TERM_UNPAIRED, /* and the next: the parts of each pair_value that have no pair series */
+    TERM_COUNT = TERM_UNPAIRED + PAIR_VALUES,
 };
 
-/* The values of an incident's series. A pair's series has only one, its blame. */
+/* The values of an incident's series. */
 enum incident_value {
     INCIDENT_ONGOING,
     INCIDENT_START_NS,

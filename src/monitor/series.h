@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#define SERIES_VALUES 6
+#define SERIES_VALUES 8
 
 struct series {
     uint64_t key;

@@ -44,7 +44,8 @@ static uint64_t demand_ns(const struct incident *incident)
 
 double incident_ratio(const struct incident *incident)
 {
-    return demand_ns(incident) ? (double)incident->external_ns / (double)demand_ns(incident) : 0;
+    return demand_ns(incident) ? (double)incident_harm_ns(incident) / (double)demand_ns(incident)
+                               : 0;
 }
 
 uint64_t incident_duration_ns(const struct incident *incident)
@@ -82,6 +83,7 @@ static void write_culprits(struct json *json, const struct incident *incident)
         if (culprit->realtime)
             json_bool(json, "realtime", true);
         json_uint(json, "ns", culprit->ns);
+        json_uint_or_null(json, "handoff_ns", culprit->handoff_ns, !incident->lacks_handoffs);
         json_end_object(json);
         others_ns -= min_u64(others_ns, culprit->ns);
     }
@@ -104,6 +106,7 @@ void incident_write_members(struct json *json, const struct incident *incident)
     json_uint(json, "run_ns", incident->run_ns);
     json_uint(json, "internal_ns", incident->internal_ns);
     json_uint(json, "external_ns", incident->external_ns);
+    json_uint_or_null(json, "handoff_ns", incident->handoff_ns, !incident->lacks_handoffs);
     json_uint(json, "throttled_ns", incident->throttled_ns);
     json_double(json, "ratio", incident_ratio(incident));
     json_double(json, "peak_ratio", incident->peak_ratio);
@@ -125,17 +128,20 @@ void incident_print_text(FILE *out, const struct incident *incident)
 {
     fprintf(out, "%s ", format_time(incident->start_wall_ns).text);
     escape_terminal(out, incident->victim->labels[LABEL_NAME]);
-    fprintf(out, " %s %s of its demand to others over %s%s (usually %.1f%%, peak %.0f%%)",
+    fprintf(out, " %s %s of its demand to others over %s%s (%.0f%% in the worst second)",
             incident->ongoing ? "has lost" : "lost",
-            format_share(incident->external_ns, demand_ns(incident)).text,
+            format_share(incident_harm_ns(incident), demand_ns(incident)).text,
             format_duration(incident_duration_ns(incident)).text,
-            incident->ongoing ? " so far" : "", 100 * incident->baseline,
-            100 * incident->peak_ratio);
+            incident->ongoing ? " so far" : "", 100 * incident->peak_ratio);
     for (size_t i = 0; i < min_u64(incident->culprit_count, CULPRITS_IN_TEXT); i++) {
         const struct incident_culprit *culprit = &incident->culprits[i];
+        uint64_t ns = incident_culprit_harm_ns(culprit);
+
+        if (!ns)
+            break;
         fputs(i ? ", " : ": ", out);
         escape_terminal(out, culprit->identity->labels[LABEL_NAME]);
-        fprintf(out, " %s%s", format_share(culprit->ns, incident->external_ns).text,
+        fprintf(out, " %s%s", format_share(ns, incident_harm_ns(incident)).text,
                 culprit->realtime ? " (real-time)" : "");
     }
     putc('\n', out);

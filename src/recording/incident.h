@@ -11,6 +11,7 @@ struct incident_culprit {
     const struct identity *identity;
     bool realtime;
     uint64_t ns;
+    uint64_t handoff_ns; /* a part of ns */
 };
 
 /* The victim's key and the start tell one incident from another. */
@@ -25,13 +26,15 @@ struct incident {
     uint64_t internal_ns;
     uint64_t external_ns;
     uint64_t throttled_ns;
+    uint64_t handoff_ns; /* a part of external_ns */
+    bool lacks_handoffs; /* it was recorded by a release that did not tell them apart */
 
-    /* Contention ratios: the usual, the one that opens an incident, and the worst second's. */
+    /* Ratios: the earlier seconds' p99, the one that opens an incident, and the worst second's. */
     double baseline;
     double threshold;
     double peak_ratio;
 
-    /* Largest first. The rest of external_ns is shown as other_culprits_ns. */
+    /* The most harmful first. The rest of external_ns is shown as other_culprits_ns. */
     struct incident_culprit *culprits;
     size_t culprit_count;
 };
@@ -41,7 +44,18 @@ struct incident *incident_copy(const struct incident *draft);
 /* Frees the incident and its culprits, and releases the identities. */
 void incident_free(struct incident *incident);
 
-/* external_ns as a share of the demand. */
+/* These two leave hand-offs out. */
+static inline uint64_t incident_harm_ns(const struct incident *incident)
+{
+    return incident->external_ns - incident->handoff_ns;
+}
+
+static inline uint64_t incident_culprit_harm_ns(const struct incident_culprit *culprit)
+{
+    return culprit->ns - culprit->handoff_ns;
+}
+
+/* Its harm as a share of the demand. */
 double incident_ratio(const struct incident *incident);
 uint64_t incident_duration_ns(const struct incident *incident);
 /* Stays the same from the incident's start to its end, and when read from a recording. */

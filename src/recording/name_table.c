@@ -113,6 +113,7 @@ static void copy_row(struct party_entry *entries, const struct row *row, struct 
     entry->limiter = row->throttled_by == NO_PARTY ? 0 : entries[row->throttled_by].number;
     ns[AMOUNT_RUN] = row->run_ns;
     ns[AMOUNT_INTERNAL] = row->internal_ns;
+    ns[AMOUNT_INTERNAL_HANDOFF] = row->internal_handoff_ns;
     ns[AMOUNT_THROTTLED] = row->throttled_ns;
     ns[AMOUNT_IDLE_WAKE] = row->idle_wake_ns;
     ns[AMOUNT_INTERRUPTED] = row->interrupted_ns;

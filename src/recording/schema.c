@@ -8,7 +8,7 @@
 
 /* Recordings store these values: new ones may be added, but none may change. */
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
-_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_EVERY_TASK == 32 && LOSS_UNPLACED_NS == 6, "bits");
+_Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_HANDOFFS == 64 && LOSS_UNPLACED_NS == 6, "bits");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
 _Static_assert(KEY_REALTIME_LIMIT < KEY_PLACEHOLDERS, "distinct keys");
 
@@ -158,6 +158,9 @@ void incident_encode(struct encoder *out, const struct incident *incident,
                       (uint64_t)number_of(context, culprit->identity) << 1 | culprit->realtime);
         encode_number(out, culprit->ns);
     }
+    encode_number(out, incident->handoff_ns);
+    for (size_t i = 0; i < incident->culprit_count; i++)
+        encode_number(out, incident->culprits[i].handoff_ns);
 }
 
 struct incident *incident_decode(const struct record *record,
@@ -184,7 +187,13 @@ struct incident *incident_decode(const struct record *record,
         uint64_t code = decode_number(&in);
 
         draft.culprits[i] = (struct incident_culprit){identity_of(context, code >> 1), code & 1,
-                                                      decode_number(&in)};
+                                                      .ns = decode_number(&in)};
+    }
+    draft.lacks_handoffs = !decoder_left(&in);
+    if (!draft.lacks_handoffs) {
+        draft.handoff_ns = decode_at_most(&in, draft.external_ns);
+        for (size_t i = 0; i < draft.culprit_count; i++)
+            draft.culprits[i].handoff_ns = decode_at_most(&in, draft.culprits[i].ns);
     }
 
     struct incident *incident = in.failed ? NULL : incident_copy(&draft);

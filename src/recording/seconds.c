@@ -65,8 +65,9 @@ const struct stored_interval *block_add(struct block *block, struct name_table *
          entry++) {
         entry->victim = is_near_victim(entry, interval->duration_ns);
 
-        uint64_t chief_ns = entry->victim ? entry_external_ns(entry) / CHIEF_PART : UINT64_MAX;
-        for (size_t i = 0; i < entry->culprit_count && entry->culprits[i].ns > chief_ns; i++)
+        uint64_t chief_ns = entry->victim ? entry_behind_others_ns(entry) / CHIEF_PART : UINT64_MAX;
+        for (size_t i = 0;
+             i < entry->culprit_count && culprit_harm_ns(&entry->culprits[i]) > chief_ns; i++)
             blamed[entry->culprits[i].party] = true;
     }
     for (struct party_entry *entry = stored->entries; entry < stored->entries + stored->count;
@@ -98,7 +99,7 @@ struct healthy_sums {
  * would hold every party of the block at once, which under churn is tens of thousands.
  */
 struct party_pairs {
-    struct index culprits, limiters; /* nanoseconds by party number, as in struct account */
+    struct index culprits, handoffs, limiters; /* by party number, as in struct account */
 };
 
 static void add_entry(struct party_entry *sum, const struct party_entry *entry,
@@ -114,8 +115,11 @@ static void add_entry(struct party_entry *sum, const struct party_entry *entry,
         index_put(&pairs->limiters, entry->limiter)->number += entry->amounts_ns[AMOUNT_THROTTLED];
     for (size_t i = 0; i < entry->culprit_count; i++) {
         const struct culprit *culprit = &entry->culprits[i];
+        uint64_t key = culprit->party << 1 | culprit->realtime;
 
-        index_put(&pairs->culprits, culprit->party << 1 | culprit->realtime)->number += culprit->ns;
+        index_put(&pairs->culprits, key)->number += culprit->ns;
+        if (culprit->handoff_ns)
+            index_put(&pairs->handoffs, key)->number += culprit->handoff_ns;
     }
 }
 
@@ -125,12 +129,14 @@ static void take_pairs(struct party_entry *sum, struct party_pairs *pairs)
 
     INDEX_FOR_EACH (cell, &pairs->culprits)
         list.culprits[list.culprit_count++] =
-            (struct culprit){(uint32_t)(cell->key >> 1), cell->key & 1, cell->number};
+            (struct culprit){(uint32_t)(cell->key >> 1), cell->key & 1, cell->number,
+                             index_number(&pairs->handoffs, cell->key)};
     row_rank_culprits(&list);
     sum->culprits = list.culprits;
     sum->culprit_count = list.culprit_count;
-    sum->limiter = chief_limiter(&pairs->limiters);
+    sum->limiter = (uint32_t)index_largest(&pairs->limiters);
     index_clear(&pairs->culprits);
+    index_clear(&pairs->handoffs);
     index_clear(&pairs->limiters);
 }
 
@@ -188,6 +194,7 @@ static void sum_healthy(struct healthy_sums *sums, const struct block *block)
             tolerable_ns(healthy->sum.amounts_ns[AMOUNT_RUN], healthy->duration_ns) / 20 * 19;
     }
     index_free(&pairs.culprits);
+    index_free(&pairs.handoffs);
     index_free(&pairs.limiters);
 }
 
@@ -368,8 +375,11 @@ static void apportion(struct party_entry *entry, const uint8_t *shape,
         entry->amounts_ns[i] = i == AMOUNT_RUN || i == AMOUNT_USED
                                    ? scale_u64(entry->amounts_ns[i], chosen_squares, squares)
                                    : scale_u64(entry->amounts_ns[i], chosen_tolerable, tolerable);
-    for (size_t i = 0; i < entry->culprit_count; i++)
-        entry->culprits[i].ns = scale_u64(entry->culprits[i].ns, chosen_tolerable, tolerable);
+    for (struct culprit *culprit = entry->culprits;
+         culprit < entry->culprits + entry->culprit_count; culprit++) {
+        culprit->ns = scale_u64(culprit->ns, chosen_tolerable, tolerable);
+        culprit->handoff_ns = scale_u64(culprit->handoff_ns, chosen_tolerable, tolerable);
+    }
     entry->busiest_ns = scale_u64(entry->busiest_ns, part->chosen_count, part->count);
     entry->has_row &= chosen_squares != 0;
 }

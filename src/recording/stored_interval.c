@@ -26,6 +26,9 @@ enum field {
     FIELD_WAITS,
     FIELD_UNSEEN,
     FIELD_UNACCOUNTED,
+    FIELD_INTERNAL_HANDOFF,
+    FIELD_UNLISTED_HANDOFF,
+    FIELD_HANDOFFS, /* how many of the culprits, at the end, are hand-offs */
     FIELD_COUNT,
 };
 
@@ -129,12 +132,21 @@ uint64_t entry_external_ns(const struct party_entry *entry)
     return ns;
 }
 
+uint64_t entry_behind_others_ns(const struct party_entry *entry)
+{
+    uint64_t ns = 0;
+
+    for (size_t i = 0; i < entry->culprit_count; i++)
+        ns += culprit_harm_ns(&entry->culprits[i]);
+    return ns;
+}
+
 uint64_t entry_harm_ns(const struct party_entry *entry)
 {
     const uint64_t *ns = entry->amounts_ns;
 
-    return entry_external_ns(entry) + ns[AMOUNT_INTERNAL] + ns[AMOUNT_THROTTLED] +
-           ns[AMOUNT_INTERRUPTED] + ns[AMOUNT_STOLEN];
+    return entry_behind_others_ns(entry) + ns[AMOUNT_INTERNAL] - ns[AMOUNT_INTERNAL_HANDOFF] +
+           ns[AMOUNT_THROTTLED] + ns[AMOUNT_INTERRUPTED] + ns[AMOUNT_STOLEN];
 }
 
 void stored_interval_free(struct stored_interval *stored)
@@ -177,13 +189,16 @@ static unsigned shift_for(uint64_t demand_ns, unsigned significant, bool victim)
     return min_u64(bits - significant, victim ? COARSEST_VICTIM_SHIFT : COARSEST_SHIFT);
 }
 
-/* An entry's culprits as they will be stored: the first few, then placeholders for the rest. */
+/*
+ * An entry's culprits as they will be stored: the first few less their hand-offs, placeholders for
+ * the rest, and then the first few's hand-offs. The others' hand-offs are not listed.
+ */
 struct stored_culprits {
-    size_t named_count;
+    size_t named_count, handoff_count;
     struct culprit placeholders[4];
     size_t placeholder_count;
     uint64_t external_ns;
-    uint64_t listed_ns;
+    uint64_t listed_ns, unlisted_handoff_ns;
     uint64_t demand_ns;
 };
 
@@ -197,15 +212,22 @@ static void list_culprits(struct stored_culprits *list, const struct party_entry
                       entry->amounts_ns[AMOUNT_INTERNAL] + entry->amounts_ns[AMOUNT_THROTTLED];
 
     uint64_t least_ns = list->demand_ns / 1000 * detail->least_permille;
-    if (list->external_ns < least_ns)
+    uint64_t harm_ns = entry_behind_others_ns(entry);
+
+    list->unlisted_handoff_ns = list->external_ns - harm_ns;
+    if (harm_ns < least_ns)
         return;
     for (size_t i = 0; i < entry->culprit_count; i++) {
         const struct culprit *culprit = &entry->culprits[i];
-        if (i == list->named_count && i < detail->most_culprits && culprit->ns >= least_ns) {
+        if (i == list->named_count && i < detail->most_culprits &&
+            culprit_harm_ns(culprit) >= least_ns) {
             list->named_count++;
+            list->handoff_count += culprit->handoff_ns != 0;
+            list->unlisted_handoff_ns -= culprit->handoff_ns;
             list->listed_ns += culprit->ns;
         } else {
-            rest_ns[placeholder_for(kinds[culprit->party])][culprit->realtime] += culprit->ns;
+            rest_ns[placeholder_for(kinds[culprit->party])][culprit->realtime] +=
+                culprit_harm_ns(culprit);
         }
     }
     for (uint32_t number = NUMBER_SMALL_NEIGHBORS; number < NUMBER_UNLISTED; number++) {
@@ -213,26 +235,34 @@ static void list_culprits(struct stored_culprits *list, const struct party_entry
             uint64_t ns = rest_ns[number][realtime];
             if (ns)
                 list->placeholders[list->placeholder_count++] =
-                    (struct culprit){number, realtime, ns};
+                    (struct culprit){number, realtime, .ns = ns};
             list->listed_ns += ns;
         }
     }
 }
 
 /* Rounds the running sum rather than each value, so that the errors do not add up. */
+static void encode_culprit(struct encoder *out, const struct culprit *culprit, uint64_t ns,
+                           uint64_t *sum_ns, unsigned shift)
+{
+    encode_number(out, (uint64_t)culprit->party << 1 | culprit->realtime);
+    encode_number(out, in_units(*sum_ns + ns, shift) - in_units(*sum_ns, shift));
+    *sum_ns += ns;
+}
+
 static void encode_culprits(struct encoder *out, const struct party_entry *entry,
                             const struct stored_culprits *list, unsigned shift)
 {
+    const struct culprit *named = entry->culprits;
     uint64_t sum_ns = 0;
 
-    for (size_t i = 0; i < list->named_count + list->placeholder_count; i++) {
-        const struct culprit *culprit = i < list->named_count
-                                            ? &entry->culprits[i]
-                                            : &list->placeholders[i - list->named_count];
-        encode_number(out, (uint64_t)culprit->party << 1 | culprit->realtime);
-        encode_number(out, in_units(sum_ns + culprit->ns, shift) - in_units(sum_ns, shift));
-        sum_ns += culprit->ns;
-    }
+    for (size_t i = 0; i < list->named_count; i++)
+        encode_culprit(out, &named[i], culprit_harm_ns(&named[i]), &sum_ns, shift);
+    for (size_t i = 0; i < list->placeholder_count; i++)
+        encode_culprit(out, &list->placeholders[i], list->placeholders[i].ns, &sum_ns, shift);
+    for (size_t i = 0; i < list->named_count; i++)
+        if (named[i].handoff_ns)
+            encode_culprit(out, &named[i], named[i].handoff_ns, &sum_ns, shift);
 }
 
 static void encode_waits(struct encoder *out, const struct histogram *waits)
@@ -267,7 +297,7 @@ void entry_put(struct entry_writer *writer, const struct party_entry *entry,
         [FIELD_IDLE_WAKE] = in_units(ns[AMOUNT_IDLE_WAKE], shift),
         [FIELD_INTERRUPTED] = in_units(ns[AMOUNT_INTERRUPTED], shift),
         [FIELD_LONGEST_WAIT] = in_units_up(entry->longest_wait_ns, peak_shift(shift)),
-        [FIELD_CULPRITS] = list.named_count + list.placeholder_count,
+        [FIELD_CULPRITS] = list.named_count + list.placeholder_count + list.handoff_count,
         [FIELD_THROTTLED] = in_units(ns[AMOUNT_THROTTLED], shift),
         [FIELD_STOLEN] = in_units(ns[AMOUNT_STOLEN], shift),
         [FIELD_PINNED] = in_units(ns[AMOUNT_PINNED], shift),
@@ -280,6 +310,10 @@ void entry_put(struct entry_writer *writer, const struct party_entry *entry,
         [FIELD_WAITS] = detail->waits && entry->waits,
         [FIELD_UNSEEN] = in_units_up(ns[AMOUNT_UNSEEN], shift),
         [FIELD_UNACCOUNTED] = in_units(ns[AMOUNT_UNACCOUNTED], shift),
+        [FIELD_INTERNAL_HANDOFF] = in_units(ns[AMOUNT_INTERNAL_HANDOFF], shift),
+        [FIELD_UNLISTED_HANDOFF] = in_units(list.external_ns, shift) -
+                                   in_units(list.external_ns - list.unlisted_handoff_ns, shift),
+        [FIELD_HANDOFFS] = list.handoff_count,
     };
 
     encode_number(writer->out,
@@ -315,12 +349,16 @@ static void decode_culprits(struct entry_reader *reader, struct decoder *in, con
     struct decoder copy = *in;
     for (size_t i = 0; i < count; i++) {
         uint64_t code = decode_at_most(&copy, 2 * MOST_PARTIES - 1);
-        entry->culprits[i] = (struct culprit){code >> 1, code & 1, decode_number(&copy) << shift};
+        uint64_t ns = decode_number(&copy) << shift;
+
+        entry->culprits[i] =
+            (struct culprit){code >> 1, code & 1, ns, count - i <= values[FIELD_HANDOFFS] ? ns : 0};
     }
     *in = copy;
     if (values[FIELD_UNLISTED])
         entry->culprits[count++] =
-            (struct culprit){.party = NUMBER_UNLISTED, .ns = values[FIELD_UNLISTED] << shift};
+            (struct culprit){NUMBER_UNLISTED, false, values[FIELD_UNLISTED] << shift,
+                             values[FIELD_UNLISTED_HANDOFF] << shift};
     entry->culprit_count = count;
 }
 
@@ -362,6 +400,7 @@ bool entry_next(struct entry_reader *reader, struct decoder *in)
     ns[AMOUNT_PINNED] = values[FIELD_PINNED] << shift;
     ns[AMOUNT_UNSEEN] = values[FIELD_UNSEEN] << shift;
     ns[AMOUNT_UNACCOUNTED] = values[FIELD_UNACCOUNTED] << shift;
+    ns[AMOUNT_INTERNAL_HANDOFF] = values[FIELD_INTERNAL_HANDOFF] << shift;
     ns[AMOUNT_USED] = values[mask & BIT(FIELD_USED) ? FIELD_USED : FIELD_RUN] << shift;
     entry->longest_wait_ns = values[FIELD_LONGEST_WAIT] << peak_shift(shift);
     entry->longest_throttle_ns = values[FIELD_LONGEST_THROTTLE] << peak_shift(shift);

@@ -21,6 +21,7 @@ enum amount {
     AMOUNT_PINNED,
     AMOUNT_UNSEEN,
     AMOUNT_UNACCOUNTED,
+    AMOUNT_INTERNAL_HANDOFF,
     AMOUNT_USED, /* party.run_ns, which exists with or without a row */
     AMOUNT_COUNT,
 };
@@ -39,12 +40,13 @@ struct party_entry {
     char busiest[COMM_SIZE];
     uint64_t busiest_ns;
     const struct histogram *waits; /* NULL if it was not kept */
-    struct culprit *culprits;      /* largest first, when it is to be encoded */
+    struct culprit *culprits;      /* ranked, when it is to be encoded */
     size_t culprit_count;
 };
 
 uint64_t entry_external_ns(const struct party_entry *entry);
-/* As row_harm_ns(). */
+/* As row_behind_others_ns() and row_harm_ns(). */
+uint64_t entry_behind_others_ns(const struct party_entry *entry);
 uint64_t entry_harm_ns(const struct party_entry *entry);
 
 /*

@@ -54,8 +54,8 @@ static const char *other_cause(const struct change *change)
     const struct party_sum *now = change->now,
                            *before = change->before ? change->before : &(struct party_sum){0};
     double sign = change->excess_ns < 0 ? -1 : 1;
-    double external = sign * growth(change, before->external_ns, now->external_ns);
-    double internal = sign * growth(change, before->internal_ns, now->internal_ns);
+    double external = sign * growth(change, before->behind_others_ns, now->behind_others_ns);
+    double internal = sign * growth(change, before->behind_itself_ns, now->behind_itself_ns);
     double throttled = sign * growth(change, before->throttled_ns, now->throttled_ns);
     double host =
         sign * growth(change, before->harm_ns, now->harm_ns) - external - internal - throttled;

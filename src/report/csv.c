@@ -55,13 +55,14 @@ void csv_print_heading(FILE *out, enum report_view view)
 {
     fputs(PLACE_COLUMNS, out);
     if (view == VIEW_INCIDENTS)
-        fputs("ongoing," TERM_COLUMNS "ratio,peak_ratio,baseline,top_culprit,top_culprit_ns\n",
+        fputs("ongoing," TERM_COLUMNS "ratio,peak_ratio,baseline,top_culprit,top_culprit_ns,"
+              "handoff_ns\n",
               out);
     else if (view == VIEW_PAIRS)
-        fputs("verdict,culprit,culprit_cgroup,culprit_kind,realtime,ns\n", out);
+        fputs("verdict,culprit,culprit_cgroup,culprit_kind,realtime,ns,handoff_ns\n", out);
     else
         fputs("verdict,reason," TERM_COLUMNS "idle_wake_ns,ratio,longest_wait_ns,"
-              "throttled_by,top_culprit,top_culprit_ns\n",
+              "throttled_by,top_culprit,top_culprit_ns,handoff_ns\n",
               out);
 }
 
@@ -95,6 +96,7 @@ static void print_workload(FILE *out, const struct host_window *host,
     text_field(out, row->culprit_count ? parties[row->culprits->party].identity->labels[LABEL_NAME]
                                        : NULL);
     known_field(out, row->culprit_count ? row->culprits->ns : 0, row->culprit_count);
+    known_field(out, row->handoff_ns, interval->knowledge & KNOWS_HANDOFFS);
     putc('\n', out);
 }
 
@@ -111,6 +113,7 @@ static void print_pairs(FILE *out, const struct host_window *host, const struct 
         text_field(out, party_kind_name(identity->kind));
         number_field(out, culprit->realtime);
         number_field(out, culprit->ns);
+        known_field(out, culprit->handoff_ns, interval->knowledge & KNOWS_HANDOFFS);
         putc('\n', out);
     }
 }
@@ -130,6 +133,7 @@ static void print_incident(FILE *out, const struct incident *incident)
             incident->baseline);
     text_field(out, culprit ? culprit->identity->labels[LABEL_NAME] : NULL);
     known_field(out, culprit ? culprit->ns : 0, culprit != NULL);
+    known_field(out, incident->handoff_ns, !incident->lacks_handoffs);
     putc('\n', out);
 }
 
@@ -161,6 +165,7 @@ static void print_sum(FILE *out, const struct ranking *ranking, const struct par
     known_field(out, sum->internal_ns, sum->hosts);
     known_field(out, sum->external_ns, sum->hosts);
     known_field(out, sum->throttled_ns, sum->hosts);
+    known_field(out, sum->external_ns - sum->behind_others_ns, sum->hosts);
     putc('\n', out);
 }
 
@@ -175,7 +180,7 @@ void csv_print_fleet(FILE *out, const struct fleet *fleet)
     sum_list_sort(&listed, offsetof(struct party_sum, taken_ns));
     fputs(
         "name,kind,taken_ns,offender_hosts,blamed_ns,lost_ns,victim_hosts,hosts,incidents,verdict,"
-        "cause,worst_host,run_ns,internal_ns,external_ns,throttled_ns\n",
+        "cause,worst_host,run_ns,internal_ns,external_ns,throttled_ns,handoff_ns\n",
         out);
     for (size_t i = 0; i < listed.count; i++)
         print_sum(out, ranking, listed.items[i]);

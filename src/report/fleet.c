@@ -14,8 +14,8 @@ static int worst_first(const void *left, const void *right)
     const struct incident *a = *(struct incident *const *)left,
                           *b = *(struct incident *const *)right;
 
-    if (a->external_ns != b->external_ns)
-        return a->external_ns > b->external_ns ? -1 : 1;
+    if (incident_harm_ns(a) != incident_harm_ns(b))
+        return incident_harm_ns(a) > incident_harm_ns(b) ? -1 : 1;
     return incident_order(left, right);
 }
 

@@ -95,6 +95,7 @@ static void write_victim(struct json *json, const struct ranking *ranking,
     json_uint(json, "run_ns", victim->run_ns);
     json_uint(json, "internal_ns", victim->internal_ns);
     json_uint(json, "external_ns", victim->external_ns);
+    json_uint(json, "handoff_ns", victim->external_ns - victim->behind_others_ns);
     json_uint(json, "throttled_ns", victim->throttled_ns);
     json_end_object(json);
 }
@@ -149,6 +150,7 @@ static void write_side(struct json *json, const char *key, const struct party_su
     json_uint(json, "lost_ns", sum->harm_ns);
     json_uint(json, "internal_ns", sum->internal_ns);
     json_uint(json, "external_ns", sum->external_ns);
+    json_uint(json, "handoff_ns", sum->external_ns - sum->behind_others_ns);
     json_uint(json, "throttled_ns", sum->throttled_ns);
     json_uint_or_null(json, "culprit_ns", culprit_ns, change->culprit != NULL);
     json_end_object(json);

@@ -29,7 +29,7 @@ struct lane_cell {
 
 struct bar {
     uint64_t recorded_ns; /* summed over hosts, as are the rest */
-    uint64_t run_ns, internal_ns, external_ns, throttled_ns;
+    uint64_t run_ns, internal_ns, external_ns, throttled_ns; /* less hand-offs */
     struct lane_cell lanes[MOST_LANES];
 };
 
@@ -69,9 +69,9 @@ static void add_to_lane(const struct page_data *data, struct lane_cell *cell,
 {
     cell->demand_ns += row_demand_ns(row);
     cell->harm_ns += row_harm_ns(row);
-    if (row->culprit_count && row->culprits->ns > cell->culprit_ns) {
+    if (row->culprit_count && culprit_harm_ns(row->culprits) > cell->culprit_ns) {
         cell->culprit = sum_for(data, interval->parties[row->culprits->party].identity);
-        cell->culprit_ns = row->culprits->ns;
+        cell->culprit_ns = culprit_harm_ns(row->culprits);
     }
 }
 
@@ -94,8 +94,8 @@ static bool add_to_bar(void *context, struct host_window *host, const struct fin
         const struct party_sum *sum = sum_for(data, findings->chosen[i].identity);
 
         bar->run_ns += row->run_ns;
-        bar->internal_ns += row->internal_ns;
-        bar->external_ns += row->external_ns;
+        bar->internal_ns += row_behind_itself_ns(row);
+        bar->external_ns += row_behind_others_ns(row);
         bar->throttled_ns += row->throttled_ns;
         for (size_t lane = 0; lane < lane_count(data); lane++)
             if (data->waiters.items[lane] == sum)
@@ -111,9 +111,9 @@ static struct sum_list list_waiters(const struct ranking *ranking)
     for (size_t i = 0; i < ranking->victims.count; i++)
         LIST_ADD(&waiters, ranking->victims.items[i]);
     for (size_t i = 0; i < ranking->all.count; i++)
-        if (!ranking->all.items[i]->victim_hosts && ranking->all.items[i]->external_ns)
+        if (!ranking->all.items[i]->victim_hosts && ranking->all.items[i]->behind_others_ns)
             LIST_ADD(&healthy, ranking->all.items[i]);
-    sum_list_sort(&healthy, offsetof(struct party_sum, external_ns));
+    sum_list_sort(&healthy, offsetof(struct party_sum, behind_others_ns));
     for (size_t i = 0; i < healthy.count; i++)
         LIST_ADD(&waiters, healthy.items[i]);
     free(healthy.items);
@@ -193,7 +193,7 @@ static void write_heat(struct json *json, const struct page_data *data)
         json_string(json, "name", waiter->name);
         json_bool(json, "victim", waiter->victim_hosts);
         json_uint(json, "demand_ns", sum_demand_ns(waiter));
-        json_uint(json, "external_ns", waiter->external_ns);
+        json_uint(json, "external_ns", waiter->behind_others_ns);
         json_begin_array(json, "behind_ns");
         for (size_t i = 0; i < column_count; i++)
             json_uint(json, NULL, pair_ns(&waiter->blame, columns[i]));

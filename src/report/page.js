@@ -183,10 +183,11 @@
     if (!data.incidents.length) return section("incidents", "Incidents", "None was recorded in this window.");
     const cut = data.incident_count > data.incidents.length
       ? ` These are the worst ${data.incidents.length} of ${data.incident_count}.` : "";
+    const harm = (one) => (one.ns ?? one.external_ns) - one.handoff_ns;
     const culprits = (incident) => incident.culprits
-      .filter((culprit, i) => !i || culprit.ns >= incident.external_ns / 10)
+      .filter((culprit, i) => !i || harm(culprit) >= harm(incident) / 10)
       .map((culprit) => element("div", {}, `${culprit.name} `, element("span", { class: "faint" },
-        share(culprit.ns, incident.external_ns), culprit.realtime && ", real-time")));
+        share(harm(culprit), harm(incident)), culprit.realtime && ", real-time")));
     return section("incidents", "Incidents",
       `Seconds in which a workload waited behind others far more than it usually does.${cut}`,
       element("input", { id: "filter", type: "search", placeholder: "Filter by name or host",
@@ -196,9 +197,8 @@
         ["Lasted", "figure", (incident) => duration(incident.duration_ns) + (incident.ongoing ? " or more" : "")],
         fleet && ["Host", "when", (incident) => incident.host],
         ["Victim", "name", (incident) => incident.name],
-        ["Lost", "figure", (incident) => duration(incident.external_ns)],
+        ["Lost", "figure", (incident) => duration(harm(incident))],
         ["Of demand", "figure", (incident) => share(incident.ratio, 1)],
-        ["Usually", "figure", (incident) => share(incident.baseline, 1)],
         ["Who ran", "name", culprits],
       ], [...data.incidents].sort((a, b) => a.start.localeCompare(b.start))));
   }

@@ -85,12 +85,14 @@ static void add_harm(const struct host_addition *adding, struct party_sum *victi
 static void add_offence(const struct host_addition *adding, struct party_sum *victim,
                         struct party_sum *culprit, const struct culprit *part, uint64_t whole_ns)
 {
-    if (part->ns < whole_ns / 10)
+    uint64_t ns = culprit_harm_ns(part);
+
+    if (ns < whole_ns / 10)
         return;
-    culprit->taken_ns += part->ns;
+    culprit->taken_ns += ns;
     culprit->realtime |= part->realtime;
     culprit->offender_hosts += first_on(culprit, COUNT_OFFENDER, adding->host);
-    add_pair(adding->ranking, &victim->harm_by, culprit, part->ns, true);
+    add_pair(adding->ranking, &victim->harm_by, culprit, ns, true);
 }
 
 /* A workload over its fair share also waits, but a culprit within its own share is no offender. */
@@ -115,7 +117,7 @@ static void add_finding(struct host_addition *adding, const struct finding *find
     /* If its limit or its own threads held it back, whoever ran meanwhile is not to blame. */
     bool by_others = verdict.victim && !verdict.diluted &&
                      (verdict.kind == VERDICT_NEIGHBORS || verdict.kind == VERDICT_HOST);
-    uint64_t to_others_ns = row->external_ns + row->interrupted_ns + row->stolen_ns;
+    uint64_t to_others_ns = row_behind_others_ns(row) + row->interrupted_ns + row->stolen_ns;
 
     own->hosts += first_on(own, COUNT_PRESENT, adding->host);
     own->blind_hosts += verdict.kind == VERDICT_UNKNOWN && first_on(own, COUNT_BLIND, adding->host);
@@ -123,6 +125,8 @@ static void add_finding(struct host_addition *adding, const struct finding *find
     own->internal_ns += row->internal_ns;
     own->external_ns += row->external_ns;
     own->throttled_ns += row->throttled_ns;
+    own->behind_others_ns += row_behind_others_ns(row);
+    own->behind_itself_ns += row_behind_itself_ns(row);
     own->harm_ns += row_harm_ns(row);
     /* For a diluted spike, count only the long wait. Recordings do not say who caused that wait. */
     if (verdict.diluted) {
@@ -134,12 +138,14 @@ static void add_finding(struct host_addition *adding, const struct finding *find
     }
     for (size_t i = 0; i < row->culprit_count; i++) {
         struct party_sum *culprit = adding->by_party[row->culprits[i].party];
+        uint64_t harm_ns = culprit_harm_ns(&row->culprits[i]);
 
         culprit->blamed_ns += row->culprits[i].ns;
-        add_pair(adding->ranking, &own->blame, culprit, row->culprits[i].ns,
-                 verdict.victim && i < CHIEF_PAIRS);
+        if (!harm_ns)
+            continue;
+        add_pair(adding->ranking, &own->blame, culprit, harm_ns, verdict.victim && i < CHIEF_PAIRS);
         if (by_others && kept_to_its_share(adding->findings, finding, &row->culprits[i]))
-            own->beyond_share_ns += row->culprits[i].ns;
+            own->beyond_share_ns += harm_ns;
         else if (by_others)
             add_offence(adding, own, culprit, &row->culprits[i], to_others_ns);
     }
@@ -177,7 +183,7 @@ static void add_incident(const struct host_addition *adding, const struct incide
     struct party_sum *victim = sum_of_member(adding, incident->victim);
     const struct index_cell *counted = index_find(&adding->counted, victim->position + 1);
     uint64_t inside_ns = overlap_ns(incident, window), whole_ns = incident_duration_ns(incident);
-    uint64_t lost_ns = scale_u64(incident->external_ns, inside_ns, whole_ns);
+    uint64_t lost_ns = scale_u64(incident_harm_ns(incident), inside_ns, whole_ns);
 
     victim->incident_count++;
     if (!lost_ns || (counted && counted->number))
@@ -188,7 +194,8 @@ static void add_incident(const struct host_addition *adding, const struct incide
         const struct incident_culprit *named = &incident->culprits[i];
         struct party_sum *culprit = sum_of_member(adding, named->identity);
         struct culprit part = {.realtime = named->realtime,
-                               .ns = scale_u64(named->ns, inside_ns, whole_ns)};
+                               .ns =
+                                   scale_u64(incident_culprit_harm_ns(named), inside_ns, whole_ns)};
 
         if (culprit != victim)
             add_offence(adding, victim, culprit, &part, lost_ns);
@@ -296,10 +303,5 @@ enum verdict_kind sum_verdict(const struct party_sum *sum)
 
 const struct party_sum *chief_culprit(const struct ranking *ranking, const struct index *pairs)
 {
-    const struct index_cell *chief = NULL;
-
-    INDEX_FOR_EACH (cell, pairs)
-        if (!chief || cell->number > chief->number)
-            chief = cell;
-    return chief ? ranking->all.items[chief->key - 1] : NULL;
+    return pairs->count ? ranking->all.items[index_largest(pairs) - 1] : NULL;
 }

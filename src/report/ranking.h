@@ -17,6 +17,7 @@ struct party_sum {
     /* As a victim. Only filled for workloads that the selector chose. */
     size_t hosts, victim_hosts, blind_hosts, incident_count;
     uint64_t run_ns, internal_ns, external_ns, throttled_ns, harm_ns;
+    uint64_t behind_others_ns, behind_itself_ns; /* less hand-offs, as `blame` is */
     uint64_t suffered_ns;
     uint64_t suffered_by_verdict_ns[VERDICT_COUNT];
     uint64_t beyond_share_ns; /* suffered while over its fair share, behind parties within theirs */

@@ -42,6 +42,7 @@ static const struct row *figures_of(struct row *row, const struct party_entry *e
     row->blind_spots = entry->blind_spots;
     row->run_ns = ns[AMOUNT_RUN];
     row->internal_ns = ns[AMOUNT_INTERNAL];
+    row->internal_handoff_ns = ns[AMOUNT_INTERNAL_HANDOFF];
     row->throttled_ns = ns[AMOUNT_THROTTLED];
     row->idle_wake_ns = ns[AMOUNT_IDLE_WAKE];
     row->interrupted_ns = ns[AMOUNT_INTERRUPTED];
@@ -78,8 +79,7 @@ static void add_entry(struct visitor *visitor, const struct party_entry *entry)
 
         /* A small culprit may have been rounded to 0. */
         if (culprit->ns)
-            account_blame(account, culprit_of(account_of(sum, culprit->party), culprit->realtime),
-                          culprit->ns);
+            account_add_culprit(account, account_of(sum, culprit->party), culprit);
     }
 }
 

@@ -167,7 +167,10 @@ static void add_incident_row(struct table *table, const struct fleet *fleet,
     table_text(table, incident->victim->labels[LABEL_NAME]);
     table_cell(table, "%.0f%%", 100 * incident_ratio(incident));
     table_text(table, culprit ? culprit->identity->labels[LABEL_NAME] : "not known");
-    table_text(table, culprit ? format_share(culprit->ns, incident->external_ns).text : "");
+    table_text(
+        table,
+        culprit ? format_share(incident_culprit_harm_ns(culprit), incident_harm_ns(incident)).text
+                : "");
 }
 
 /* The flags that show the worst incident alone. Never wrapped, so that they can be copied. */

@@ -1,6 +1,9 @@
 /* Top's screen: three lines of heading, a pane, and a line of keys. */
+#include "answer/advice.h"
+#include "answer/chain_text.h"
 #include "answer/detail.h"
 #include "answer/sentences.h"
+#include "model/root_cause.h"
 #include "output/escape.h"
 #include "output/format.h"
 #include "top/view.h"
@@ -17,7 +20,7 @@
 
 static const char help[] =
     "Up Down PgUp PgDn Home End, or j k g G   move\n"
-    "Enter   open a workload: its culprits, and whom it delays. Esc goes back\n"
+    "Enter   open a workload: its culprits, its chain, whom it delays. Esc goes back\n"
     "s       sort by time lost, share lost, longest wait, CPUs used or name\n"
     "/       filter victims by name, cgroup or id. Esc clears it\n"
     "b       roll up by container, pod, namespace or workload\n"
@@ -28,13 +31,14 @@ static const char help[] =
     "LOST     time spent waiting in the last interval, summed over CPUs\n"
     "SHARE    that time, out of all the time that it wanted a CPU\n"
     "DEMAND   . ran   # behind others   + behind itself   x stopped by a limit\n"
+    "         - hand-offs: taking turns with those that it passes work to\n"
     "HISTORY  an interval a character, the newest last: _ healthy, ? unknown,\n"
     "         1 to 9 tenths of its demand lost\n"
     "VERDICT  neighbors  behind other workloads or the host's processes\n"
     "         self       behind its own threads\n"
     "         throttled  stopped by a CPU limit on it or above it, or a real-time one\n"
     "         host       behind kernel threads, interrupts or the hypervisor\n"
-    "         healthy    not a CPU queueing problem\n"
+    "         healthy    not short of CPU itself; its chain may show who is\n"
     "         unknown    it cannot be measured; Enter says why\n";
 
 /* A column that does not fit has width 0. */
@@ -99,9 +103,10 @@ static void write_bar(const struct page *page, const struct row *row, size_t wid
         char mark;
         enum style style;
     } terms[] = {
-        {row->external_ns, '#', verdict_style(VERDICT_NEIGHBORS)},
-        {row->internal_ns, '+', verdict_style(VERDICT_SELF)},
+        {row_behind_others_ns(row), '#', verdict_style(VERDICT_NEIGHBORS)},
+        {row_behind_itself_ns(row), '+', verdict_style(VERDICT_SELF)},
         {row->throttled_ns, 'x', verdict_style(VERDICT_THROTTLED)},
+        {row->handoff_ns + row->internal_handoff_ns, '-', verdict_style(VERDICT_HEALTHY)},
         {row->run_ns, '.', verdict_style(VERDICT_HEALTHY)},
     };
     uint64_t sum_ns = 0;
@@ -215,7 +220,8 @@ static void write_summary(const struct page *page, const struct top_view *view)
 
     putc('\n', part.out);
     if (entry && entry->finding) {
-        char *sentence = verdict_sentence(view->findings, entry->finding);
+        finding_follow(view->findings, entry->finding);
+        char *sentence = headline_of(view->findings, entry->finding);
 
         page_paragraph(&part, 0, STYLE_PLAIN, "%s", sentence);
         free(sentence);
@@ -232,11 +238,11 @@ static void write_list(const struct page *page, struct top_view *view, size_t he
 {
     bool summarised = height >= 3 * SUMMARY_LINES;
     size_t lines = max_u64(height - (summarised ? SUMMARY_LINES : 0), 2) - 1;
-    char *titles = view->culprits ? format_string("  %-*s" CULPRIT_FIGURES "BUSIEST",
-                                                  (int)culprit_name_width(page->width),
-                                                  "RAN WHILE THEY WAITED", "TIME", "DELAYED",
-                                                  "CPUS", "WEIGHT", "LIMIT")
-                                  : victims_titles(view, page->width);
+    char *titles = view->culprits
+                       ? format_string("  %-*s" CULPRIT_FIGURES "BUSIEST",
+                                       (int)culprit_name_width(page->width), "DELAYED BY", "TIME",
+                                       "VICTIMS", "CPUS", "WEIGHT", "LIMIT")
+                       : victims_titles(view, page->width);
 
     write_line(page, STYLE_DIM, titles);
     free(titles);
@@ -269,10 +275,14 @@ static void write_detail(const struct page *page, const struct top_view *view)
     } else if (!entry->finding) {
         detail_print_runner(page, view->findings, entry->party, SIZE_MAX);
     } else {
+        finding_follow(view->findings, entry->finding);
+        char *advice = advice_for(entry->finding);
+
         detail_print(page, view->findings, entry->finding, SIZE_MAX);
         detail_print_delayed(page, view->findings, entry->party, SIZE_MAX);
         putc('\n', page->out);
-        page_paragraph(page, 0, STYLE_PLAIN, "%s", verdict_advice(entry->finding));
+        page_paragraph(page, 0, STYLE_PLAIN, "%s", advice);
+        free(advice);
     }
 }
 

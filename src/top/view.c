@@ -93,7 +93,7 @@ static bool passes_filter(const struct top_view *view, const struct finding *fin
 static void list_victims(struct top_view *view)
 {
     for (size_t i = 0; i < view->findings->chosen_count; i++) {
-        const struct finding *finding = &view->findings->chosen[i];
+        struct finding *finding = &view->findings->chosen[i];
 
         if (passes_filter(view, finding))
             view->entries[view->entry_count++] =
@@ -116,7 +116,9 @@ static void list_culprits(struct top_view *view)
         for (size_t j = 0; j < count; j++) {
             const struct culprit *culprit = &finding->row->culprits[j];
 
-            view->entries[culprit->party].ns += culprit->ns;
+            if (!culprit_harm_ns(culprit))
+                break;
+            view->entries[culprit->party].ns += culprit_harm_ns(culprit);
             view->entries[culprit->party].delayed_count += last_victim[culprit->party] != i + 1;
             last_victim[culprit->party] = i + 1;
         }

@@ -26,8 +26,8 @@ enum sort_order {
 struct top_entry {
     uint32_t party;
     const struct identity *identity;
-    const struct finding *finding; /* NULL in the culprits' list */
-    uint64_t ns;                   /* a victim's lost time, or a culprit's blame */
+    struct finding *finding; /* NULL in the culprits' list */
+    uint64_t ns;             /* a victim's lost time, or a culprit's blame */
     size_t delayed_count;
     uint64_t rank; /* the larger comes first */
 };

@@ -13,16 +13,48 @@ static bool has_id(const struct id_list *ids, uint32_t id)
     return false;
 }
 
+static void choose(struct host_workloads *host, const struct identity *workload,
+                   const char *process)
+{
+    if (host->task_workloads.count < MOST_TASK_WORKLOADS &&
+        !index_put(&host->task_workloads, hash_string(workload->key, process))->number++)
+        selector_add_task_workload(&host->query->selector, identity_hold(workload), process);
+}
+
 static void add_task_workload(struct host_workloads *host, const struct blame_event *event)
 {
-    struct selector *selector = &host->query->selector;
-    const struct identity *workload = event->workload.identity;
+    const struct selector *selector = &host->query->selector;
 
-    if (has_id(event->workload.is_process ? &selector->pids : &selector->tids,
-               event->workload.id) &&
-        host->task_workloads.count < MOST_TASK_WORKLOADS &&
-        !index_put(&host->task_workloads, workload->key)->number++)
-        selector_add_task_workload(selector, identity_hold(workload));
+    if (has_id(event->workload.is_process ? &selector->pids : &selector->tids, event->workload.id))
+        choose(host, event->workload.identity, "");
+}
+
+static void add_process_workload(struct host_workloads *host, const struct blame_event *event)
+{
+    if (selector_names_process(&host->query->selector, event->workload.process))
+        choose(host, event->workload.identity, event->workload.process);
+}
+
+void host_workloads_find_processes(struct host_workloads *host, const struct interval *cut)
+{
+    const struct timeline *timeline = cut->timeline;
+    struct index processes = {0};
+
+    for (size_t i = 0; timeline && i < timeline->thread_count; i++)
+        if (selector_names_process(&host->query->selector, timeline->threads[i].process))
+            index_put(&processes, timeline->threads[i].tid)->pointer = timeline->threads[i].process;
+    /* A thread has the name of its last exec, so only its last run says where that name is. */
+    for (size_t i = processes.count ? timeline->span_count : 0; processes.count && i-- > 0;) {
+        const struct span *span = &timeline->spans[i];
+        const char *process = span->kind == SPAN_RUN ? index_pointer(&processes, span->tid) : NULL;
+
+        if (!process || span->party == NO_PARTY)
+            continue;
+        if (cut->parties[span->party].identity->labels[LABEL_CGROUP])
+            choose(host, cut->parties[span->party].identity, process);
+        index_remove(&processes, span->tid);
+    }
+    index_free(&processes);
 }
 
 void host_workloads_apply(struct host_workloads *host, const struct blame_event *event)
@@ -37,6 +69,8 @@ void host_workloads_apply(struct host_workloads *host, const struct blame_event 
             identity_hold(event->workload.identity);
     else if (event->kind == BLAME_TASK_WORKLOAD)
         add_task_workload(host, event);
+    else if (event->kind == BLAME_PROCESS_WORKLOAD)
+        add_process_workload(host, event);
     else if (event->kind == BLAME_FROZEN && !event->frozen.is_frozen)
         index_remove(&host->frozen, event->frozen.path_hash);
     else if (event->kind == BLAME_FROZEN && host->frozen.count < MOST_FROZEN)

@@ -9,12 +9,14 @@
 struct host_workloads {
     struct query *query;
     struct workload_list existing;
-    struct index task_workloads; /* the keys of the selector's */
+    struct index task_workloads; /* the selector's, by key and process name */
     struct index frozen;         /* the hashes of cgroup paths */
 };
 
 /* Keeps the query's `existing` and `frozen`, and its selector's task workloads, up to date. */
 void host_workloads_apply(struct host_workloads *host, const struct blame_event *event);
+/* Chooses the workloads in which a process with a chosen name ran, if the cut has a timeline. */
+void host_workloads_find_processes(struct host_workloads *host, const struct interval *cut);
 void host_workloads_free(struct host_workloads *host);
 
 /* Fails if the query matches no workload that exists, no party of the interval and none of `more`.

@@ -5,6 +5,7 @@
  */
 #include "watch/replay.h"
 
+#include "model/chain.h"
 #include "model/slice.h"
 #include "watch/replay_scope.h"
 
@@ -20,6 +21,7 @@ struct replay {
     struct replay_scope scope;
     struct replayer replayer;
     struct rollup *sum;
+    struct chains *chains;
     struct error damage;
     bool follows_live, is_over;
     /* From the start of the capture: how far answers have come, and the cut in hand. */
@@ -65,14 +67,17 @@ static bool start_timer(struct replay *replay)
 struct replay *replay_open(const struct replay_request *request, struct error *error)
 {
     struct replay *replay = allocate(1, sizeof(*replay));
+    const struct selector *selector = &request->query->selector;
 
     replay->request = *request;
     replay->scope.host.query = request->query;
     replay->sum = rollup_new(0);
-    if (start_replayer(replay, false, error) == 0 &&
+    if (start_replayer(replay, selector->names.count, error) == 0 &&
         replay_scope_search(&replay->scope, &replay->replayer, error) == 0 &&
         check_options(request->options, &replay->scope.live, error) == 0 &&
-        start_replayer(replay, start_timer(replay) || request->on_cut, error) == 0)
+        start_replayer(replay,
+                       start_timer(replay) || request->on_cut || !selector_is_empty(selector),
+                       error) == 0)
         return replay;
     replay_close(replay);
     return NULL;
@@ -85,6 +90,7 @@ void replay_close(struct replay *replay)
     replayer_close(&replay->replayer);
     replay_scope_free(&replay->scope);
     rollup_free(replay->sum);
+    chains_free(replay->chains);
     free(replay);
 }
 
@@ -100,7 +106,7 @@ static bool next_cut(struct replay *replay)
     }
     replay->cut_began_ns = replay->now_ns;
     replay->cut_ended_ns = replay->now_ns + replayer->cut->duration_ns;
-    replay_scope_update(&replay->scope, replayer->reducer);
+    replay_scope_update(&replay->scope, replayer);
     if (replay->request.on_cut)
         replay->request.on_cut(replay->request.context, replayer->cut);
     return true;
@@ -109,6 +115,7 @@ static bool next_cut(struct replay *replay)
 static void add_until(struct replay *replay, uint64_t until_ns)
 {
     const struct interval *cut = replay->replayer.cut;
+    const struct query *query = replay->request.query;
     uint64_t from_ns = replay->now_ns - replay->cut_began_ns;
     uint64_t to_ns = until_ns - replay->cut_began_ns;
     struct interval *slice =
@@ -116,6 +123,8 @@ static void add_until(struct replay *replay, uint64_t until_ns)
 
     rollup_add(replay->sum, slice ? slice : cut);
     interval_free(slice);
+    if (!selector_is_empty(&query->selector))
+        chains_add(&replay->chains, cut, from_ns, to_ns, &query->selector, query->by);
     replay->now_ns = until_ns;
 }
 
@@ -152,7 +161,13 @@ struct interval *replay_take(struct replay *replay)
         else if (add_to_answer(replay))
             break;
     }
-    return replay->now_ns > began_ns ? rollup_take(replay->sum) : NULL;
+    if (replay->now_ns == began_ns)
+        return NULL;
+    struct interval *answer = rollup_take(replay->sum);
+
+    answer->chains = replay->chains;
+    replay->chains = NULL;
+    return answer;
 }
 
 const struct error *replay_damage(const struct replay *replay)

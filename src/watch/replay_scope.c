@@ -70,11 +70,12 @@ static const struct identity *workload_of(const struct task_map *tasks,
     return workload;
 }
 
-void replay_scope_update(struct replay_scope *scope, const struct reducer *reducer)
+void replay_scope_update(struct replay_scope *scope, const struct replayer *replayer)
 {
+    host_workloads_find_processes(&scope->host, replayer->cut);
     for (size_t i = 0; i < scope->unresolved_count; i++) {
         const struct chosen_thread *thread = &scope->unresolved[i];
-        const struct identity *workload = workload_of(&reducer->tasks, &thread->record);
+        const struct identity *workload = workload_of(&replayer->reducer->tasks, &thread->record);
 
         host_workloads_apply(&scope->host, &(struct blame_event){BLAME_TASK_WORKLOAD,
                                                                  .workload = {workload, thread->id,
@@ -107,8 +108,9 @@ static void try_workload(struct first_matches *matches, const struct identity *i
 
     for (size_t i = 0; i <= selector->names.count; i++) {
         if (matches->is_found[i] ||
-            !(i < selector->names.count ? name_matches(selector->names.items[i], identity)
-                                        : selector_matches(selector, identity)))
+            !(i < selector->names.count
+                  ? selector_name_matches(selector, selector->names.items[i], identity)
+                  : selector_matches(selector, identity)))
             continue;
         matches->is_found[i] = true;
         *APPEND(list->identities, list->count, list->capacity) = identity_hold(identity);
@@ -157,7 +159,7 @@ int replay_scope_search(struct replay_scope *scope, struct replayer *replayer, s
     for (size_t i = 0; i < selector->tids.count; i++)
         index_put(&scope->tasks, task_key(selector->tids.items[i], false));
     while ((status = replayer_next(replayer, error)) > 0) {
-        replay_scope_update(scope, replayer->reducer);
+        replay_scope_update(scope, replayer);
         if (all_match(scope, &matches, replayer->cut, !cuts++))
             break;
     }

@@ -17,8 +17,8 @@ struct replay_scope {
 void replay_scope_on_event(void *scope, const struct blame_event *event);
 void replay_scope_free(struct replay_scope *scope);
 
-/* After each cut: finds the workloads of the chosen threads that were described in it. */
-void replay_scope_update(struct replay_scope *scope, const struct reducer *reducer);
+/* After each cut: finds the workloads of the chosen threads and processes that were in it. */
+void replay_scope_update(struct replay_scope *scope, const struct replayer *replayer);
 
 /*
  * Replays until every part of the query has matched something, which is usually in the first cut.

@@ -1,10 +1,13 @@
 #include "watch/scope.h"
 
+#include "base/text.h"
 #include "os/clock.h"
+#include "os/files.h"
 #include "watch/host_workloads.h"
 #include "workloads/resolver.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <stdlib.h>
 
 /* The long timeout is used only before reporting that nothing matches. */
@@ -103,6 +106,41 @@ static int find_task_workloads(struct query_scope *scope, struct error *error)
     return status;
 }
 
+static bool try_process(void *context, int directory, const char *pid)
+{
+    struct query_scope *scope = context;
+    char *path = format_string("%s/comm", pid), name[2 * COMM_SIZE];
+    struct task_cgroups cgroups;
+    struct error ended;
+    bool is_chosen = text_is_all(pid, DIGITS) &&
+                     file_read_small(directory, path, name, sizeof(name)) &&
+                     text_remove_suffix(name, "\n") &&
+                     selector_names_process(&scope->host.query->selector, name);
+    const struct identity *workload =
+        is_chosen ? resolve_thread(names_layout(scope->names), (int)strtol(pid, NULL, 10), &cgroups,
+                                   &ended)
+                  : NULL;
+
+    if (workload && workload->kind <= KIND_HOST &&
+        !index_put(&scope->found, hash_string(workload->key, name))->number++) {
+        names_request(scope->names, workload);
+        names_complete(scope->names, &workload);
+        send_event(scope, (struct blame_event){BLAME_PROCESS_WORKLOAD,
+                                               .workload = {workload, .process = name}});
+    }
+    identity_release(workload);
+    free(path);
+    return true;
+}
+
+/* The log tells only of processes that run, and the one asked about may be idle or stuck. */
+static void find_sleeping_processes(struct query_scope *scope)
+{
+    if (scope->host.query->selector.names.count)
+        directory_list(open(names_layout(scope->names)->proc, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                       try_process, scope);
+}
+
 struct query_scope *scope_open(struct query *query, const struct trace_options *options,
                                struct blame_listener listener, struct error *error)
 {
@@ -186,6 +224,7 @@ static int list_and_check(struct query_scope *scope, const struct interval *inte
 {
     if (list_existing(scope, timeout_ns, error) < 0)
         return -1;
+    find_sleeping_processes(scope);
     return host_workloads_check(&scope->host, interval, &(struct workload_list){0}, error);
 }
 
@@ -196,6 +235,7 @@ int scope_update(struct query_scope *scope, const struct interval *interval, str
     if (!scope->names)
         return 0;
     find_task_workloads(scope, &ended);
+    host_workloads_find_processes(&scope->host, interval);
     if (!scope->checked && list_and_check(scope, interval, SHORT_TIMEOUT_NS, error) < 0 &&
         list_and_check(scope, interval, LONG_TIMEOUT_NS, error) < 0)
         return -1;

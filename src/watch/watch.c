@@ -2,6 +2,7 @@
 
 #include "blame/collector.h"
 #include "confine/confine.h"
+#include "model/chain.h"
 #include "os/clock.h"
 #include "watch/fallback.h"
 #include "watch/scope.h"
@@ -19,6 +20,8 @@ struct watch {
     struct fallback *fallback; /* instead of the collector */
     struct error refusal;
     struct rollup *sum;
+    const struct query *query;
+    struct chains *chains;
     uint64_t cut_ns;
 };
 
@@ -36,7 +39,8 @@ static int open_source(struct watch *watch, const struct trace_options *options,
 {
     const struct watch_outputs *outputs = &watch->outputs;
 
-    watch->collector = collector_open_with(options, outputs->listener, outputs->on_cut, error);
+    watch->collector = collector_open_with(options, outputs->listener,
+                                           outputs->on_cut || outputs->has_chains, error);
     if (watch->collector)
         return 0;
     if (!outputs->listener.on_event && !outputs->on_cut && deserves_fallback(options, error->kind))
@@ -46,17 +50,13 @@ static int open_source(struct watch *watch, const struct trace_options *options,
 }
 
 struct watch *watch_open(const struct trace_options *options, struct query *query,
-                         struct error *error)
-{
-    return watch_open_with(options, query, &(struct watch_outputs){0}, error);
-}
-
-struct watch *watch_open_with(const struct trace_options *options, struct query *query,
-                              const struct watch_outputs *outputs, struct error *error)
+                         const struct watch_outputs *outputs, struct error *error)
 {
     struct watch *watch = allocate(1, sizeof(*watch));
 
     watch->outputs = *outputs;
+    watch->outputs.has_chains |= !selector_is_empty(&query->selector);
+    watch->query = query;
     watch->sum = rollup_new(0);
     watch->scope = scope_open(query, options, outputs->listener, error);
     if (!watch->scope || open_source(watch, options, error) < 0 ||
@@ -78,6 +78,7 @@ void watch_close(struct watch *watch)
     fallback_close(watch->fallback);
     scope_close(watch->scope);
     rollup_free(watch->sum);
+    chains_free(watch->chains);
     free(watch);
 }
 
@@ -106,6 +107,9 @@ static int cut_and_add(struct watch *watch, bool ends_answer, struct error *erro
     if (outputs->on_cut)
         outputs->on_cut(outputs->context, cut);
     rollup_add(watch->sum, cut);
+    if (outputs->has_chains)
+        chains_add(&watch->chains, cut, 0, cut->duration_ns, &watch->query->selector,
+                   watch->query->by);
     interval_free(cut);
     return status;
 }
@@ -145,5 +149,11 @@ int watch_wait(struct watch *watch, uint64_t deadline_ns, struct pollfd *watched
 
 struct interval *watch_take(struct watch *watch, struct error *error)
 {
-    return cut_and_add(watch, true, error) < 0 ? NULL : rollup_take(watch->sum);
+    if (cut_and_add(watch, true, error) < 0)
+        return NULL;
+    struct interval *answer = rollup_take(watch->sum);
+
+    answer->chains = watch->chains;
+    watch->chains = NULL;
+    return answer;
 }

@@ -12,10 +12,6 @@
 
 struct watch;
 
-/* Keeps the query's workloads up to date. Both arguments must outlive the watch. */
-struct watch *watch_open(const struct trace_options *options, struct query *query,
-                         struct error *error);
-
 /* For a command that keeps more than the intervals. Any of these may be NULL. */
 struct watch_outputs {
     struct blame_listener listener;
@@ -24,11 +20,15 @@ struct watch_outputs {
     /* It gets each cut, with its timeline. */
     void (*on_cut)(void *context, const struct interval *cut);
     void *context;
+    bool has_chains; /* with no filter too; a filter always has them */
 };
 
-/* With a listener or `on_cut`, it fails where BPF is refused: /proc has no log to give them. */
-struct watch *watch_open_with(const struct trace_options *options, struct query *query,
-                              const struct watch_outputs *outputs, struct error *error);
+/*
+ * Keeps the query's workloads up to date. The options and the query must outlive the watch. With a
+ * listener or `on_cut`, it fails where BPF is refused: /proc has no log to give them.
+ */
+struct watch *watch_open(const struct trace_options *options, struct query *query,
+                         const struct watch_outputs *outputs, struct error *error);
 void watch_close(struct watch *watch);
 
 /* Why culprits are unknown, or NULL while the tracer runs. */

@@ -268,7 +268,7 @@ static void print_causes(const struct page *page, const struct totals *totals)
 
 static void print_runners(const struct page *page, const struct capture_info *info)
 {
-    static const struct column columns[] = {{"RAN WHILE IT WAITED", COLUMN_NAME, 0},
+    static const struct column columns[] = {{"DELAYED BY", COLUMN_NAME, 0},
                                             {"PROCESS", COLUMN_NAME, 0},
                                             {"TIME", COLUMN_FIGURE, 0},
                                             {"SHARE", COLUMN_FIGURE, 0}};

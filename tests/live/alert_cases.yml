@@ -9,9 +9,13 @@ tests:
     interval: 1m
     input_series:
       - {series: 'schedblame_build_info{instance="old"}', values: 1x20}
-      - {series: 'schedblame_blame_seconds_total{instance="old",culprit="hog"}', values: _x10 30x10}
+      - {series: 'schedblame_blame_seconds_total{instance="old",culprit="hog"}', values: _x10 45x10}
+      - series: schedblame_blame_handoff_seconds_total{instance="old",culprit="hog"}
+        values: _x10 15x10
       - {series: 'schedblame_build_info{instance="new"}', values: _x10 1x10}
       - {series: 'schedblame_blame_seconds_total{instance="new",culprit="hog"}', values: _x10 900x10}
+      - series: schedblame_blame_handoff_seconds_total{instance="new",culprit="hog"}
+        values: _x10 0x10
     promql_expr_test:
       - eval_time: 12m
         expr: sum by (instance) (pair:schedblame_blame_seconds:rate5m)
@@ -65,6 +69,12 @@ tests:
       - {series: 'schedblame_config_last_reload_successful{instance="typo"}', values: 0x25}
       - {series: 'schedblame_run_seconds_total{instance="busy"}', values: 0+30x25}
       - {series: 'schedblame_external_seconds_total{instance="busy"}', values: 0+30x25}
+      - {series: 'schedblame_handoff_seconds_total{instance="busy"}', values: 0x25}
+      - {series: 'schedblame_run_seconds_total{instance="tiers"}', values: 0+30x25}
+      - {series: 'schedblame_external_seconds_total{instance="tiers"}', values: 0+30x25}
+      - {series: 'schedblame_handoff_seconds_total{instance="tiers"}', values: 0+29x25}
+      - {series: 'schedblame_internal_seconds_total{instance="tiers"}', values: 0x25}
+      - {series: 'schedblame_throttled_seconds_total{instance="tiers"}', values: 0x25}
       - {series: 'schedblame_internal_seconds_total{instance="busy"}', values: 0x25}
       - {series: 'schedblame_throttled_seconds_total{instance="busy"}', values: 0x25}
     promql_expr_test:

@@ -17,7 +17,7 @@ struct interval *sketch_new(void)
         .duration_ns = 5 * NS_PER_S,
         .sample = 1,
         .knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS |
-                     KNOWS_EVERY_TASK,
+                     KNOWS_EVERY_TASK | KNOWS_HANDOFFS,
         .cpu_count = 4,
         .busy_ns = 18 * NS_PER_S,
         .parties = allocate(MOST_PARTIES, sizeof(struct party)),
