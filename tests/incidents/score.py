@@ -1,0 +1,61 @@
+"""Judges what a case left: the live answer, its capture and the client's report."""
+import json
+import re
+
+from harness import run
+
+from .cases import BATCH, FRONT, HOG
+
+
+class Outcome:
+    def __init__(self, case, directory):
+        self.case = case
+        self._capture = directory / f"{case.name}.capture"
+        self.client = json.loads((directory / f"{case.name}.client").read_text().splitlines()[-1])
+        self.headline = self._headline((directory / f"{case.name}.answer").read_text())
+        self.front, = self._workloads(FRONT)
+
+    @staticmethod
+    def _headline(answer):
+        """As one line, without the top cgroup."""
+        return re.sub(r"/(sbtest-[\d-]+|top)/", "", " ".join(answer.split("\n\n")[1].split()))
+
+    def _workloads(self, *names):
+        interval, = run("--replay", self._capture, "--json", *names).json()
+        return interval["workloads"]
+
+    def replay(self):
+        """Takes the headline from today's binary instead."""
+        self.headline = self._headline(run("--replay", self._capture, FRONT).stdout)
+
+    @property
+    def first_sentence(self):
+        return re.match(r".*?\.(?= |$)", self.headline)[0]
+
+    def _is_first(self, cause):
+        root = self.front["root_cause"]
+        return (root and root["verdict"] == cause.verdict
+                and root["name"].endswith(cause.loser or "")
+                and all(re.search(re.escape(name) + r"(?![\w/])", self.first_sentence)
+                        for name in (cause.loser or "", cause.named) if name))
+
+    def _accusations(self):
+        root = self.front["root_cause"]
+        if root:
+            yield f"the root cause is {root['name']} ({root['verdict']})"
+        for row in self._workloads():
+            is_ours = re.match(r"/(sbtest-[\d-]+|top)/", row["name"])
+            if is_ours and row["verdict"] == "neighbors" and not row["name"].endswith((HOG, BATCH)):
+                yield f"{row['name']} accuses {row['culprits'][0]['name']}"
+
+    def faults(self):
+        case, faults = self.case, []
+        if self.client["errors"] or not self.client["requests"]:
+            faults.append(f"the load failed: {self.client}")
+        if not case.causes:
+            faults += self._accusations()
+        elif not any(map(self._is_first, case.causes)):
+            faults.append("the first sentence does not name the cause")
+        said = [cause.named for cause in case.causes] + [case.ending]
+        return faults + [f"it does not say '{words}'" for words in said
+                         if words not in self.headline]
