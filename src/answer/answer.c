@@ -83,9 +83,8 @@ static void print_no_victim(const struct answer_context *answer)
                        plural(healthy), unknown);
     else if (healthy)
         page_paragraph(answer->page, 0, STYLE_BOLD,
-                       "This is not a CPU queueing problem: %zu workload%s ran, and none was held "
-                       "up for long.",
-                       healthy, plural(healthy));
+                       "%zu workload%s ran, and none was short of CPU itself.", healthy,
+                       plural(healthy));
     else
         page_paragraph(answer->page, 0, STYLE_BOLD, "No workload%s wanted a CPU.",
                        answer->selective ? " that was asked about" : "");

@@ -94,7 +94,7 @@ struct finding findings_judge(const struct findings *findings, const struct row 
         party->identity, row, judge(findings->query, interval, row),
         exceeds_fair_share(row->run_ns, interval->duration_ns,
                            fair_share_cpus(&findings->weights, party->identity)),
-        .runs_schedblame = same_string(party->busiest, OWN_NAME)};
+        .runs_schedblame = party_runs_schedblame(party)};
 }
 
 static void choose_rows(struct findings *findings)

@@ -21,8 +21,8 @@ struct finding {
     const struct identity *identity;
     const struct row *row;
     struct verdict verdict;
-    bool over_fair_share;          /* it ran more than its weight promises */
-    bool runs_schedblame;          /* as its busiest process, as a login session may */
+    bool over_fair_share; /* it ran more than its weight promises */
+    bool runs_schedblame;
     struct blocked_on *blocked_on; /* see root_cause.h; NULL if that was not followed */
 };
 

@@ -5,8 +5,10 @@
 #include "model/timeline.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 #define NO_PARTY UINT32_MAX
+#define OWN_NAME "schedblame"
 
 /* Anyone who ran or waited, or a cgroup whose limit stopped someone. */
 struct party {
@@ -16,6 +18,12 @@ struct party {
     char busiest[COMM_SIZE];
     uint64_t busiest_ns;
 };
+
+/* As its busiest process, as a login session may. */
+static inline bool party_runs_schedblame(const struct party *party)
+{
+    return !strcmp(party->busiest, OWN_NAME);
+}
 
 /* A party appears twice in a row if it ran both as a real-time task and as an ordinary one. */
 struct culprit {

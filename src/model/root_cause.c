@@ -104,6 +104,19 @@ static void list_peers(const struct findings *findings, struct blocked_on *block
     sort_runs(blocked_on->peers, blocked_on->count, sizeof(struct peer), largest_loss_first);
 }
 
+/*
+ * One that hardly runs loses a large share of its demand at no cost to those who wait for it. One
+ * long wait is felt too, but not among its own longer sleeps.
+ */
+static bool is_felt(const struct peer *peer, const struct thresholds *thresholds)
+{
+    uint64_t harm_ns = row_harm_ns(&peer->row), awaited_ns = peer->member->awaited_ns;
+
+    return (double)harm_ns >= thresholds->share * (double)awaited_ns ||
+           (min_u64(harm_ns, row_longest_ns(&peer->row)) > thresholds->long_wait_ns &&
+            peer->member->ends_ns[END_TIMER] < awaited_ns / 2);
+}
+
 void finding_follow(const struct findings *findings, struct finding *finding)
 {
     struct chains *chains = findings->measured->chains;
@@ -117,12 +130,12 @@ void finding_follow(const struct findings *findings, struct finding *finding)
     list_peers(findings, blocked_on);
     for (struct peer *peer = blocked_on->peers; peer < blocked_on->peers + blocked_on->count;
          peer++) {
-        bool is_victim = peer->finding.verdict.victim;
+        const struct thresholds *thresholds = &findings->query->thresholds;
+        bool matters = peer->finding.verdict.victim && is_felt(peer, thresholds);
 
         peer->finding.row = &peer->row;
-        peer->finding.verdict =
-            verdict_of(findings->interval, &peer->row, &findings->query->thresholds);
-        peer->finding.verdict.victim &= is_victim;
+        peer->finding.verdict = verdict_of(findings->interval, &peer->row, thresholds);
+        peer->finding.verdict.victim &= matters;
     }
 }
 

@@ -5,8 +5,6 @@
 #include "base/list.h"
 #include "model/interval.h"
 
-#define OWN_NAME "schedblame"
-
 /*
  * A workload is chosen if it matches any NAME, process or thread (or none is given), and is in one
  * of the namespaces, one of the classes and one of the cgroups (where given). All zeroes: everyone.

@@ -88,11 +88,18 @@ static bool lost_too_much_to_accuse(const struct interval *interval, const struc
     return own_ns > tenth_ns && (mean_ns > tenth_ns || row->unseen_ns > row_harm_ns(row));
 }
 
+/* Watching must not itself tip a workload over. Where it takes more than that, it is named. */
 static bool is_steady_loss(const struct interval *interval, const struct row *row, uint64_t harm_ns,
                            const struct thresholds *thresholds)
 {
+    uint64_t least_ns = scale_u64(thresholds->lost_ns_per_s, interval->duration_ns, NS_PER_S);
+    uint64_t watching_ns = 0;
+
+    for (size_t i = 0; harm_ns >= least_ns && i < row->culprit_count; i++)
+        if (party_runs_schedblame(&interval->parties[row->culprits[i].party]))
+            watching_ns += culprit_harm_ns(&row->culprits[i]);
     return harm_ns && (double)harm_ns >= thresholds->share * (double)row_demand_ns(row) &&
-           harm_ns >= scale_u64(thresholds->lost_ns_per_s, interval->duration_ns, NS_PER_S);
+           harm_ns >= least_ns + min_u64(watching_ns, least_ns);
 }
 
 /*

@@ -106,6 +106,5 @@ OTHERS = [
     Case("slow_disk", "/disk", connections=1, pause_ms=0, ending="a disk", needs_disk=True),
     Case("sleeping_backend", "/sleep", connections=1, pause_ms=2, ending="a timer"),
     Case("slow_query", "/db/slow", apart=DB, connections=1, pause_ms=2, ending="its own work"),
-    Case("slow_query_on_one_cpu", "/db/slow", cpus=CPU_0, connections=1, pause_ms=2,
-         ending="its own work"),
+    Case("slow_query_unpinned", "/db/slow", connections=1, pause_ms=2, ending="its own work"),
 ]

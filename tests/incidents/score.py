@@ -4,7 +4,9 @@ import re
 
 from harness import run
 
-from .cases import BATCH, FRONT, HOG
+from .cases import FRONT, HOG
+
+TOP = re.compile(r"/(sbtest-[\d-]+|top)/")
 
 
 class Outcome:
@@ -18,7 +20,7 @@ class Outcome:
     @staticmethod
     def _headline(answer):
         """As one line, without the top cgroup."""
-        return re.sub(r"/(sbtest-[\d-]+|top)/", "", " ".join(answer.split("\n\n")[1].split()))
+        return TOP.sub("", " ".join(answer.split("\n\n")[1].split()))
 
     def _workloads(self, *names):
         interval, = run("--replay", self._capture, "--json", *names).json()
@@ -43,10 +45,11 @@ class Outcome:
         root = self.front["root_cause"]
         if root:
             yield f"the root cause is {root['name']} ({root['verdict']})"
-        for row in self._workloads():
-            is_ours = re.match(r"/(sbtest-[\d-]+|top)/", row["name"])
-            if is_ours and row["verdict"] == "neighbors" and not row["name"].endswith((HOG, BATCH)):
-                yield f"{row['name']} accuses {row['culprits'][0]['name']}"
+        for row in self._workloads():  # nor may any of the services accuse another
+            if row["verdict"] == "neighbors" and not row["name"].endswith(HOG):
+                names = row["name"], row["culprits"][0]["name"]
+                if all(map(TOP.match, names)):
+                    yield " accuses ".join(names)
 
     def faults(self):
         case, faults = self.case, []

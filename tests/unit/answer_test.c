@@ -85,17 +85,18 @@ TEST(the_whole_answer_about_a_victim)
                "  behind others        3.1 s  31%\n"
                "  behind itself       500 ms   5%\n"
                "  stopped by a limit  300 ms   3%  (2 CPUs, set on its pod)\n"
+               "  used 1.2 CPUs\n"
                "  1000 waits: p50 2.9 ms, p99 2.9 ms, longest 21 ms\n"
                "\n"
-               "  RAN WHILE IT WAITED         TIME  SHARE  CPUS  FAIR  WEIGHT  LIMIT  BUSIEST\n"
+               "  DELAYED BY                  TIME  SHARE  CPUS  FAIR  WEIGHT  LIMIT  BUSIEST\n"
                "  batch/reindex-q8c/worker   2.7 s    87%  2.4*   2.0     100   none  java\n"
                "  kworker                   400 ms    13%\n"
                "  * used more CPUs than its fair share by weight\n"
                "\n"
-               "  Nobody was seen waiting while it ran.\n"
+               "  It was not seen to delay anyone.\n"
                "\n"
                "Raise its weight (its CPU request), or limit or move those it waits behind.\n"
-               "No records lost. Next: schedblame why checkout\n");
+               "Next: schedblame why checkout\n");
 }
 
 TEST(a_quiet_host_gets_one_line_that_counts_the_unjudged)
@@ -114,7 +115,7 @@ TEST(a_blind_host_is_never_called_quiet)
     interval->losses[LOSS_RECORDS] = 9;
     interval->losses[LOSS_NS] = MS(900);
     CHECK_CONTAINS(prose(), "Too many records were lost to say");
-    CHECK_CONTAINS(prose(), "Lost 9 records, with 900 ms of CPU time");
+    CHECK_CONTAINS(prose(), "900 ms of CPU time could not be measured");
 
     begin();
     checkout->blind_spots = BLIND_CAPACITY;
@@ -171,9 +172,9 @@ TEST(one_long_wait_is_not_pinned_on_the_cause_of_many_short_ones)
     begin();
     sketch_blame(checkout, reindex->party, 70);
     checkout->longest_wait_ns = MS(60);
-    CHECK_CONTAINS(prose(), "lasted 60 ms.");
+    CHECK_CONTAINS(prose(), "once waited 60 ms for a CPU, and in all spent 70 ms");
     checkout->external_ns = checkout->culprits->ns = MS(200);
-    CHECK_CONTAINS(prose(), "lasted 60 ms, and that one may have had another cause.");
+    CHECK_CONTAINS(prose(), "60 ms for a CPU. That wait may have had a cause of its own");
 }
 
 TEST(the_healthy_name_no_culprit)
@@ -181,7 +182,7 @@ TEST(the_healthy_name_no_culprit)
     begin();
     sketch_blame(checkout, reindex->party, 30);
     ask_about("checkout");
-    CHECK_CONTAINS(prose(), "This is not a CPU queueing problem");
+    CHECK_CONTAINS(prose(), "shop/checkout-7d9f/app was not short of CPU itself.");
     CHECK_CONTAINS(prose(), "Next: schedblame offcpu checkout");
     CHECK(!strstr(prose(), "reindex"));
     CHECK_CONTAINS(printed(80, (struct answer_options){.everyone = true}), "reindex");
@@ -200,7 +201,7 @@ TEST(a_job_that_got_more_than_its_share_is_not_told_to_evict)
 {
     begin();
     sketch_blame(reindex, checkout->party, 6000);
-    CHECK_CONTAINS(prose(), "It got more than its own fair share even so.");
+    CHECK_CONTAINS(prose(), "Its weight asks for 2.0 CPUs, but it wanted 3.6.");
     CHECK(!strstr(prose(), "move"));
     sketch_blame(checkout, reindex->party, 3000);
     CHECK_CONTAINS(screen(), "stolen\n\nshop/checkout-7d9f/app spent");
@@ -213,7 +214,7 @@ TEST(mostly_means_more_than_half)
     sketch_blame(checkout, reindex->party, 1000);
     sketch_blame(checkout, sketch_workload(interval, "backup", 100), 800);
     CHECK(!strstr(prose(), "mostly"));
-    CHECK_CONTAINS(prose(), "33%, was batch/reindex-q8c/worker.");
+    CHECK_CONTAINS(prose(), "such as batch/reindex-q8c/worker (33%) and backup (27%).");
 }
 
 TEST(using_what_one_was_promised_is_no_offence)
@@ -232,19 +233,19 @@ TEST(a_limit_is_named_with_whoever_spent_it)
     checkout->run_ns = interval->parties[checkout->party].run_ns = MS(100);
     checkout->throttled_ns = MS(3900);
     checkout->throttled_by = sketch_pod_limit(interval, "checkout-7d9f", 0.2);
-    CHECK_CONTAINS(prose(), "stopped by a CPU limit (0.2 CPUs, set on its pod). "
+    CHECK_CONTAINS(prose(), "stopped by the CPU limit of its pod (0.2 CPUs). "
                             "shop/checkout-7d9f/logs spent 90% of that limit.");
     CHECK_CONTAINS(json(), "\"throttled_by\":\"/kubepods/podcheckout-7d9f\"");
     query.by = BY_POD;
-    CHECK_CONTAINS(prose(), "(0.2 CPUs, set on itself).  ");
+    CHECK_CONTAINS(prose(), "its own CPU limit (0.2 CPUs).  ");
 }
 
 TEST(each_other_cause_has_its_words)
 {
     begin();
     checkout->internal_ns = checkout->pinned_ns = MS(6100);
-    CHECK_CONTAINS(prose(), "50% of the time it wanted a CPU waiting behind its own threads. It "
-                            "waited on pinned CPUs while others were idle.");
+    CHECK_CONTAINS(prose(), "50% of the time it wanted a CPU waiting behind its own threads. CPUs "
+                            "that it may not use were idle.");
     begin();
     sketch_blame(checkout, reindex->party, 3000);
     checkout->culprits[0].realtime = true;
@@ -284,16 +285,17 @@ TEST(two_plain_processes_that_delay_each_other)
                "  behind others       3.0 s  60%\n"
                "  behind itself           0   0%\n"
                "  stopped by a limit      0   0%\n"
+               "  used 0.40 CPUs\n"
                "\n"
-               "  RAN WHILE IT WAITED   TIME  SHARE  CPUS\n"
-               "  ffmpeg               3.0 s   100%  0.60\n"
+               "  DELAYED BY   TIME  SHARE  CPUS\n"
+               "  ffmpeg      3.0 s   100%  0.60\n"
                "\n"
                "  OTHER VICTIMS   LOST  SHARE  VERDICT    LARGEST CAUSE\n"
                "  ffmpeg         2.0 s    40%  neighbors  gzip\n"
                "\n"
                "Give it other CPUs, limit those it waits behind, or lower its nice value (its\n"
                "autogroup's, if it has one).\n"
-               "No records lost. Next: schedblame why -p PID\n");
+               "Next: schedblame why -p PID\n");
 }
 
 TEST(a_unit_without_a_weight_is_told_of_no_weight_and_no_share)
@@ -349,6 +351,40 @@ TEST(schedblame_is_a_victim_only_when_asked_about)
         ask_about("schedblame");
         CHECK_CONTAINS(prose(), "spent 95% of the time it wanted a CPU waiting behind others");
     }
+}
+
+TEST(watching_makes_no_victim_unless_it_takes_much)
+{
+    begin();
+    uint32_t own = sketch_other(interval, "schedblame", KIND_HOST, 0);
+    struct row *quiet = plain_process("quiet", 100);
+
+    strcpy(interval->parties[own].busiest, "schedblame");
+    sketch_blame(quiet, own, 30);
+    sketch_blame(quiet, reindex->party, 30);
+    CHECK_CONTAINS(screen(), "No victims");
+    quiet->culprits[1].ns += MS(50);
+    row_rank_culprits(quiet);
+    quiet->external_ns += MS(50);
+    CHECK_CONTAINS(prose(), "behind others, mostly schedblame.");
+}
+
+TEST(hand_offs_are_shown_and_accuse_nobody)
+{
+    begin();
+    interval->knowledge |= KNOWS_HANDOFFS;
+    sketch_blame(checkout, reindex->party, 3000);
+    checkout->handoff_ns = checkout->culprits->handoff_ns = MS(2900);
+    ask_about("checkout");
+    CHECK_CONTAINS(screen(), "hand-offs            2.9 s  32%");
+    CHECK(!strstr(screen(), "reindex"));
+    CHECK_CONTAINS(json(), "\"external_ns\":3000000000");
+    CHECK_CONTAINS(json(), "\"handoff_ns\":2900000000");
+
+    sketch_blame(checkout, sketch_workload(interval, "backup", 100), 1000);
+    row_rank_culprits(checkout);
+    CHECK_CONTAINS(prose(),
+                   "11% of the time it wanted a CPU waiting behind others, mostly backup.");
 }
 
 TEST(the_session_that_runs_schedblame_comes_last_and_says_so)

@@ -156,6 +156,21 @@ TEST(a_workloads_own_limit_and_own_threads_make_no_incident)
     end(&bench);
 }
 
+TEST(hand_offs_make_no_incident)
+{
+    struct bench bench;
+
+    begin(&bench, 60, 10);
+    for (unsigned i = 0; i < 10; i++) {
+        struct interval *interval = second_of_contention(++bench.second, 500);
+
+        interval->rows->handoff_ns = interval->rows->culprits->handoff_ns = 490 * NS_PER_MS;
+        add(&bench, interval);
+    }
+    CHECK_EQUAL(bench.opened, 0);
+    end(&bench);
+}
+
 /* Two workloads on one CPU, which each get half of it for the time that both want it. */
 static void share_cpu(struct bench *bench, unsigned seconds, unsigned service_ms, unsigned job_ms)
 {

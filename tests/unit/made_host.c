@@ -147,6 +147,9 @@ static void make_row(const struct made_host *host, struct row *row, bool burstin
         row->throttled_by = party_count(host) - 1;
         row->longest_throttle_ns = about(30 * NS_PER_MS, seed);
     }
+    /* Each passes work to one other. */
+    row->handoff_ns = row->culprits[1].handoff_ns = row->culprits[1].ns / 2;
+    row->internal_handoff_ns = row->internal_ns / 3;
     row_rank_culprits(row);
     row->longest_wait_ns = min_u64(row->culprits[0].ns, about(8 * NS_PER_MS, seed));
     for (unsigned bucket = 4; bucket <= histogram_bucket(row->longest_wait_ns); bucket++)
@@ -173,7 +176,8 @@ struct interval *made_host_second(struct made_host *host, unsigned second)
         .end_wall_ns = start_ns_of(host, second + 1),
         .duration_ns = (uint64_t)(start_ns_of(host, second + 1) - start_ns_of(host, second)),
         .sample = 1,
-        .knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS,
+        .knowledge = KNOWS_CULPRITS | KNOWS_IRQ_TIME | KNOWS_STEAL_TIME | KNOWS_SINGLE_WAITS |
+                     KNOWS_HANDOFFS,
         .cpu_count = host->workloads > 20 ? CPUS : CPUS / 4,
         .parties = allocate(party_count(host), sizeof(struct party)),
         .party_count = party_count(host),
@@ -232,6 +236,7 @@ static int record_incident(struct made_host *host, unsigned second, bool ongoing
                                 .run_ns = row->run_ns,
                                 .internal_ns = row->internal_ns,
                                 .external_ns = row->external_ns,
+                                .handoff_ns = row->handoff_ns,
                                 .baseline = 0.0125,
                                 .threshold = 0.05,
                                 .peak_ratio = 0.5,
@@ -239,8 +244,10 @@ static int record_incident(struct made_host *host, unsigned second, bool ongoing
                                 .culprit_count = min_u64(row->culprit_count, COUNT_OF(culprits))};
     memcpy(incident.host, sum->host, sizeof(incident.host));
     for (size_t i = 0; i < incident.culprit_count; i++)
-        culprits[i] = (struct incident_culprit){
-            .identity = sum->parties[row->culprits[i].party].identity, .ns = row->culprits[i].ns};
+        culprits[i] =
+            (struct incident_culprit){.identity = sum->parties[row->culprits[i].party].identity,
+                                      .ns = row->culprits[i].ns,
+                                      .handoff_ns = row->culprits[i].handoff_ns};
 
     int result = recorder_add_incident(recorder, &incident, error);
     interval_free(sum);

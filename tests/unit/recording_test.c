@@ -181,6 +181,7 @@ static void check_abridged_row(const struct interval *live, const struct row *tr
         return;
     CHECK_NEAR(row->run_ns, true_row->run_ns, margin_ns);
     CHECK_NEAR(row->external_ns, true_row->external_ns, margin_ns);
+    CHECK_NEAR(row->handoff_ns, true_row->handoff_ns, margin_ns);
     CHECK_NEAR(row->throttled_ns, true_row->throttled_ns, margin_ns);
     for (size_t i = 0; i < row->culprit_count; i++) {
         const struct identity *culprit = stored->parties[row->culprits[i].party].identity;
@@ -317,16 +318,20 @@ TEST(a_file_carried_off_while_open_and_its_successor_hold_each_second_once)
 TEST(an_incident_is_whole_from_any_hour_that_it_touches)
 {
     struct made_host host = {"node", THREE_O_CLOCK - 20, 3, .burst_at = 10, .burst_seconds = 25};
+    struct interval *burst = made_host_sum(&host, 10, 35);
 
     record_all(&host, 50);
     for (unsigned second = 0; second < 50; second += 4) {
         struct host_window result = read_back(&host, second, second + 1);
 
         CHECK_EQUAL(result.incidents.count, second >= 10 && second <= 35);
-        for (size_t i = 0; i < result.incidents.count; i++)
+        for (size_t i = 0; i < result.incidents.count; i++) {
             CHECK_NEAR(incident_duration_ns(result.incidents.items[i]), 25 * NS_PER_S, NS_PER_MS);
+            CHECK_EQUAL(result.incidents.items[i]->handoff_ns, burst->rows->handoff_ns);
+        }
         host_window_free(&result);
     }
+    interval_free(burst);
     made_host_free(&host);
 }
 
