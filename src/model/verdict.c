@@ -88,7 +88,7 @@ static bool lost_too_much_to_accuse(const struct interval *interval, const struc
     return own_ns > tenth_ns && (mean_ns > tenth_ns || row->unseen_ns > row_harm_ns(row));
 }
 
-/* Watching must not itself tip a workload over. Where it takes more than that, it is named. */
+/* Watching must not tip the scales against others. Where it takes enough alone, it is named. */
 static bool is_steady_loss(const struct interval *interval, const struct row *row, uint64_t harm_ns,
                            const struct thresholds *thresholds)
 {
@@ -99,7 +99,7 @@ static bool is_steady_loss(const struct interval *interval, const struct row *ro
         if (party_runs_schedblame(&interval->parties[row->culprits[i].party]))
             watching_ns += culprit_harm_ns(&row->culprits[i]);
     return harm_ns && (double)harm_ns >= thresholds->share * (double)row_demand_ns(row) &&
-           harm_ns >= least_ns + min_u64(watching_ns, least_ns);
+           max_u64(harm_ns - watching_ns, watching_ns) >= least_ns;
 }
 
 /*

@@ -13,9 +13,9 @@ struct token_bucket {
     double bytes;
 };
 
-/* With 100 workloads these come to 24 MB a day, or 376 MB with all of them victims. */
+/* With 100 workloads these come to 23 MB a day, or 375 MB with all of them victims. */
 #define SECONDS_BUCKET ((struct token_bucket){2.25, 36, 256 << 10, 256 << 10})
-#define MINUTES_BUCKET ((struct token_bucket){0.5, 7, 64 << 10, 64 << 10})
+#define MINUTES_BUCKET ((struct token_bucket){0.38, 7, 64 << 10, 64 << 10})
 
 void tokens_earn(struct token_bucket *tokens, const struct stored_interval *stored);
 /* With `spare_only`, a quarter of the capacity is kept back for the next burst of victims. */

@@ -73,7 +73,7 @@ class VerdictTest(unittest.TestCase):
         plant(self.addCleanup, hog, cpus=0, name="grinder")
         self.assertRegex(self.ask(victim), r"victim spent \d+% .* behind others, mostly "
                                            r"\S+/odd\\x1b\[2J\\x07\$\(id\)\..* none grinder")
-        self.assertRegex(self.ask(hog), r"WAITED WHILE IT RAN .*/victim \d+ ms \d+% neighbors")
+        self.assertRegex(self.ask(hog), r"IT DELAYED .*/victim \d+ ms \d+% neighbors")
 
     def test_behind_its_own_threads(self):
         crowded = self.cgroups.create("crowded")
@@ -85,7 +85,7 @@ class VerdictTest(unittest.TestCase):
         app, sidecar = self.cgroups.create("pod/app"), self.cgroups.create("pod/sidecar")
         plant(self.addCleanup, app, cpus=0, run_us=200, sleep_us=5000)
         plant(self.addCleanup, sidecar, cpus=0)
-        self.assertIn(f"stopped by a CPU limit (0.2 CPUs, set on {pod.path}). {sidecar.path} spent",
+        self.assertIn(f"stopped by the CPU limit of {pod.path} (0.2 CPUs). {sidecar.path} spent",
                       self.ask(app))
 
     def test_flags_move_the_line_between_healthy_and_victim(self):
@@ -95,6 +95,23 @@ class VerdictTest(unittest.TestCase):
         answer = self.ask(victim, "--min-share", "99", "--long-wait", "1m")
         self.assertIn("This is not a CPU queueing problem", answer)
         self.assertNotIn(f"mostly {hog.path}", answer)
+
+    def test_a_name_finds_a_process_and_says_where(self):
+        database = self.cgroups.create("database")
+        plant(self.addCleanup, database, cpus=0, name=f"pg{os.getpid()}")
+        answer = prose(run(f"pg{os.getpid()}", *BRIEFLY))
+        self.assertIn(f"Process pg{os.getpid()} is in {database.path}", answer)
+        self.assertIn("on CPU 0 wall clock: running", answer)
+
+    def test_one_wait_has_the_length_that_why_gives_it(self):
+        """On a busy CPU a wakeup preempts at once, and the scheduler's own clock shows no wait."""
+        sleeper, hog = self.cgroups.create("sleeper", weight=10000), self.cgroups.create("hog")
+        plant(self.addCleanup, hog, cpus=0)
+        plant(self.addCleanup, sleeper, cpus=0, run_us=20, sleep_us=5000)
+        with Tracer("--json", "-d", "60s") as tracer:
+            why, = run("why", "--json", "--summary", "-d", "1s", sleeper.path).json()
+            ours = workload(tracer.stop().json()[0], sleeper)["wait_p50_ns"]
+        self.assertTrue(why["p50_ns"] / 2 < ours < why["p50_ns"] * 2, (ours, why["p50_ns"]))
 
     def test_did_not_run_and_no_match(self):
         asleep = self.cgroups.create("asleep")
@@ -113,7 +130,7 @@ class VerdictTest(unittest.TestCase):
                 result = process.wait()
         self.assertEqual(result.returncode, 1)
         self.assertRegex(result.stderr, r"\Aschedblame: .*root.*\n\Z")
-        self.assertRegex(prose(result), "stopped by a CPU limit .* Culprits are unknown")
+        self.assertRegex(prose(result), "stopped by its own CPU limit .* Culprits are unknown")
 
 
 class ChoosingByIdTest(unittest.TestCase):

@@ -46,7 +46,7 @@ class OneHost(InScratch):
     def test_an_average_does_not_bury_an_incident(self):
         story(self.own, seconds=600, burst_at=300, burst=5)
         text = report(self.own).stdout
-        self.assertLess(text.index("hides the incident below"), text.index("not a CPU queueing"))
+        self.assertLess(text.index("hides the incident below"), text.index("none was short of CPU"))
         closer = text.split("To see it alone: ")[1].split()
         interval, = report(self.own, "--json", *closer).json()
         self.assertEqual(row(interval, "checkout")["external_ns"],
@@ -182,8 +182,9 @@ class Fleet(InScratch):
         incidents = report(self.dir, "--incidents", "--json").json()
         self.assertEqual(len({one["name"] for one in incidents}), 3)
         offender, = fleet["offenders"]
+        tops = [one["culprits"][0] for one in incidents]
         self.assertEqual((offender["name"], offender["hosts"], offender["taken_ns"]),
-                         ("batch/reindex", 3, sum(one["culprits"][0]["ns"] for one in incidents)))
+                         ("batch/reindex", 3, sum(top["ns"] - top["handoff_ns"] for top in tops)))
         victim, = fleet["victims"]
         self.assertEqual([victim[key] for key in ("name", "victim_hosts", "hosts", "worst_host")],
                          ["shop/checkout", 3, 5, "node-4"])

@@ -136,7 +136,10 @@ static void make_row(const struct made_host *host, struct row *row, bool burstin
     row->internal_ns = about(row->run_ns / 400, seed);
     row->idle_wake_ns = about(row->run_ns / 200, seed);
     row->interrupted_ns = about(row->run_ns / 300, seed);
-    row->culprits = allocate(CULPRITS_IN_A_SECOND + 1, sizeof(*row->culprits));
+    row->culprits = allocate(CULPRITS_IN_A_SECOND + 2, sizeof(*row->culprits));
+    /* Each passes work to one other. */
+    row->handoff_ns = row->culprits->handoff_ns = row->run_ns / 100;
+    blame(row, (i + 2) % runners, row->handoff_ns);
     for (unsigned rank = 1; rank <= CULPRITS_IN_A_SECOND; rank++)
         blame(row, (i + 1 + next(seed) % (runners - 1)) % runners,
               1 + about(row->run_ns / (victim ? 8 : 300) / rank, seed));
@@ -147,8 +150,6 @@ static void make_row(const struct made_host *host, struct row *row, bool burstin
         row->throttled_by = party_count(host) - 1;
         row->longest_throttle_ns = about(30 * NS_PER_MS, seed);
     }
-    /* Each passes work to one other. */
-    row->handoff_ns = row->culprits[1].handoff_ns = row->culprits[1].ns / 2;
     row->internal_handoff_ns = row->internal_ns / 3;
     row_rank_culprits(row);
     row->longest_wait_ns = min_u64(row->culprits[0].ns, about(8 * NS_PER_MS, seed));
