@@ -5,7 +5,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from harness import BINARY, BUILD, SHELL_LIBRARY, Cgroups, boot, on_one_kernel, require_root, run
+from harness import BINARY, BUILD, SHELL_LIBRARY, Cgroups, boot, on_kernels, require_root, run
 from harness.kernels import OBJECTS
 
 SCENES = Path(__file__).with_name("scenes.sh")
@@ -112,7 +112,7 @@ class OnThisMachine(Planted, unittest.TestCase):
                            env=cgroups.environment() | settings, timeout=120)
 
 
-@on_one_kernel("6.12")
+@on_kernels()
 class InAGuest(Planted):
     @classmethod
     def setUpClass(cls):

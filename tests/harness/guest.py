@@ -206,7 +206,7 @@ def on_each_kernel(checks, machine="x86_64", leaving_out=()):
     return None if issubclass(checks, unittest.TestCase) else checks
 
 
-def on_one_kernel(series):
-    """The same for a long test: of Debian's kernels it takes only this one, unless FULL=1."""
-    others = () if FULL else set(DEBIAN) - {series}
+def on_kernels(*series):
+    """The same for a long test: of Debian's kernels it takes only these, unless FULL=1."""
+    others = () if FULL else set(DEBIAN) - set(series)
     return lambda checks: on_each_kernel(checks, leaving_out=others)

@@ -2,14 +2,14 @@
 import unittest
 from pathlib import Path
 
-from harness import FULL, boot, kernels, on_each_kernel
+from harness import FULL, boot, kernels, on_kernels
 
 from .common import FIXTURES, PROBE, LoaderChecks, product_objects, reduce
 
 MAX_VERIFIER_STEPS = 60_000  # Linux 4.18 allows 131,072, and prunes less than 5.10
 
 
-@on_each_kernel
+@on_kernels("5.10", "6.12")
 class Loader(LoaderChecks):
     @classmethod
     def objects(cls):

@@ -1,5 +1,5 @@
 """Cgroups that are renamed, frozen, threaded, or in the idle class."""
-from harness import blame_ns, boot, on_one_kernel, workload
+from harness import blame_ns, boot, on_kernels, workload
 
 SCRIPT = """
     cgroup victim idler paused pool
@@ -53,7 +53,7 @@ SCRIPT = """
 """
 
 
-@on_one_kernel("6.12")
+@on_kernels("6.12")
 class Cgroups:
     @classmethod
     def setUpClass(cls):

@@ -1,5 +1,5 @@
 """Clocks that are slewed and stepped, and a machine that is paused and suspended."""
-from harness import blame_ns, boot, on_one_kernel, workload
+from harness import blame_ns, boot, on_kernels, workload
 
 STUN_NS = 2e9
 
@@ -39,7 +39,7 @@ SCRIPT = f"""
 """
 
 
-@on_one_kernel("6.1")
+@on_kernels("6.1")
 class Clocks:
     @classmethod
     def setUpClass(cls):

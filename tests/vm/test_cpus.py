@@ -1,7 +1,7 @@
 """Hosts of other shapes: more CPUs, far more possible ones, isolated ones, and shared cores."""
 import unittest
 
-from harness import blame_ns, boot, on_one_kernel, workload
+from harness import blame_ns, boot, on_kernels, workload
 from live.main_job import check_blame
 
 MIB = 1 << 20
@@ -16,7 +16,7 @@ def verdict(interval, cgroup):
     return row["verdict"], row.get("reason")
 
 
-@on_one_kernel("6.12")
+@on_kernels("6.12")
 class EightCpus:
     @classmethod
     def setUpClass(cls):
@@ -40,7 +40,7 @@ class EightCpus:
         self.assertTrue(self.guest.command("few").json())
 
 
-@on_one_kernel("5.10")
+@on_kernels("5.10")
 class TwoOf256:
     @classmethod
     def setUpClass(cls):
@@ -68,7 +68,7 @@ class TwoOf256:
                     emulated=True)
 
 
-@on_one_kernel("6.1")
+@on_kernels("6.1")
 class Isolated:
     @classmethod
     def setUpClass(cls):
@@ -119,7 +119,7 @@ class Isolated:
                 self.assertEqual(waits[0]["ran"][0]["comm"], "fifo")
 
 
-@on_one_kernel(None)
+@on_kernels()
 class CoreScheduling:
     """Debian's kernels lack it."""
 

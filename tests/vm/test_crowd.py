@@ -2,7 +2,7 @@
 import json
 import re
 
-from harness import ROOT, boot, on_one_kernel
+from harness import ROOT, boot, on_kernels
 
 CROWD, SECONDS = 100, 6
 
@@ -44,7 +44,7 @@ SCRIPT = f"""
 """
 
 
-@on_one_kernel("6.1")
+@on_kernels("6.1")
 class Crowd:
     @classmethod
     def setUpClass(cls):

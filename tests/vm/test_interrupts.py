@@ -1,5 +1,5 @@
 """Interrupts that are a workload's own, and those that a kernel does not account for."""
-from harness import boot, on_one_kernel, workload
+from harness import boot, on_kernels, workload
 
 SCRIPT = """
     cgroup talker calm
@@ -16,7 +16,7 @@ def accounts_for_interrupts(guest):
     return int(guest.text("stat").split()[6]) > 0
 
 
-@on_one_kernel("6.1")
+@on_kernels("6.1")
 class Interrupts:
     @classmethod
     def setUpClass(cls):

@@ -1,16 +1,20 @@
 """The main job in guests that hold only busybox: both objects, on each cgroup layout."""
-from harness import boot, on_each_kernel
+from harness import FULL, boot, on_each_kernel
 from live.main_job import DEMO, DEMO_CPUS, SCRIPT, check_blame, check_demo, check_intervals
+
+# Without FULL=1, Debian's kernels share the layouts out.
+SHARES = {} if FULL else {"5.10": ["v1"], "6.1": ["hybrid"], "6.12": ["v2"]}
 
 
 @on_each_kernel
 class MainJob:
     @classmethod
     def setUpClass(cls):
+        cls.layouts = SHARES.get(cls.kernel.name, ["v2", "v1", "hybrid"])
         cls.guest = boot(cls.kernel, f"""
             TOP=test LOAD=load SCHEDBLAME=schedblame OBJECTS="{" ".join(cls.kernel.objects)}"
             . /main_job.sh
-            for layout in v2 v1 hybrid; do
+            for layout in {" ".join(cls.layouts)}; do
                 mount_cgroups $layout
                 cgroup $TOP
                 set_weight $TOP 10000
@@ -19,7 +23,12 @@ class MainJob:
             done
             capture intervals schedblame $BTF --json 0.1 3""", files={"/main_job.sh": SCRIPT})
 
+    def need(self, layout):
+        if layout not in self.layouts:
+            self.skipTest("another kernel tries it; FULL=1 has this one too")
+
     def check(self, layout):
+        self.need(layout)
         self.assertEqual(":cpu," in self.guest.text(layout + ".hierarchies"), layout != "v2")
         for name in self.kernel.objects:
             with self.subTest(object=name):
@@ -40,6 +49,7 @@ class MainJob:
         check_intervals(self, self.guest.command("intervals"), 3)
 
     def test_the_demo(self):
+        self.need("hybrid")
         guest = boot(self.kernel, "capture demo sh /demo.sh schedblame $BTF -d 2s; ls $CG >left",
                      files={"/demo.sh": DEMO}, cgroups="hybrid", cpus=DEMO_CPUS)
         check_demo(self, guest.command("demo"))

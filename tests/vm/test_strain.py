@@ -1,7 +1,7 @@
 """What schedblame does to a host, and what it does when the host is hard on it."""
 import re
 
-from harness import boot, on_one_kernel, workload
+from harness import boot, on_kernels, workload
 
 HARM = """
     trace=/sys/kernel/tracing
@@ -60,7 +60,7 @@ HARM = """
 """
 
 
-@on_one_kernel("6.1")
+@on_kernels("6.1")
 class Strain:
     @classmethod
     def setUpClass(cls):

@@ -1,7 +1,7 @@
 """Who woke whom, as --trace has it on both objects, against what was planted."""
 from collections import Counter
 
-from harness import BUILD, boot, on_each_kernel
+from harness import BUILD, boot, on_kernels
 from timeline.events import Trace, waker_of
 
 ROUNDS = 60
@@ -9,7 +9,7 @@ PLACES = {"together": "1 1", "apart": "0 1"}
 INTERRUPT = "interrupt", None
 
 
-@on_each_kernel
+@on_kernels("5.10", "6.12")
 class Wakers:
     @classmethod
     def setUpClass(cls):
