@@ -29,17 +29,20 @@ static void say_via(FILE *out, const struct peer *peer)
 }
 
 static void say_cause(FILE *out, const struct findings *findings, const struct finding *finding,
-                      const struct finding *cause, const char *also)
+                      const struct finding *cause, bool is_further)
 {
     struct cause_words words = cause_words_of(findings, cause);
+    uint64_t awaited_ns = cause == finding ? 0 : peer_of(cause)->member->awaited_ns;
 
-    if (cause == finding)
-        fprintf(out, "%s%s spent %s %s.", name_of(finding->identity).text, also,
-                format_duration(words.ns).text, words.text);
-    else /* its loss is a sum over CPUs, which can pass the time that it was awaited */
-        fprintf(out, "%s%s waited %s for %s, which was %s.", name_of(finding->identity).text, also,
-                format_duration(min_u64(words.ns, peer_of(cause)->member->awaited_ns)).text,
-                name_of(cause->identity).text, words.text);
+    fprintf(out, is_further ? " %s also " : "%s ", name_of(finding->identity).text);
+    if (cause != finding)
+        fprintf(out, "waited %s for %s, which ", format_duration(awaited_ns).text,
+                name_of(cause->identity).text);
+    if (cause != finding && words.ns > awaited_ns / 2)
+        fprintf(out, "was %s.", words.text);
+    else
+        fprintf(out, "spent %s%s %s.", format_duration(words.ns).text,
+                cause == finding ? "" : " of that", words.text);
     free(words.text);
 }
 
@@ -87,6 +90,19 @@ static void say_longest_end(FILE *out, const struct findings *findings,
     fprintf(out, "%s.", end == END_COUNT ? "" : end_words[end]);
 }
 
+/* Evicting a culprit is no cure if it was working for its victim. */
+static void say_if_its_own_backend(FILE *out, const struct finding *finding)
+{
+    for (size_t i = 0; finding->blocked_on && i < finding->blocked_on->count; i++) {
+        const struct peer *peer = &finding->blocked_on->peers[i];
+        uint64_t ns = min_u64(peer->row.run_ns, peer->member->awaited_ns);
+
+        if (peer->row.party == finding->row->culprits->party && ns / 10 > row_harm_ns(finding->row))
+            fprintf(out, " But it waited far longer, %s, for the work of %s to finish.",
+                    format_duration(ns).text, name_of(peer->finding.identity).text);
+    }
+}
+
 char *headline_of(const struct findings *findings, const struct finding *finding)
 {
     const struct finding *cause = finding_cause(finding, 0), *second = finding_cause(finding, 1);
@@ -99,7 +115,7 @@ char *headline_of(const struct findings *findings, const struct finding *finding
     if (!cause || cause == finding) {
         say_verdict(out, findings, finding);
     } else {
-        say_cause(out, findings, finding, cause, "");
+        say_cause(out, findings, finding, cause, false);
         say_circumstances(out, findings, cause);
         if (peer_of(cause)->via_count) {
             fputs(" The wait went through ", out);
@@ -109,15 +125,19 @@ char *headline_of(const struct findings *findings, const struct finding *finding
         if (finding->verdict.kind == VERDICT_HEALTHY)
             fprintf(out, " %s was not short of CPU itself.", name.text);
     }
-    if (second && row_harm_ns(second->row) >= row_harm_ns(cause->row) / SECOND_CAUSE_DIVISOR) {
-        putc(' ', out);
-        say_cause(out, findings, finding, second, " also");
-    }
+    /* Its own loss is certain, while a peer may be only a client. */
+    if (finding->verdict.victim && cause != finding && second != finding)
+        say_cause(out, findings, finding, finding, true);
+    if (second && (second == finding ||
+                   row_harm_ns(second->row) >= row_harm_ns(cause->row) / SECOND_CAUSE_DIVISOR))
+        say_cause(out, findings, finding, second, true);
     if (!cause && finding_is_stuck(finding))
         fprintf(out, " It was blocked for the last %s, and on whom shows only when it is woken.",
                 format_duration(finding->blocked_on->chain->unended_ns).text);
     else if (!cause && finding->blocked_on)
         say_longest_end(out, findings, finding->blocked_on);
+    else if (cause == finding && finding->verdict.kind == VERDICT_NEIGHBORS)
+        say_if_its_own_backend(out, finding);
     return memstream_end(&text);
 }
 

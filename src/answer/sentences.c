@@ -228,10 +228,19 @@ static bool has_clear_chain(const struct finding *finding)
 {
     const struct blocked_on *blocked_on = finding->blocked_on;
 
-    for (size_t i = 0; blocked_on && i < blocked_on->count; i++)
+    if (!blocked_on || blocked_on->chain->is_partial || finding_is_stuck(finding))
+        return false;
+    uint64_t blocked_ns = blocked_on->chain->blocked_ns;
+    uint64_t unseen_ns = blocked_on->subject->ends_ns[END_UNKNOWN];
+
+    for (size_t i = 0; i < blocked_on->count; i++) {
         if (blocked_on->peers[i].finding.verdict.lower_bound)
             return false;
-    return blocked_on && !finding_is_stuck(finding);
+        unseen_ns += blocked_on->peers[i].member->ends_ns[END_UNKNOWN];
+    }
+    /* One that only ticks may have other threads, which were stuck before the interval began. */
+    return unseen_ns <= blocked_ns / 10 &&
+           (blocked_on->count || blocked_on->chain->running_ns > blocked_ns / 200);
 }
 
 static void say_healthy(FILE *out, const struct findings *findings, const struct finding *finding)
@@ -296,7 +305,7 @@ struct cause_words cause_words_of(const struct findings *findings, const struct 
     case VERDICT_HOST:
         return words_for_others(findings, finding);
     default:
-        return (struct cause_words){copy_string("kept waiting"), row_harm_ns(row)};
+        return (struct cause_words){copy_string("waiting for a CPU"), row_harm_ns(row)};
     }
 }
 

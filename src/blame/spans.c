@@ -4,10 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A crowd has a span of blame for each waiter in each run. All other kinds follow the log's size.
- */
-#define MOST_SPANS_WITH_BLAME (1 << 21)
-
 void timeline_add(struct runqueue *rq, struct span span)
 {
     struct matrix *matrix = rq->matrix;

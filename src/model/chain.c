@@ -91,6 +91,21 @@ static void add_span(struct stretches *set, const struct wait_graph *graph, cons
                   min_u64(span->to_ns, graph->ended_ns));
 }
 
+/* Other threads may tick on while this one, which worked for another workload, is stuck. */
+static bool is_left_waiting(const struct chain_walk *walk, const struct span_array *spans)
+{
+    const struct span *last = &spans->items[spans->count - 1];
+    const struct wait_graph *graph = walk->graph;
+
+    if (last->kind != SPAN_RUN || !last->other || last->flags & (SPAN_RUNNABLE | SPAN_GOES_ON) ||
+        last->to_ns > graph->began_ns / 2 + graph->ended_ns / 2)
+        return false;
+    const struct span_array *waker =
+        wait_graph_thread(graph, span_waker_tid(&spans->items[last->other - 1]));
+
+    return waker && chain_node_of(walk, waker->items->party) != walk->subject;
+}
+
 static void add_runs(struct chain *chain, struct stretches *running, const struct chain_walk *walk,
                      uint32_t party)
 {
@@ -103,6 +118,7 @@ static void add_runs(struct chain *chain, struct stretches *running, const struc
                 index_put(&chain->cpus, span->cpu + 1);
             }
         }
+        chain->is_partial |= is_left_waiting(walk, spans);
     }
 }
 
@@ -163,6 +179,7 @@ const struct chain *chain_of(struct chains *chains, const struct identity *subje
     struct chain *chain = index_put_zeroed(
         &chains->by_subject, hash_bytes(by, &subject->key, sizeof(subject->key)), sizeof(*chain));
 
+    chain->is_partial |= chain->generation < chains->generation || chains->graph.lacks_blame;
     if (chain->generation <= chains->generation)
         follow(chain, &chains->graph, subject, by);
     chain->generation = chains->generation + 1;

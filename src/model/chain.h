@@ -16,6 +16,7 @@ struct chain {
     /* The subject's: some thread ran, or else some waited for a CPU, or else all were blocked. */
     uint64_t running_ns, waiting_ns, blocked_ns;
     uint64_t unended_ns; /* the last part of blocked_ns, which no wakeup has explained yet */
+    bool is_partial;     /* a part of the interval, or of one thread's sleep, was not followed */
     struct index cpus;   /* that it ran on, plus 1 */
 
     struct index members;   /* by key; the subject is one */

@@ -153,8 +153,6 @@ static void follow_thread(struct chain_walk *walk, struct chain_node *node,
     const struct chain_node *needed = NULL;
     uint64_t explained_ns = UINT64_MAX, slept_ns = bounds.to_ns;
 
-    if (bounds.from_ns >= bounds.to_ns)
-        return;
     for (size_t i = min_u64(spans_before(spans, bounds.to_ns) + 1, spans->count); i-- > 0;) {
         const struct span *span = &spans->items[i];
         struct stretch gap = gap_before(walk, spans, span), sleep = within(gap, bounds);
@@ -182,20 +180,18 @@ static void follow_thread(struct chain_walk *walk, struct chain_node *node,
     }
 }
 
-/* Many threads may wait for one at once. It is followed only where it was not just before. */
+/* Many threads may wait for one at once. Each moment of it is followed once. */
 // NOLINTNEXTLINE(misc-no-recursion): at most CHAIN_DEPTH deep
 static void follow_anew(struct chain_walk *walk, struct chain_node *node,
                         const struct span_array *spans, struct stretch bounds, bool ends_in_reply)
 {
-    struct stretch *visited = index_put_zeroed(&walk->visited, spans->items->tid, sizeof(*visited));
-    struct stretch old = *visited;
+    struct stretches added =
+        stretches_cover(index_put_zeroed(&walk->visited, spans->items->tid, sizeof(added)), bounds);
 
-    if (bounds.from_ns > old.to_ns || bounds.to_ns < old.from_ns)
-        old = (struct stretch){bounds.from_ns, bounds.from_ns};
-    *visited =
-        (struct stretch){min_u64(bounds.from_ns, old.from_ns), max_u64(bounds.to_ns, old.to_ns)};
-    follow_thread(walk, node, spans, (struct stretch){old.to_ns, bounds.to_ns}, ends_in_reply);
-    follow_thread(walk, node, spans, (struct stretch){bounds.from_ns, old.from_ns}, false);
+    for (size_t i = added.count; i-- > 0;)
+        follow_thread(walk, node, spans, added.items[i],
+                      ends_in_reply && added.items[i].to_ns == bounds.to_ns);
+    free(added.items);
 }
 
 /* Returns since when the waker was awaited. */
@@ -272,11 +268,11 @@ void chain_walk_run(struct chain_walk *walk, const struct identity *subject)
     free(sleeps);
 }
 
-static void free_cpus(struct index *cpus)
+static void free_sets(struct index *sets)
 {
-    INDEX_FOR_EACH (cell, cpus)
+    INDEX_FOR_EACH (cell, sets)
         free(((struct stretches *)cell->pointer)->items);
-    index_free_all(cpus);
+    index_free_all(sets);
 }
 
 void chain_walk_free(struct chain_walk *walk)
@@ -288,11 +284,11 @@ void chain_walk_free(struct chain_walk *walk)
         free(node->awaited.items);
         for (int end = 0; end < END_COUNT; end++)
             free(node->ends[end].items);
-        free_cpus(&node->ran);
-        free_cpus(&node->runnable);
+        free_sets(&node->ran);
+        free_sets(&node->runnable);
         index_free(&node->awaited_by);
     }
     index_free_all(&walk->nodes);
-    index_free_all(&walk->visited);
+    free_sets(&walk->visited);
     free(walk->by_party);
 }

@@ -26,7 +26,7 @@ struct chain_walk {
     struct chain_node *subject;
     struct chain_node **by_party;
     struct index nodes;   /* by key */
-    struct index visited; /* by thread id: the stretch in which it was last followed */
+    struct index visited; /* by thread id: the stretches in which it was followed */
     unsigned depth;
 };
 

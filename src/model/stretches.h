@@ -17,5 +17,7 @@ struct stretches {
 void stretches_add(struct stretches *set, uint64_t from_ns, uint64_t to_ns);
 /* Puts them in order with none overlapping, and returns their length. */
 uint64_t stretches_merge(struct stretches *set);
+/* Adds to a merged set, which stays so. Returns the parts that were new, in order. */
+struct stretches stretches_cover(struct stretches *set, struct stretch more);
 /* How much of that time is in a merged set. */
 uint64_t stretches_overlap_ns(const struct stretches *set, uint64_t from_ns, uint64_t to_ns);

@@ -74,6 +74,9 @@ static inline uint32_t span_waker_tid(const struct span *wakeup)
     return wakeup->waker == WOKEN_BY_INTERRUPT ? 0 : wakeup->other;
 }
 
+/* A crowd has a span of blame for each waiter in each run. Other kinds follow the log's size. */
+#define MOST_SPANS_WITH_BLAME (1 << 21)
+
 struct timeline_thread {
     uint32_t tid, tgid;
     char name[COMM_SIZE], process[COMM_SIZE];

@@ -58,6 +58,7 @@ void wait_graph_add(struct wait_graph *graph, const struct interval *cut, uint64
 
     graph->began_ns = graph->ended_ns ? graph->began_ns : timeline->began_ns + from_ns;
     graph->ended_ns = timeline->began_ns + to_ns;
+    graph->lacks_blame |= timeline->span_count >= MOST_SPANS_WITH_BLAME;
     /* As in a slice, the first and the last part have no outer bound. */
     from_ns = from_ns ? timeline->began_ns + from_ns : 0;
     to_ns = to_ns < cut->duration_ns ? graph->ended_ns : UINT64_MAX;

@@ -29,6 +29,7 @@ struct graph_party {
 struct wait_graph {
     uint64_t began_ns, ended_ns;
     size_t span_count;
+    bool lacks_blame; /* a cut had too many spans */
     struct graph_party *parties;
     size_t party_count, party_capacity;
     struct index numbers; /* of the parties plus 1, by key */

@@ -237,11 +237,10 @@ static void write_list(const struct page *page, struct top_view *view, size_t he
 {
     bool summarised = height >= 3 * SUMMARY_LINES;
     size_t lines = max_u64(height - (summarised ? SUMMARY_LINES : 0), 2) - 1;
-    char *titles = view->culprits
-                       ? format_string("  %-*s" CULPRIT_FIGURES "BUSIEST",
-                                       (int)culprit_name_width(page->width), "DELAYED BY", "TIME",
-                                       "VICTIMS", "CPUS", "WEIGHT", "LIMIT")
-                       : victims_titles(view, page->width);
+    char *titles = view->culprits ? format_string("  %-*s" CULPRIT_FIGURES "BUSIEST",
+                                                  (int)culprit_name_width(page->width), "CULPRIT",
+                                                  "TIME", "DELAYED", "CPUS", "WEIGHT", "LIMIT")
+                                  : victims_titles(view, page->width);
 
     write_line(page, STYLE_DIM, titles);
     free(titles);

@@ -81,7 +81,7 @@ class Planted:
 
     def test_a_neighbour_at_the_far_end_is_named(self):
         self.check("neighbour", "far/front", lambda row, headline: self.assertRegex(
-            headline, r"^far/front waited .* for far/back, which was waiting behind .* hog\."))
+            headline, r"^far/front waited .* for far/back, which .*waiting behind .* hog\."))
 
     def test_a_hog_that_talks_to_its_victim_is_named(self):
         self.check("talker", "talk/front", lambda row, headline: self.assertRegex(

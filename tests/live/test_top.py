@@ -93,7 +93,7 @@ class TopTest(unittest.TestCase):
         self.keys("Down")
         self.expect(r"^> \S+/hog")
         self.keys("/", "vict", "Enter", "c")
-        self.expect(r"filter: vict[\s\S]*DELAYED BY.*\n> \S+/hog")
+        self.expect(r"filter: vict[\s\S]*CULPRIT.*\n> \S+/hog")
         self.keys("c", "s", "b", "p")
         self.expect("^PAUSED.*by: pod +sort: share")
         self.keys("p", "?")

@@ -3,6 +3,7 @@
 #include "answer/answer.h"
 #include "check.h"
 #include "model/root_cause.h"
+#include "model/stretches.h"
 #include "sketch.h"
 
 #include <stdlib.h>
@@ -168,6 +169,51 @@ TEST(a_sleep_that_has_not_ended_is_not_called_fine)
     CHECK_CONTAINS(answer(), "It was blocked for the last 4.9 s");
     CHECK(!strstr(text.bytes, "not a CPU queueing problem"));
     finish();
+}
+
+TEST(nor_is_one_that_other_threads_hide_or_whose_waker_was_not_seen)
+{
+    for (int is_stuck = 0; is_stuck < 2; is_stuck++) {
+        begin();
+        ask_the_back(100, 0);
+        wake(FRONT + 10, 0, 4900, 0);
+        if (!is_stuck)
+            wake(FRONT, 99, 4900, 0);
+        CHECK_CONTAINS(answer(), "front was not short of CPU itself.");
+    }
+    finish();
+}
+
+TEST(a_peer_that_lost_the_lesser_part_of_the_wait_is_given_both_figures)
+{
+    begin();
+    wake(BACK, 0, 3000, 1000);
+    wake(FRONT, BACK, 4001, 0);
+    CHECK_CONTAINS(answer(), "front waited 4.0 s for back, which spent 1.0 s of that stopped by");
+    finish();
+}
+
+TEST(covering_gives_each_moment_once)
+{
+    for (uint64_t seed = 1, round = 0; round < 200; round++) {
+        struct stretches set = {0};
+        unsigned times[100] = {0};
+        bool wanted[100] = {0};
+
+        for (int i = 0; i < 12; i++) {
+            uint64_t from = test_random(&seed) % 80, to = from + test_random(&seed) % 20;
+            struct stretches added = stretches_cover(&set, (struct stretch){from, to});
+
+            memset(wanted + from, true, to - from);
+            for (size_t j = 0; j < added.count; j++)
+                while (added.items[j].from_ns < added.items[j].to_ns)
+                    times[added.items[j].from_ns++]++;
+            free(added.items);
+        }
+        for (int at = 0; at < 100; at++)
+            CHECK_EQUAL(times[at], wanted[at]);
+        free(set.items);
+    }
 }
 
 /* Lost records and unequal clocks can make any order, and cycles. */

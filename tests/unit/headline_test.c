@@ -50,7 +50,7 @@ static void check_cause(const char *words)
     else if (says(SPENT "waiting behind others"))
         EXPECT(said == others);
     else /* three figures are rounded, and those under 1% are not shown */
-        EXPECT(said <= others + taken + 3 || says(SPENT "kept waiting"));
+        EXPECT(said <= others + taken + 3 || says(SPENT "waiting for a CPU"));
     EXPECT(said >= itself && said >= limit);
 }
 
