@@ -13,6 +13,7 @@ POSTGRES = Path("/usr/lib/postgresql/15/bin")
 NOBODY = 65534
 # An emulated CPU is so slow that a 100 us hand-off would take a hog's milliseconds. So the guest
 # is told that its TSC is this much faster than it is, and all its clocks run as much slower.
+# It gets no PM timer, by which it would correct that.
 SLOWDOWN = 12
 
 
@@ -62,7 +63,7 @@ def _programs():
     return files | {str(path): path for path in read}
 
 
-def in_guest(kernel, cases, out, watch="1.5s"):
+def in_guest(kernel, cases, out, watch="1s"):
     megahertz = float(re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())[1])
     with _prepared() as directory:
         archive = subprocess.run(["tar", "c", "-C", directory, "."], check=True,
@@ -71,12 +72,11 @@ def in_guest(kernel, cases, out, watch="1.5s"):
                 "/etc/group": f"root:x:0:\nnogroup:x:{NOBODY}:\n"}
     guest = boot(kernel, f"""
         mkdir /stage; cd /stage; tar xf /stage.tar; chmod 755 /
-        taskset() {{ /usr/bin/taskset "$@"; }}
         PATH=/usr/bin:/bin TOP=top OUT=/out LOAD=load SCHEDBLAME=schedblame WATCH={watch}
         POSTGRES={POSTGRES}/postgres
         {_script(cases)}""", files=_programs() | accounts | {"/stage.tar": archive},
                  memory_mib=2048, timeout=SLOWDOWN * (30 + 5 * len(cases)),
-                 append=f"tsc_early_khz={int(megahertz * 1000 * SLOWDOWN)} clocksource=tsc")
+                 append=f"tsc_early_khz={megahertz * 1000 * SLOWDOWN:.0f} clocksource=tsc pmtmr=0")
     for name, content in guest.files.items():
         (out / name).write_bytes(content)
     if guest.returncode:

@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# Full paths get round busybox's own setpriv and taskset.
 # After library.sh, in the directory that stage.py has made. The caller sets $TOP, $OUT, $LOAD,
 # $SCHEDBLAME, $POSTGRES and $WATCH. Every service listens on the loopback of a private network.
 SERVICES="web/front shop/pod/app shop/pod/sidecar shop/api data/cache data/db"
@@ -19,37 +20,40 @@ pin() {
     shift
     for _group; do
         while read -r _pid; do
-            taskset -a -p "$_mask" "$_pid" >/dev/null 2>&1 || true # it may just have ended
+            /usr/bin/taskset -a -p "$_mask" "$_pid" >/dev/null 2>&1 || true # it may just have ended
         done <"$CG/$TOP/$_group/cgroup.procs"
     done
 }
 
-await_reply() {
-    for _ in $(seq 300); do
-        ! busybox wget -q -O /dev/null "http://127.0.0.1:$1" 2>/dev/null || return 0
+await() {
+    for _ in $(seq 200); do
+        ! "$@" >/dev/null 2>&1 || return 0
         sleep 0.1
     done
-    echo "no reply from $1" >&2
+    echo "gave up waiting for: $*" >&2
+    cat db.log >&2
     return 1
 }
+
+await_reply() { await busybox wget -q -O /dev/null "http://127.0.0.1:$1"; }
 
 start_services() {
     busybox ip link set lo up
     for _group in $GROUPS_; do cgroup "$TOP/$_group"; done
     for _port in 8000 8003; do sed "s/PORT/$_port/" nginx.conf >$_port.conf; done
-    start data/db setpriv --reuid=65534 --regid=65534 --clear-groups "$POSTGRES" -D db -k '' \
-        -h 127.0.0.1 -c jit=off -c dynamic_shared_memory_type=sysv -c autovacuum=off \
+    start data/db /usr/bin/setpriv --reuid=65534 --regid=65534 --clear-groups "$POSTGRES" -D db \
+        -k '' -h 127.0.0.1 -c jit=off -c dynamic_shared_memory_type=sysv -c autovacuum=off \
         -c shared_buffers=16MB -c work_mem=64MB 2>db.log
     start data/cache redis-server --bind 127.0.0.1 --save '' >/dev/null
     start shop/pod/app ./app
     start shop/api node api.js
     start web/front nginx -p "$PWD" -e stderr -c 8000.conf
     start shop/pod/sidecar nginx -p "$PWD" -e stderr -c 8003.conf
-    until grep -q 'ready to accept' db.log; do sleep 0.1; done
-    until redis-cli SETBIT visitors 3000000 1 >/dev/null 2>&1; do sleep 0.1; done
+    await grep 'ready to accept' db.log
+    await redis-cli SETBIT visitors 3000000 1
     await_reply 8002/db/query && await_reply 8001/cache && await_reply 8000/mesh/work
     # Node compiles its hot code in the first seconds.
-    wrk -t 1 -c 8 -d 2s -s client.lua http://127.0.0.1:8000 0 /cache /db/query /db/query >/dev/null
+    wrk -t 1 -c 8 -d 1s -s client.lua http://127.0.0.1:8000 0 /cache /db/query /db/query >/dev/null
 }
 
 # These plant a cause, which lasts until the end of the next `observe`.
@@ -71,7 +75,7 @@ observe() {
     start client taskset "$_mask" wrk -t 1 -c "$_connections" -d 60s --timeout 30s -s client.lua \
         http://127.0.0.1:8000 "$@" >"$_name.client"
     _client=$!
-    sleep 0.4
+    sleep 0.2
     # shellcheck disable=SC2086 # an option and its value, or nothing
     "$SCHEDBLAME" $BTF --record "$_name.capture" -d "$WATCH" "$TOP/web/front" >"$_name.answer"
     kill -INT $_client
