@@ -159,12 +159,13 @@ def qemu_command(kernel, initramfs, append="", cpus=2, memory_mib=1024):
 
 
 def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, timeout=180,
-         append="", unstable_tsc=False):
+         append="", unstable_tsc=False, slowdown=1):
     """Runs a shell script in /out of a new guest, and returns a Guest.
 
     The script has library.sh, and $BTF to pass to schedblame. `cgroups` is v1, hybrid, v2 or
     none. `files` maps guest paths to a Path, text or bytes. `cpus` is QEMU's -smp. `append`
-    adds to the kernel's command line.
+    adds to the kernel's command line. With a `slowdown`, the guest's clocks run so much slower,
+    and its CPUs seem as much faster.
     """
     with tempfile.TemporaryDirectory(prefix="schedblame-guest-") as name:
         initramfs, outbox, console = (Path(name, file) for file in ("initrd", "outbox", "console"))
@@ -173,6 +174,9 @@ def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, time
         if unstable_tsc:  # the kernel trusts no TSCs of this make to agree, unless told to
             command = [str(word).replace(" tsc=reliable", "").replace("Nehalem", "max")
                        for word in command]
+        if slowdown != 1:
+            command = ["env", "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1",
+                       f"FAKETIME=+0 x{1 / slowdown}", *command]
         initramfs.write_bytes(_initramfs(kernel, script, files))
         command += [
             "-serial", f"file:{console}",
@@ -180,7 +184,7 @@ def boot(kernel, script, cgroups="v2", files=None, cpus=2, memory_mib=1024, time
             "-device", "ivshmem-plain,memdev=out,addr=0x10"]
         for _ in range(stale_breakpoint.BOOT_ATTEMPTS):
             outbox.unlink(missing_ok=True)
-            was_sound = _emulate(command, timeout + BOOT_SECONDS, console)
+            was_sound = _emulate(command, timeout * slowdown + BOOT_SECONDS, console)
             log, returned = console.read_text(errors="replace"), _unpack(outbox)
             if was_sound and not stale_breakpoint.killed(log):
                 break

@@ -11,9 +11,7 @@ from harness import BINARY, LOAD, SHELL_LIBRARY, Cgroups, boot
 FOLDER = Path(__file__).resolve().parent
 POSTGRES = Path("/usr/lib/postgresql/15/bin")
 NOBODY = 65534
-# An emulated CPU is so slow that a 100 us hand-off would take a hog's milliseconds. So the guest
-# is told that its TSC is this much faster than it is, and all its clocks run as much slower.
-# It gets no PM timer, by which it would correct that.
+# An emulated CPU is so slow that a 100 us hand-off would take a hog's milliseconds.
 SLOWDOWN = 12
 
 
@@ -64,7 +62,6 @@ def _programs():
 
 
 def in_guest(kernel, cases, out, watch="1s"):
-    megahertz = float(re.search(r"cpu MHz\s*: ([\d.]+)", Path("/proc/cpuinfo").read_text())[1])
     with _prepared() as directory:
         archive = subprocess.run(["tar", "c", "-C", directory, "."], check=True,
                                  stdout=subprocess.PIPE).stdout
@@ -75,8 +72,7 @@ def in_guest(kernel, cases, out, watch="1s"):
         PATH=/usr/bin:/bin TOP=top OUT=/out LOAD=load SCHEDBLAME=schedblame WATCH={watch}
         POSTGRES={POSTGRES}/postgres
         {_script(cases)}""", files=_programs() | accounts | {"/stage.tar": archive},
-                 memory_mib=2048, timeout=SLOWDOWN * (30 + 5 * len(cases)),
-                 append=f"tsc_early_khz={megahertz * 1000 * SLOWDOWN:.0f} clocksource=tsc pmtmr=0")
+                 memory_mib=2048, timeout=30 + 5 * len(cases), slowdown=SLOWDOWN)
     for name, content in guest.files.items():
         (out / name).write_bytes(content)
     if guest.returncode:
