@@ -128,6 +128,23 @@ capture() {
     echo $_status >"$_name.status"
 }
 
+# In a guest that starts many tracers. The kernel patches its text, which QEMU now and then gets
+# wrong, for a tracepoint's first two probes and for the first quota. So these are kept.
+keep_text_unpatched() {
+    mount -t tracefs tracefs /sys/kernel/tracing
+    for _instance in /sys/kernel/tracing/instances/a /sys/kernel/tracing/instances/b; do
+        mkdir $_instance
+        echo 0 >$_instance/tracing_on
+        for _event in sched_switch sched_waking sched_wakeup sched_wakeup_new sched_migrate_task \
+            softirq_raise softirq_entry softirq_exit 'cgroup:*' task_rename itimer_state \
+            hrtimer_expire_entry irq_handler_entry; do
+            echo "$_event" >>$_instance/set_event
+        done
+    done
+    cgroup kept
+    set_quota kept 1000
+}
+
 # ask_host stun|pause|wake SECONDS: in a guest only. It returns at once; guest.py says what each does.
 ask_host() {
     echo "ask_host: $1 $2;" >/dev/console

@@ -68,7 +68,7 @@ def in_guest(kernel, cases, out, watch="1s"):
     accounts = {"/etc/passwd": f"root:x:0:0::/:\nnobody:x:{NOBODY}:{NOBODY}::/:\n",
                 "/etc/group": f"root:x:0:\nnogroup:x:{NOBODY}:\n"}
     guest = boot(kernel, f"""
-        mkdir /stage; cd /stage; tar xf /stage.tar; chmod 755 /
+        mkdir /stage; cd /stage; tar xf /stage.tar; chmod 755 /; keep_text_unpatched
         PATH=/usr/bin:/bin TOP=top OUT=/out LOAD=load SCHEDBLAME=schedblame WATCH={watch}
         POSTGRES={POSTGRES}/postgres
         {_script(cases)}""", files=_programs() | accounts | {"/stage.tar": archive},
