@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 /* A second cause is worth a sentence if it cost this part of what the first did. */
-#define SECOND_CAUSE_DIVISOR 5
+#define SECOND_CAUSE_DIVISOR 10
 #define MOST_CPU_RANGES 4
 
 static const char *const end_words[END_COUNT] = {[END_UNKNOWN] = "something unseen",

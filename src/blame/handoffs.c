@@ -11,7 +11,7 @@
 #define LINK_NS (20 * NS_PER_MS)
 /* Of one workload's turn on the CPU, so that a hog which also talks to its victim is named. */
 #define TURN_NS NS_PER_MS
-/* Of one unbroken wait, so that hogs which take short turns are named too. */
+/* Of a wait in which it never runs, so that hogs which take short turns are named too. */
 #define WAIT_NS (5 * NS_PER_MS)
 
 /* NULL for a kernel thread: those wake everyone. */
@@ -92,8 +92,9 @@ static void note_handoff(struct runqueue *rq, culprit_key runner, struct held_wa
 {
     struct account *waiter = wait.workload->account;
     uint64_t from_ns = max_u64(wait.from_ns, rq->run_began_ns);
-    uint64_t to_ns = min_u64(min_u64(wait.to_ns, delayed_ns + WAIT_NS),
-                             max_u64(delayed_ns, rq->turn_began_ns) + TURN_NS);
+    uint64_t to_ns =
+        min_u64(min_u64(wait.to_ns, max_u64(delayed_ns, wait.workload->ran_ns) + WAIT_NS),
+                max_u64(delayed_ns, rq->turn_began_ns) + TURN_NS);
 
     if (from_ns >= to_ns || wait.is_doubted)
         return;
@@ -115,6 +116,7 @@ void handoffs_end_run(struct runqueue *rq, const struct group_rq *group, culprit
         return;
     size_t count = find_linked(rq, linked);
 
+    linked[0]->ran_ns = rq->now_ns;
     for (size_t i = 0; i < rq->wait_count; i++)
         if (UNLIKELY(rq->waits[i].to_ns > rq->run_began_ns) && rq->waits[i].workload->is_linked)
             note_handoff(rq, runner, rq->waits[i], rq->waits[i].from_ns);

@@ -30,6 +30,7 @@ struct workload_rq {
     struct account *account;
     uint64_t since_ns;            /* its time before this is charged, or held in rq->waits */
     uint64_t found_ns;            /* when the run began in which its wait came to light */
+    uint64_t ran_ns;              /* the end of its last run that others waited behind */
     uint64_t delayed_ns;          /* when it last left NOT_WAITING */
     uint16_t groups[STATE_COUNT]; /* how many groups and waiters are in each state */
     uint8_t state;

@@ -105,15 +105,17 @@ static void list_peers(const struct findings *findings, struct blocked_on *block
 }
 
 /*
- * One that hardly runs loses a large share of its demand at no cost to those who wait for it. One
- * long wait is felt too, but not among its own longer sleeps.
+ * One that hardly runs loses a large share of its demand at no cost to those who wait for it. The
+ * longer its single waits, the less of the wait they need to be, since they make a tail.
  */
 static bool is_felt(const struct peer *peer, const struct thresholds *thresholds)
 {
     uint64_t harm_ns = row_harm_ns(&peer->row), awaited_ns = peer->member->awaited_ns;
+    uint64_t longest_ns = min_u64(harm_ns, row_longest_ns(&peer->row));
+    double share = thresholds->share * (longest_ns > thresholds->long_wait_ns / 5 ? 1 : 3);
 
-    return (double)harm_ns >= thresholds->share * (double)awaited_ns ||
-           (min_u64(harm_ns, row_longest_ns(&peer->row)) > thresholds->long_wait_ns &&
+    return (double)harm_ns >= share * (double)awaited_ns ||
+           (longest_ns > thresholds->long_wait_ns &&
             peer->member->ends_ns[END_TIMER] < awaited_ns / 2);
 }
 

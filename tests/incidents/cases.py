@@ -52,7 +52,7 @@ def limited(name, paths, service, quota_us, limiter=None, **placement):
                 **(placement or {"apart": service}))
 
 
-HOLD_ROW = f"background {BATCH} taskset {CPU_1} node api.js hold; sleep 0.3"
+HOLD_ROW = f"background {BATCH} taskset {CPU_1} node api.js hold; sleep 1"
 HOLD_FILE = f"background {BATCH} taskset {CPU_1} ./app hold"
 
 INCIDENTS = [
@@ -81,7 +81,7 @@ INCIDENTS = [
          (Cause(APP, "throttled", "shop/pod"),), apart=APP),
     Case("too_many_threads", "/threads", "", (Cause(APP, "self", APP),), apart=APP, connections=2),
     limited("too_many_threads_for_its_limit", "/threads", APP, 50_000, cpus=ANY_CPU, connections=1),
-    Case("row_lock_holder_at_its_limit", "/db/lock", f"{HOLD_ROW}; limit {BATCH} 3000",
+    Case("row_lock_holder_at_its_limit", "/db/lock", f"{HOLD_ROW}; limit {BATCH} 5000",
          (Cause(BATCH, "throttled", BATCH),), cpus=CPU_0),
     Case("row_lock_holder_behind_a_neighbour", "/db/lock", f"{HOLD_ROW}; {hog()}",
          (Cause(BATCH, "neighbors", HOG),), cpus=CPU_0),

@@ -15,7 +15,7 @@ class Outcome:
         self._capture = directory / f"{case.name}.capture"
         self.client = json.loads((directory / f"{case.name}.client").read_text().splitlines()[-1])
         self.headline = self._headline((directory / f"{case.name}.answer").read_text())
-        self.front, = self._workloads(FRONT)
+        self.front, = self._workloads(FRONT) or [{"root_cause": None}]  # it may never have run
 
     @staticmethod
     def _headline(answer):

@@ -135,6 +135,18 @@ TEST(a_loss_that_is_little_of_the_wait_is_no_cause)
     finish();
 }
 
+TEST(nor_are_short_waits_that_add_a_tenth_to_it)
+{
+    begin();
+    for (int request = 0; request < 40; request++) {
+        wake(BACK, 0, request * 100 + 90, 9);
+        wake(FRONT, BACK, request * 100 + 100, 0);
+    }
+    answer();
+    CHECK(!finding_cause(findings->chosen, 0));
+    finish();
+}
+
 TEST(an_event_loop_is_followed_by_its_messages)
 {
     begin();

@@ -90,6 +90,18 @@ TEST(hogs_that_take_short_turns_are_no_endless_hand_off)
     finish();
 }
 
+TEST(a_workload_that_gets_its_turns_may_always_have_a_thread_waiting)
+{
+    begin_with_front();
+    wake(MIDDLE);
+    wake(MIDDLE);
+    for (int turn = 0; turn < 30; turn++)
+        run(turn % 2 ? FRONT : MIDDLE, false, 500 * US);
+    cut();
+    CHECK_EQUAL(row_behind_others_ns(row_of("/g1")), 0);
+    finish();
+}
+
 TEST(an_old_wakeup_excuses_nothing)
 {
     begin_with_front();
