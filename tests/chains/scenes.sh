@@ -25,7 +25,7 @@ observe() {
     for _pid in $started; do
         until [ "$(cat "/proc/$_pid/comm")" = tier ]; do sleep 0.05; done
     done
-    sleep 0.3
+    sleep 0.2
     for _object in $OBJECTS; do
         "$SCHEDBLAME" $BTF --object "$_object" --record "$1.$_object" -d "$WATCH" >/dev/null
     done

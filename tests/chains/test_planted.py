@@ -9,6 +9,8 @@ from harness import BINARY, BUILD, SHELL_LIBRARY, Cgroups, boot, on_kernels, req
 from harness.kernels import OBJECTS
 
 SCENES = Path(__file__).with_name("scenes.sh")
+# At its own speed, an emulated CPU spends a tenth of its time on ticks.
+SLOWDOWN = 6
 
 
 def short(name):
@@ -17,6 +19,7 @@ def short(name):
 
 class Planted:
     objects = OBJECTS
+    harmless = {"healthy"}
 
     @classmethod
     def make_directory(cls):
@@ -89,7 +92,8 @@ class Planted:
 
     def test_tiers_that_take_turns_on_one_cpu_accuse_nobody(self):
         for tier in "front", "middle", "back":
-            self.check_no_cause("three", f"three/{tier}")
+            self.check("three", f"three/{tier}", lambda row, _: self.assertLessEqual(
+                {row["verdict"], (row["root_cause"] or row)["verdict"]}, self.harmless))
         self.check("three", "three/middle",
                    lambda row, _: self.assertGreater(row["handoff_ns"], row["external_ns"] / 2))
 
@@ -114,17 +118,21 @@ class OnThisMachine(Planted, unittest.TestCase):
 
 @on_kernels()
 class InAGuest(Planted):
+    # RHEL's 1,000 emulated ticks a second still take 5% of the CPU, and its kernel counts them.
+    harmless = {"healthy", "host"}
+
     @classmethod
     def setUpClass(cls):
         cls.make_directory()
         cls.objects = cls.kernel.objects
         guest = boot(cls.kernel, f"""
             set -e; mkdir /stage; cd /stage
-            TOP=top TIER=tier SCHEDBLAME=schedblame OBJECTS='{" ".join(cls.objects)}' WATCH=1.5s
+            TOP=top TIER=tier SCHEDBLAME=schedblame OBJECTS='{" ".join(cls.objects)}' WATCH=1s
             . /scenes.sh
             cp *.[45].1? /out""",
                      cgroups="v1" if cls.kernel.name.startswith("el8") else "v2",
-                     files={"/bin/tier": BUILD / "tier", "/scenes.sh": SCENES})
+                     files={"/bin/tier": BUILD / "tier", "/scenes.sh": SCENES},
+                     slowdown=SLOWDOWN, timeout=40)
         if guest.returncode:
             raise AssertionError(guest)
         for name, content in guest.files.items():
