@@ -43,7 +43,7 @@ class Outcome:
 
     def _accusations(self):
         root = self.front["root_cause"]
-        if root:
+        if root and root.get("reason") != "stolen":  # a shared machine's hypervisor does steal
             yield f"the root cause is {root['name']} ({root['verdict']})"
         for row in self._workloads():  # nor may any of the services accuse another
             if row["verdict"] == "neighbors" and not row["name"].endswith(HOG):
