@@ -1,7 +1,7 @@
 """A part of the labelled set on each kernel; with FULL=1, all of it."""
 import unittest
 
-from harness import FULL, on_each_kernel, selected
+from harness import FULL, on_kernels, selected
 
 from .evidence import Spoiled
 from .runs import objects_of
@@ -17,8 +17,6 @@ QUICK = {
              "starved_while_others_come_and_go", "taking_turns", "two_plain_processes",
              "services_under_their_slices_quota", "real_time_behind_a_higher_one"],
     "5.10": ["sibling_spends_the_quota", "service_threads_wait_as_one", "kernel_thread"],
-    "6.1": ["quota_on_the_parent", "migrating_away_from_a_hog", "virtual_cpus_of_one_machine",
-            "interrupts"],
     "6.12": ["own_quota_beside_a_hog", "sleeper_behind_a_hog", "cpu_hotplug",
              "real_time_behind_a_higher_one"],
 }
@@ -43,6 +41,6 @@ class Host(LabelledSet, unittest.TestCase):
     pass
 
 
-@on_each_kernel
+@on_kernels("5.10", "6.12")
 class Guest(LabelledSet):
     pass

@@ -30,8 +30,18 @@
 #define MOST 16
 #define MUST(call) must(call, #call)
 
-enum link_kind { LINK_TCP, LINK_UNIX, LINK_PIPE, LINK_FUTEX, LINK_SEM, LINK_FLOCK };
-enum link_way { REQUEST, REPLY };
+enum link_kind {
+    LINK_TCP,
+    LINK_UNIX,
+    LINK_PIPE,
+    LINK_FUTEX,
+    LINK_SEM,
+    LINK_FLOCK
+};
+enum link_way {
+    REQUEST,
+    REPLY
+};
 
 struct tier_link {
     enum link_kind kind;

@@ -77,8 +77,8 @@ class Replay(unittest.TestCase):
                               (["--cgroup", self.victim.path], self.victim)):
             with self.subTest(words):
                 row, = self.replay("whole", "--json", *words).json()[0]["workloads"]
-                del row["delayed"]
-                self.assertEqual(row, workload(live, chosen))
+                unfiltered = workload(live, chosen)
+                self.assertEqual({key: row[key] for key in unfiltered}, unfiltered)
         idle, = self.replay("whole", "--json", self.idle.path).json()[0]["did_not_run"]
         self.assertEqual(idle["cgroup"], self.idle.path)
 

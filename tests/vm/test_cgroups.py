@@ -53,7 +53,7 @@ SCRIPT = """
 """
 
 
-@on_kernels("6.12")
+@on_kernels()
 class Cgroups:
     @classmethod
     def setUpClass(cls):

@@ -44,7 +44,7 @@ SCRIPT = f"""
 """
 
 
-@on_kernels("6.1")
+@on_kernels()
 class Crowd:
     @classmethod
     def setUpClass(cls):

@@ -60,7 +60,7 @@ HARM = """
 """
 
 
-@on_kernels("6.1")
+@on_kernels()
 class Strain:
     @classmethod
     def setUpClass(cls):
