@@ -126,11 +126,10 @@ char *headline_of(const struct findings *findings, const struct finding *finding
             fprintf(out, " %s was not short of CPU itself.", name.text);
     }
     /* Its own loss is certain, while a peer may be only a client. */
-    if (finding->verdict.victim && cause != finding && second != finding)
+    if (finding->verdict.victim && cause != finding)
         say_cause(out, findings, finding, finding, true);
-    if (cause && second &&
-        (second == finding ||
-         row_harm_ns(second->row) >= row_harm_ns(cause->row) / SECOND_CAUSE_DIVISOR))
+    if (cause && second && second != finding &&
+        row_harm_ns(second->row) >= row_harm_ns(cause->row) / SECOND_CAUSE_DIVISOR)
         say_cause(out, findings, finding, second, true);
     if (!cause && finding_is_stuck(finding))
         fprintf(out, " It was blocked for the last %s, and on whom shows only when it is woken.",

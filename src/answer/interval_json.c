@@ -225,6 +225,13 @@ static void write_chain(struct json *json, const struct findings *findings,
     json_end_array(json);
 }
 
+static void write_verdict(struct json *json, struct verdict verdict)
+{
+    json_string(json, "verdict", verdict_name(verdict.kind));
+    if (verdict.reason != REASON_NONE)
+        json_string(json, "reason", reason_name(verdict.reason));
+}
+
 static void write_root_cause(struct json *json, const struct finding *cause)
 {
     if (!cause) {
@@ -233,9 +240,7 @@ static void write_root_cause(struct json *json, const struct finding *cause)
     }
     json_begin_object(json, "root_cause");
     identity_json_members(json, cause->identity);
-    json_string(json, "verdict", verdict_name(cause->verdict.kind));
-    if (cause->verdict.reason != REASON_NONE)
-        json_string(json, "reason", reason_name(cause->verdict.reason));
+    write_verdict(json, cause->verdict);
     json_uint(json, "ns", row_harm_ns(cause->row));
     json_end_object(json);
 }
@@ -248,9 +253,7 @@ static void write_workload(struct json *json, const struct findings *findings,
     json_begin_object(json, NULL);
     identity_json_members(json, finding->identity);
     identity_json_labels(json, finding->identity);
-    json_string(json, "verdict", verdict_name(finding->verdict.kind));
-    if (finding->verdict.reason != REASON_NONE)
-        json_string(json, "reason", reason_name(finding->verdict.reason));
+    write_verdict(json, finding->verdict);
     if (finding->verdict.lower_bound)
         json_bool(json, "lower_bound", true);
     if (findings_is_frozen(findings, finding->identity))

@@ -83,9 +83,7 @@ void tracks_free(struct tracks *tracks)
 {
     if (!tracks)
         return;
-    INDEX_FOR_EACH (cell, &tracks->threads)
-        free(cell->pointer);
-    index_free(&tracks->threads);
+    index_free_all(&tracks->threads);
     index_free(&tracks->cpus);
     free(tracks);
 }

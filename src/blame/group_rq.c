@@ -222,9 +222,7 @@ void runqueue_free(struct runqueue *rq)
 {
     for (size_t i = 0; i < rq->group_count; i++)
         free(rq->groups[i]);
-    INDEX_FOR_EACH (cell, &rq->workloads)
-        free(cell->pointer);
-    index_free(&rq->workloads);
+    index_free_all(&rq->workloads);
     free(rq->groups);
     free(rq->by_slot);
     free(rq->waits);

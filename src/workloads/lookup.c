@@ -11,9 +11,7 @@ void lookup_finish(struct lookup *lookup)
 {
     stores_close(lookup->host);
     stores_close(lookup->tenant);
-    INDEX_FOR_EACH (cell, &lookup->ancestors)
-        free(cell->pointer);
-    index_free(&lookup->ancestors);
+    index_free_all(&lookup->ancestors);
 }
 
 static bool has_sources(const struct layer *layer)

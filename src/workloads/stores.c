@@ -52,9 +52,7 @@ void stores_close(struct stores *stores)
     for (struct source_dirs *dirs = stores->of; dirs < stores->of + SOURCE_COUNT; dirs++) {
         for (size_t i = 0; i < dirs->directory_count; i++)
             close(dirs->directories[i]);
-        INDEX_FOR_EACH (cell, &dirs->listed)
-            free(cell->pointer);
-        index_free(&dirs->listed);
+        index_free_all(&dirs->listed);
     }
     if (stores->root >= 0)
         close(stores->root);

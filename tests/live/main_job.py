@@ -21,7 +21,8 @@ def check_blame(test, answer, report, top, emulated):
     test.assertAlmostEqual(victim["external_ns"], report["run_delay_ns"], delta=tolerance_ns(
         report["run_delay_ns"], report["timeslices"], emulated))
     # The machine's own work is rightly blamed too, but it is little. An emulator's ticks are not.
-    tasks_ns = sum(culprit["ns"] for culprit in victim["culprits"] if culprit["kind"] != "irq")
+    tasks_ns = sum(culprit["ns"] for culprit in victim["culprits"]
+                   if not (emulated and culprit["kind"] == "irq"))
     test.assertGreater(blame_ns(victim, top + "/small"), 0.85 * tasks_ns, victim["culprits"])
     test.assertEqual(sum(culprit["ns"] for culprit in victim["culprits"]), victim["external_ns"])
     test.assertEqual(interval["health"]["lost_records"], 0)
