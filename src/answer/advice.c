@@ -1,14 +1,15 @@
 #include "answer/advice.h"
 
+#include "answer/remedy_text.h"
 #include "answer/sentences.h"
+#include "answer/settings.h"
 #include "model/root_cause.h"
 
-#include <ctype.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* What is left of a line of 80 columns after "Next: schedblame offcpu ". */
-#define LONGEST_ARGUMENT 56
+#define COMMAND_INDENT "  "
 
 static const char *advice_when_unknown(enum reason reason)
 {
@@ -26,47 +27,37 @@ static const char *advice_when_unknown(enum reason reason)
     }
 }
 
-/* Never advises a new CPU group: on RHEL 8 that can stop real-time services from starting. */
-static const char *advice_against_neighbors(const struct finding *finding)
-{
-    if (finding->verdict.reason == REASON_REALTIME)
-        return "No weight or nice value helps against real-time tasks: keep them on CPUs of their "
-               "own. If it is real-time too, raise its priority above theirs.";
-    if (identity_shares_a_slice(finding->identity))
-        return "Limit or move those it waits behind. A lower nice value helps it only against "
-               "those that share its slice.";
-    if (finding->identity->kind == KIND_HOST)
-        return "Give it other CPUs, limit those it waits behind, or lower its nice value (its "
-               "autogroup's, if it has one).";
-    return "Raise its weight (its CPU request), or limit or move those it waits behind.";
-}
-
-static const char *advice_by_verdict(const struct finding *finding)
+/* Where no cgroup's setting helps. Never a new CPU group: on RHEL 8 that can stop real-time tasks.
+ */
+static const char *advice_in_words(const struct finding *finding)
 {
     enum reason reason = finding->verdict.reason;
 
-    if (reason == REASON_PINNED)
-        return "Widen its cpuset or CPU affinity before you move anyone.";
-    if (reason == REASON_FORCED_IDLE)
-        return "Give it whole cores, with both of their hardware threads, in its cpuset.";
-    if (yields_to_everyone(finding))
-        return "If it should not yield, set cpu.idle to 0 on its cgroup and those above it.";
-    if (wants_more_than_its_share(finding))
-        return "If it needs that much, raise its weight (its CPU request) or add CPUs.";
     switch (finding->verdict.kind) {
     case VERDICT_HEALTHY:
-        return "If it is slow, look at what it blocks on, or at its own code.";
+        return finding_is_stuck(finding)
+                   ? "Watch for longer with -d, or look at where it is blocked."
+                   : "If it is slow, look at what it blocks on, or at its own code.";
     case VERDICT_NEIGHBORS:
-        return advice_against_neighbors(finding);
+        if (reason == REASON_REALTIME)
+            return "No weight or nice value helps against real-time tasks. If it is real-time too, "
+                   "raise its priority above theirs.";
+        return identity_shares_a_slice(finding->identity)
+                   ? "A lower nice value helps it only against those that share its slice."
+               : finding->identity->kind == KIND_HOST
+                   ? "Lower its nice value (its autogroup's, if it has one)."
+                   : "Raise its weight (its CPU request), or limit or move those it waits behind.";
     case VERDICT_SELF:
-        return "Give it more CPUs or fewer threads. Moving others away would help less.";
+        return "Give it more CPUs or fewer threads.";
     case VERDICT_THROTTLED:
         return reason == REASON_REALTIME
                    ? "Have it run less, or raise its budget: kernel.sched_rt_runtime_us, its "
                      "cgroup's cpu.rt_runtime_us, or a deadline task's runtime."
                    : "Raise or remove that limit. Moving others off this host does not lift it.";
     case VERDICT_HOST:
-        return reason == REASON_STOLEN ? "Move this machine, or ask for dedicated CPUs."
+        return reason == REASON_FORCED_IDLE
+                   ? "Give it whole cores, with both of their hardware threads, in its cpuset."
+               : reason == REASON_STOLEN ? "Move this machine, or ask for dedicated CPUs."
                : reason == REASON_IRQ
                    ? "Find the source in /proc/interrupts and /proc/softirqs, and steer it away."
                    : "Find what keeps those kernel threads busy: network, disk or memory reclaim.";
@@ -75,71 +66,200 @@ static const char *advice_by_verdict(const struct finding *finding)
     }
 }
 
-char *advice_for(const struct finding *finding)
+/* The first also ends a second cause, since it would not end the incident otherwise. */
+struct advice {
+    char *text, *commands;
+    struct file_settings settings;
+    double lost_share;
+};
+
+struct advice_list {
+    struct advice items[MOST_REMEDIES];
+    size_t count;
+};
+
+static struct advice advice_of(const struct interval *interval, const struct remedy *remedy,
+                               const struct remedy *further)
+{
+    struct advice advice = {.lost_share = remedy->after.share};
+    struct memstream text, commands;
+
+    memstream_begin(&text);
+    memstream_begin(&commands);
+    for (const struct remedy *each = remedy; each; each = each == remedy ? further : NULL) {
+        fputs(each == remedy ? "" : " And for the second cause: ", text.out);
+        say_remedy(text.out, interval, each);
+        for (size_t i = 0; i < COUNT_OF(each->changes) && each->changes[i].kind; i++) {
+            settings_add(&advice.settings, &each->changes[i]);
+            commands_write(commands.out, &each->changes[i]);
+        }
+    }
+    advice.text = memstream_end(&text);
+    advice.commands = memstream_end(&commands);
+    return advice;
+}
+
+static struct advice_list advise(const struct findings *findings, const struct finding *finding)
+{
+    const struct finding *cause = finding_cause(finding, 0) ?: finding;
+    const struct finding *second = finding_second_cause(finding);
+    struct remedies remedies, more = {0};
+    struct advice_list list = {0};
+
+    remedies_find(&remedies, findings, cause);
+    if (second)
+        remedies_find(&more, findings, second);
+    /* Two victims of one limit or one hog need one change. */
+    if (more.count && remedies.count &&
+        more.items->changes->kind == remedies.items->changes->kind &&
+        identity_shared_levels(more.items->changes->identity, remedies.items->changes->identity) >
+            max_u64(more.items->changes->level, remedies.items->changes->level))
+        more.count = 0;
+    for (; list.count < remedies.count; list.count++)
+        list.items[list.count] = advice_of(findings->measured, &remedies.items[list.count],
+                                           more.count && !list.count ? more.items : NULL);
+    if (list.count &&
+        (list.count == MOST_REMEDIES || cause->verdict.kind != VERDICT_NEIGHBORS ||
+         (cause->identity->kind != KIND_HOST && cause->verdict.reason != REASON_REALTIME)))
+        return list;
+    list.items[list.count++] = (struct advice){
+        cause == finding
+            ? copy_string(advice_in_words(cause))
+            : format_string("For %s: %s", name_of(cause->identity).text, advice_in_words(cause)),
+        copy_string(""), .lost_share = NAN};
+    return list;
+}
+
+static void advice_list_free(struct advice_list *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        free(list->items[i].text);
+        free(list->items[i].commands);
+        free(list->items[i].settings.items);
+    }
+}
+
+/* A shell joins the lines again: within quotes JSON takes a newline, and elsewhere a \ ends it. */
+static void print_command(const struct page *page, const char *command, size_t length)
+{
+    const char *indent = COMMAND_INDENT;
+    bool is_quoted = false;
+
+    while (strlen(indent) + length > page->width && page->width > 20) {
+        size_t space = 0, last = 0;
+        bool was_quoted = is_quoted, is_quoted_at_space = false;
+
+        for (size_t at = 0; strlen(indent) + at + 3 < page->width; at++) {
+            last = is_quoted ? last : at;
+            if (command[at] == ' ') {
+                space = at;
+                is_quoted_at_space = is_quoted;
+            }
+            is_quoted ^= command[at] == '\'';
+            at += command[at] == '\\';
+        }
+        if (!space && (was_quoted || !last))
+            break;
+        fprintf(page->out, "%s%.*s%s\n", indent, (int)(space ? space : last), command,
+                !space               ? "\\"
+                : is_quoted_at_space ? ""
+                                     : " \\");
+        indent = space ? COMMAND_INDENT COMMAND_INDENT : "";
+        is_quoted = is_quoted_at_space;
+        length -= space ? space + 1 : last;
+        command += space ? space + 1 : last;
+    }
+    fprintf(page->out, "%s%.*s\n", indent, (int)length, command);
+}
+
+void advice_print(const struct page *page, const struct findings *findings,
+                  const struct finding *finding, size_t most)
 {
     const struct finding *cause = finding_cause(finding, 0);
+    struct advice_list list = advise(findings, finding);
 
-    if (!cause && finding_is_stuck(finding))
-        return copy_string("Watch for longer with -d, or look at where it is blocked.");
-    if (!cause || cause == finding)
-        return copy_string(advice_by_verdict(finding));
+    for (size_t i = 0; i < min_u64(list.count, most); i++) {
+        const char *text = list.items[i].text;
+        bool is_alternative = i && strncmp(text, "Its longest", 11) != 0;
 
-    const char *advice = advice_by_verdict(cause);
-    struct short_name name = name_of(cause->identity);
-    return format_string("For %s: %c%s If it is only a client, %s was just waiting for work.",
-                         name.text, tolower(*advice), advice + 1, name_of(finding->identity).text);
+        page_paragraph(page, 0, STYLE_PLAIN, "%s%s", is_alternative ? "Or: " : "", text);
+        for (const char *line = list.items[i].commands; *line; line = strchr(line, '\n') + 1)
+            print_command(page, line, strcspn(line, "\n"));
+    }
+    if (cause && cause != finding)
+        page_paragraph(page, 0, STYLE_DIM, "If %s is only a client, %s was just waiting for work.",
+                       name_of(cause->identity).text, name_of(finding->identity).text);
+    advice_list_free(&list);
 }
 
-/* A tenant chooses its name, and an operator pastes our advice into a root shell. */
-static bool is_plain_argument(const char *text)
+void advice_print_what_if(const struct page *page, const struct findings *findings,
+                          const struct finding *finding)
 {
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789-_./@:+";
+    const struct row *row = finding->row;
+    struct memstream text;
 
-    return text && *text && *text != '-' && !text[strspn(text, plain)] &&
-           strlen(text) <= LONGEST_ARGUMENT;
+    if (!findings->query->what_if)
+        return;
+    struct prediction after = predict_own(findings->measured, row, *findings->query->what_if);
+    FILE *out = memstream_begin(&text);
+
+    fprintf(out, "After that change, %s ", name_of(finding->identity).text);
+    if (isnan(after.share)) {
+        fputs("cannot be foretold: it did not run, has no CPU group, or was not followed.", out);
+    } else {
+        say_prediction(out, after, (double)row_harm_ns(row) / (double)row_demand_ns(row));
+        fprintf(out, " The range is %.0f%% to %.0f%%.", 100 * after.low, 100 * after.high);
+    }
+    putc('\n', page->out);
+    page_paragraph(page, 0, STYLE_BOLD, "%s", memstream_end(&text));
+    free(text.bytes);
 }
 
-static char *argument_for(const struct findings *findings, const struct identity *identity,
-                          bool is_peer)
+static void write_advice(struct json *json, struct advice *advice)
 {
-    const struct selector *selector = &findings->query->selector;
-    const char *id = identity->labels[LABEL_CONTAINER_ID];
-    bool as_asked = findings->chosen_count <= 1 && !is_peer &&
-                    !selector_process_of(selector, identity) &&
-                    selector->names.count + selector->pids.count + selector->tids.count == 1;
+    json_begin_object(json, NULL);
+    json_string(json, "text", advice->text);
+    json_begin_array(json, "settings");
+    for (size_t i = 0; i < advice->settings.count; i++) {
+        const struct file_setting *setting = &advice->settings.items[i];
+        char *cgroup = format_string("%.*s", (int)setting->length, setting->cgroup);
 
-    if (as_asked && selector->pids.count)
-        return format_string("-p %d", selector->pids.items[0]);
-    if (as_asked && selector->tids.count)
-        return format_string("-t %d", selector->tids.items[0]);
-    /* The other commands know cgroups by name, but not processes. */
-    if (!identity->labels[LABEL_CGROUP] && !identity->labels[LABEL_NAMESPACE])
-        return copy_string("-p PID");
-    if (as_asked && is_plain_argument(selector->names.items[0]))
-        return copy_string(selector->names.items[0]);
-    if (is_plain_argument(identity->labels[LABEL_NAME]))
-        return copy_string(identity->labels[LABEL_NAME]);
-
-    char *prefix = id ? format_string("%.12s", id) : NULL;
-    if (is_plain_argument(prefix))
-        return prefix;
-    free(prefix);
-    return copy_string("-p PID");
+        json_begin_object(json, NULL);
+        json_string(json, "cgroup", cgroup);
+        json_string(json, "file", setting->file);
+        json_string(json, "value", setting->value);
+        json_end_object(json);
+        free(cgroup);
+    }
+    json_end_array(json);
+    json_begin_array(json, "commands");
+    for (char *rest = advice->commands; *rest;)
+        json_string(json, NULL, strsep(&rest, "\n"));
+    json_end_array(json);
+    json_double(json, "lost_share", advice->lost_share);
+    json_end_object(json);
 }
 
-char *advice_next_command(const struct findings *findings, const struct finding *subject)
+void advice_write_json(struct json *json, const struct findings *findings,
+                       const struct finding *finding)
 {
-    const struct finding *finding = finding_cause(subject, 0) ?: subject;
+    struct advice_list list = {0};
 
-    if (!(findings->interval->knowledge & KNOWS_CULPRITS))
-        return copy_string("schedblame check");
-    if (finding->verdict.reason == REASON_LOSS)
-        return NULL;
+    if (finding_cause(finding, 0))
+        list = advise(findings, finding);
+    json_begin_array(json, "advice");
+    for (size_t i = 0; i < list.count; i++)
+        write_advice(json, &list.items[i]);
+    json_end_array(json);
+    advice_list_free(&list);
+    if (!findings->query->what_if)
+        return;
+    struct prediction after =
+        predict_own(findings->measured, finding->row, *findings->query->what_if);
 
-    char *argument = argument_for(findings, finding->identity, finding != subject);
-    char *command = format_string(
-        "schedblame %s %s", finding->verdict.kind == VERDICT_HEALTHY ? "offcpu" : "why", argument);
-    free(argument);
-    return command;
+    json_begin_object(json, "what_if");
+    json_double(json, "lost_share", after.share);
+    json_double(json, "low", after.low);
+    json_double(json, "high", after.high);
+    json_end_object(json);
 }

@@ -1,9 +1,16 @@
-/* What to do about a finding's root cause. The caller escapes and frees the results. */
+/* What to do about a finding's root cause. */
 #pragma once
 
 #include "model/findings.h"
+#include "output/json.h"
+#include "output/page.h"
 
-/* What would help. */
-char *advice_for(const struct finding *finding);
-/* The command that tells more, safe to paste into a shell; NULL if there is none. */
-char *advice_next_command(const struct findings *findings, const struct finding *finding);
+/* At most so many changes, best first, each with its commands. */
+void advice_print(const struct page *page, const struct findings *findings,
+                  const struct finding *finding, size_t most);
+/* The members `advice` and, if it was asked, `what_if`. */
+void advice_write_json(struct json *json, const struct findings *findings,
+                       const struct finding *finding);
+/* Nothing unless it was asked. */
+void advice_print_what_if(const struct page *page, const struct findings *findings,
+                          const struct finding *finding);

@@ -2,7 +2,9 @@
 
 #include "answer/advice.h"
 #include "answer/detail.h"
+#include "answer/next_command.h"
 #include "answer/sentences.h"
+#include "model/root_cause.h"
 #include "output/format.h"
 #include "output/table.h"
 
@@ -15,7 +17,7 @@
 
 /* How many entries each kind of list may show. */
 struct list_limits {
-    size_t culprits, workloads;
+    size_t culprits, workloads, changes;
 };
 
 struct answer_context {
@@ -195,7 +197,8 @@ static void print_runners(const struct answer_context *answer)
 }
 
 /* A command is never wrapped, so that it can be copied. */
-static void print_ending(const struct answer_context *answer, const struct finding *subject)
+static void print_ending(const struct answer_context *answer, const struct finding *subject,
+                         const struct finding *worst)
 {
     const struct page *page = answer->page;
     /* No advice from a roll-up that hides victims, or from a recording without a known cause. */
@@ -205,26 +208,24 @@ static void print_ending(const struct answer_context *answer, const struct findi
     char *health = health_sentence(answer->findings->measured);
     bool frozen = subject && findings_is_frozen(answer->findings, subject->identity);
     char *next = advises && !frozen && !answer->options->recorded
-                     ? advice_next_command(answer->findings, subject)
+                     ? next_command(answer->findings, worst)
                      : NULL;
-    char *advice = frozen ? copy_string("Thaw it: unpause the container, or use systemctl thaw on "
-                                        "the unit.")
-                   : advises ? advice_for(subject)
-                             : NULL;
     bool skips_chains =
         answer->selective && !answer->options->recorded && answer->findings->measured->sample < 1;
 
-    if (advice || *health || skips_chains)
+    if (frozen || advises || *health || skips_chains)
         putc('\n', page->out);
-    if (advice)
-        page_paragraph(page, 0, STYLE_PLAIN, "%s", advice);
+    if (frozen)
+        page_paragraph(page, 0, STYLE_PLAIN,
+                       "Thaw it: unpause the container, or use systemctl thaw on the unit.");
+    else if (advises && (subject == worst || finding_cause(subject, 0)))
+        advice_print(page, answer->findings, subject, answer->limits.changes);
     if (skips_chains)
         page_paragraph(page, 0, STYLE_PLAIN, "Under --sample, what it waits for is not followed.");
     if (*health)
         page_paragraph(page, 0, STYLE_PLAIN, "%s", health);
     if (next)
         fprintf(page->out, "Next: %s\n", next);
-    free(advice);
     free(next);
     free(health);
 }
@@ -254,7 +255,8 @@ static size_t detailed_count(const struct findings *findings)
     const struct selector *selector = &findings->query->selector;
     size_t asked = selector->names.count + selector->pids.count + selector->tids.count;
 
-    if (!selector_is_empty(selector) && findings->chosen_count <= max_u64(asked, 1))
+    if (!selector_is_empty(selector) &&
+        (findings->chosen_count <= max_u64(asked, 1) || findings->query->what_if))
         return findings->chosen_count;
     /* Show both of two victims: in a pod, the worse may be the sidecar that spent the limit. */
     return min_u64(findings->victim_count + findings->held_up_count,
@@ -293,6 +295,12 @@ static void print_whole(const struct answer_context *answer)
         if (answer->selective)
             detail_print_delayed(page, findings, findings->chosen[i].row->party,
                                  answer->limits.culprits);
+        advice_print_what_if(page, findings, &findings->chosen[i]);
+        /* Each victim that is shown has its own. The last one's comes in the ending. */
+        if (i + 1 < detailed && finding_cause(&findings->chosen[i], 0)) {
+            putc('\n', page->out);
+            advice_print(page, findings, &findings->chosen[i], answer->limits.changes);
+        }
     }
     if (!detailed && (findings->chosen_count || !(findings->runner_count + findings->idle_count))) {
         putc('\n', page->out);
@@ -308,9 +316,11 @@ static void print_whole(const struct answer_context *answer)
     if (!findings->chosen_count && (findings->runner_count || findings->idle_count)) {
         struct finding subject = finding_without_row(findings);
 
-        print_ending(answer, &subject);
+        print_ending(answer, &subject, &subject);
     } else {
-        print_ending(answer, detailed ? &findings->chosen[0] : NULL);
+        const struct finding *last = detailed ? &findings->chosen[detailed - 1] : NULL;
+
+        print_ending(answer, last, findings->chosen);
     }
 }
 
@@ -330,8 +340,9 @@ static size_t height_of(struct answer_context answer)
 void answer_print(const struct page *page, const struct findings *findings,
                   const struct answer_options *options)
 {
-    static const struct list_limits tighter[] = {{5, 10}, {4, 6}, {3, 4},  {3, 3}, {2, 3}, {2, 2},
-                                                 {1, 2},  {1, 1}, {0, 10}, {0, 6}, {0, 2}};
+    static const struct list_limits tighter[] = {{5, 10, 3}, {5, 10, 1}, {4, 6, 1}, {3, 4, 1},
+                                                 {3, 3, 1},  {2, 3, 1},  {2, 2, 1}, {1, 2, 1},
+                                                 {1, 1, 1},  {0, 10, 1}, {0, 6, 1}, {0, 2, 1}};
     struct answer_context answer = {page, findings, options,
                                     !selector_is_empty(&findings->query->selector), tighter[0]};
 
@@ -340,7 +351,7 @@ void answer_print(const struct page *page, const struct findings *findings,
         return;
     }
     if (options->everyone) {
-        answer.limits = (struct list_limits){SIZE_MAX, SIZE_MAX};
+        answer.limits = (struct list_limits){SIZE_MAX, SIZE_MAX, SIZE_MAX};
     } else if (!answer.selective) {
         for (size_t i = 1; i < COUNT_OF(tighter) && height_of(answer) > SCREEN_LINES; i++)
             answer.limits = tighter[i];

@@ -8,8 +8,6 @@
 
 #include <stdlib.h>
 
-/* A second cause is worth a sentence if it cost this part of what the first did. */
-#define SECOND_CAUSE_DIVISOR 10
 #define MOST_CPU_RANGES 4
 
 static const char *const end_words[END_COUNT] = {[END_UNKNOWN] = "something unseen",
@@ -105,7 +103,8 @@ static void say_if_its_own_backend(FILE *out, const struct finding *finding)
 
 char *headline_of(const struct findings *findings, const struct finding *finding)
 {
-    const struct finding *cause = finding_cause(finding, 0), *second = finding_cause(finding, 1);
+    const struct finding *cause = finding_cause(finding, 0),
+                         *second = finding_second_cause(finding);
     struct short_name name = name_of(finding->identity);
     struct memstream text;
     FILE *out = memstream_begin(&text);
@@ -128,8 +127,7 @@ char *headline_of(const struct findings *findings, const struct finding *finding
     /* Its own loss is certain, while a peer may be only a client. */
     if (finding->verdict.victim && cause != finding)
         say_cause(out, findings, finding, finding, true);
-    if (cause && second && second != finding &&
-        row_harm_ns(second->row) >= row_harm_ns(cause->row) / SECOND_CAUSE_DIVISOR)
+    if (second && second != finding)
         say_cause(out, findings, finding, second, true);
     if (!cause && finding_is_stuck(finding))
         fprintf(out, " It was blocked for the last %s, and on whom shows only when it is woken.",

@@ -68,6 +68,8 @@ static void add_own_weight(struct table *table, const struct identity *identity)
 
     if (identity_is_idle_class(identity))
         table_cell(table, "(cpu.idle, limit %s)", format_limit(limit_cpus).text);
+    else if (identity_is_best_effort(identity))
+        table_cell(table, "(BestEffort, limit %s)", format_limit(limit_cpus).text);
     else if (identity_weight(identity))
         table_cell(table, "(weight %u, limit %s)", identity_weight(identity),
                    format_limit(limit_cpus).text);
@@ -180,6 +182,8 @@ static void add_culprit(struct table *table, const struct findings *findings, co
         table_text(table, "RT");
     else if (identity_is_idle_class(party->identity))
         table_text(table, "idle");
+    else if (identity_is_best_effort(party->identity))
+        table_text(table, "least");
     else if (weight)
         table_cell(table, "%u", weight);
     else

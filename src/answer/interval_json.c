@@ -1,5 +1,6 @@
 #include "answer/interval_json.h"
 
+#include "answer/advice.h"
 #include "model/root_cause.h"
 #include "os/cpus.h"
 
@@ -271,6 +272,7 @@ static void write_workload(struct json *json, const struct findings *findings,
         write_portions(json, findings, "delayed", "ns", delayed, count);
         write_chain(json, findings, finding->blocked_on);
         write_root_cause(json, finding_cause(finding, 0));
+        advice_write_json(json, findings, finding);
     }
     json_end_object(json);
 }

@@ -65,6 +65,28 @@ static struct verdict_culprits culprits_of(const struct findings *findings,
     return culprits;
 }
 
+/* Names a pod or a workload whose containers together caused over half of the wait. */
+static bool say_group(FILE *out, const struct findings *findings, const struct finding *finding,
+                      enum grouping by, uint64_t all_ns)
+{
+    struct index sums = {0};
+    bool is_said = false;
+
+    for (size_t i = 0; !is_said && i < finding->row->culprit_count; i++) {
+        const struct culprit *culprit = &finding->row->culprits[i];
+        const struct identity *group = identity_group(identity_at(findings, culprit->party), by);
+        uint64_t *ns = &index_put(&sums, max_u64(group->key, KEY_UNKNOWN))->number;
+
+        *ns += fits_verdict(findings, finding, culprit) ? culprit_harm_ns(culprit) : 0;
+        is_said = *ns > all_ns / 2 && *ns > culprit_harm_ns(culprit);
+        if (is_said)
+            fprintf(out, ", mostly several containers of %s", name_of(group).text);
+        identity_release(group);
+    }
+    index_free(&sums);
+    return is_said;
+}
+
 static uint64_t say_behind(FILE *out, const struct findings *findings,
                            const struct finding *finding)
 {
@@ -80,6 +102,9 @@ static uint64_t say_behind(FILE *out, const struct findings *findings,
         fprintf(out, ", mostly %s", name_of(largest->identity).text);
         return ns;
     }
+    if (say_group(out, findings, finding, BY_POD, ns) ||
+        say_group(out, findings, finding, BY_WORKLOAD, ns))
+        return ns;
     for (size_t i = 0; i < culprits.count && largest[i].ns > largest->ns / 2; i++)
         fprintf(out, "%s %s (%s)", i ? " and" : ", such as", name_of(largest[i].identity).text,
                 format_share(largest[i].ns, all_ns).text);
@@ -181,7 +206,8 @@ char *limit_phrase(const struct findings *findings, const struct row *row)
     return phrase;
 }
 
-static char *words_for_limit(const struct findings *findings, const struct row *row)
+static char *words_for_limit(const struct findings *findings, const struct row *row,
+                             const char *verb)
 {
     if (row->throttled_by == NO_PARTY)
         return copy_string("stopped by a CPU limit");
@@ -195,9 +221,8 @@ static char *words_for_limit(const struct findings *findings, const struct row *
     FILE *out = memstream_begin(&text);
 
     fprintf(out,
-            is_own_limit(findings, row) ? "stopped by its own CPU limit"
-                                        : "stopped by the CPU limit of %s",
-            owner);
+            is_own_limit(findings, row) ? "%s by its own CPU limit" : "%s by the CPU limit of %s",
+            verb, owner);
     if (cpus > 0)
         fprintf(out, " (%s CPU%s)", format_limit(cpus).text, cpus == 1 ? "" : "s");
     free(owner);
@@ -300,7 +325,10 @@ struct cause_words cause_words_of(const struct findings *findings, const struct 
         return (struct cause_words){copy_string("waiting behind its own threads"),
                                     row_behind_itself_ns(row)};
     case VERDICT_THROTTLED:
-        return (struct cause_words){words_for_limit(findings, row), row->throttled_ns};
+        if (finding->verdict.used_its_limit)
+            return (struct cause_words){words_for_limit(findings, row, "held back"),
+                                        row->throttled_ns + row_behind_others_ns(row)};
+        return (struct cause_words){words_for_limit(findings, row, "stopped"), row->throttled_ns};
     case VERDICT_NEIGHBORS:
     case VERDICT_HOST:
         return words_for_others(findings, finding);
@@ -322,15 +350,21 @@ void say_circumstances(FILE *out, const struct findings *findings, const struct 
 
     if (finding->verdict.kind == VERDICT_UNKNOWN)
         fprintf(out, " Who ran is not known: %s.", why_unknown(finding->verdict.reason));
+    if (finding->verdict.used_its_limit)
+        fputs(" Most of that shows as waiting behind others, but it used all of its limit even so.",
+              out);
     if (finding->verdict.kind == VERDICT_THROTTLED)
         say_spender(out, findings, finding);
     if (finding->verdict.reason == REASON_PINNED)
         fputs(" CPUs that it may not use were idle.", out);
     if (yields_to_everyone(finding))
         fputs(" With cpu.idle set, it gets only what others leave.", out);
+    else if (finding->verdict.kind == VERDICT_NEIGHBORS &&
+             identity_is_best_effort(finding->identity))
+        fputs(" As a BestEffort pod it asked for no CPU.", out);
     else if (wants_more_than_its_share(finding) &&
              (double)row_demand_ns(row) > fair_cpus * (double)findings->interval->duration_ns)
-        fprintf(out, " Its weight asks for %s CPUs, but it wanted %s.",
+        fprintf(out, " Its weight promises it %s CPUs, but it wanted %s.",
                 format_cpus((uint64_t)(fair_cpus * NS_PER_S), NS_PER_S).text,
                 format_cpus(row_demand_ns(row), findings->interval->duration_ns).text);
     if (finding->runs_schedblame)

@@ -73,6 +73,7 @@ value_parser parse_duration;         /* uint64_t ns, more than 0: 500ms, 1.5s, 2
 value_parser parse_duration_or_zero; /* uint64_t ns */
 value_parser parse_size;             /* uint64_t bytes: 4096, 64K, 1.5M, 2GiB */
 value_parser parse_percent;          /* double from 0 to 1: "5" and "5%" give 0.05 */
+value_parser parse_cpus;             /* double, from 0.01: 0.5, 500m, 50% */
 value_parser parse_probability;      /* double, 0 < P <= 1 */
 
 /* The position of `text` in `words`, which NULL ends; else -1, with the choices in `error`. */

@@ -166,6 +166,18 @@ int parse_percent(const char *text, void *field, struct error *error)
     return 0;
 }
 
+int parse_cpus(const char *text, void *field, struct error *error)
+{
+    static const struct suffix units[] = {
+        {"", BILLION}, {"m", BILLION / 1000}, {"%", BILLION / 100}};
+    uint64_t billionths;
+
+    if (!read_scaled(text, units, COUNT_OF(units), &billionths) || billionths < BILLION / 100)
+        return fail(error, ERROR_USAGE, "a number of CPUs from 0.01, such as 0.5 or 500m");
+    *(double *)field = (double)billionths / BILLION;
+    return 0;
+}
+
 int parse_probability(const char *text, void *field, struct error *error)
 {
     uint64_t billionths;

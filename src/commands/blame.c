@@ -28,6 +28,7 @@ struct blame_command_settings {
     struct trace_options trace;
     struct query query;
     struct answer_options answer;
+    struct what_if what_if;
     bool json;
     struct interval_timer timer;
     const char *record_path, *replay_path, *trace_path;
@@ -42,6 +43,8 @@ struct blame_files {
 static const struct flag own_flags[] = {
     {"all", 'a', NULL, "list every workload and culprit, not just a screenful", parse_switch,
      offsetof(struct blame_command_settings, answer.everyone)},
+    {"what-if", 0, "CHANGE", "predict the loss with limit=CPUS, weight=N or without=NAME",
+     parse_what_if, offsetof(struct blame_command_settings, what_if)},
     {"record", 0, "FILE", "also save the capture", parse_text,
      offsetof(struct blame_command_settings, record_path)},
     {"replay", 0, "FILE", "read a saved capture instead; needs no root", parse_text,
@@ -72,6 +75,11 @@ static int read_settings(struct blame_command_settings *settings, int argc, char
         status = interval_timer_take(&settings->timer, &blame_command, &query->selector.names);
     if (status != OPTIONS_PARSED)
         return status;
+    if (settings->what_if.limit.quota_us || settings->what_if.weight ||
+        settings->what_if.culprit_name)
+        query->what_if = &settings->what_if;
+    if (query->what_if && (selector_is_empty(&query->selector) || query->by != BY_CONTAINER))
+        return usage_error(&blame_command, "--what-if needs a NAME or another filter, and no --by");
     if (settings->replay_path && settings->record_path)
         return usage_error(&blame_command, "--replay traces nothing, so it takes no --record");
     if (is_same_file(settings->trace_path, settings->replay_path) ||

@@ -214,6 +214,11 @@ void chains_add(struct chains **chains, const struct interval *cut, uint64_t fro
     wait_graph_add(&(*chains)->graph, cut, from_ns, to_ns);
 }
 
+const struct wait_graph *chains_graph(const struct chains *chains)
+{
+    return &chains->graph;
+}
+
 void chains_free(struct chains *chains)
 {
     if (!chains)

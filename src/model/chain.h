@@ -3,6 +3,7 @@
 
 #include "model/rollup.h"
 #include "model/select.h"
+#include "model/wait_graph.h"
 
 /* A workload of a chain. Its times are on the wall clock, however many threads waited. */
 struct chain_member {
@@ -32,6 +33,8 @@ struct chain {
 void chains_add(struct chains **chains, const struct interval *cut, uint64_t from_ns,
                 uint64_t to_ns, const struct selector *selector, enum grouping by);
 void chains_free(struct chains *chains);
+/* What has not been dropped. */
+const struct wait_graph *chains_graph(const struct chains *chains);
 
 /* Only after the last chains_add(). `subject` is a party after the roll-up. */
 const struct chain *chain_of(struct chains *chains, const struct identity *subject,

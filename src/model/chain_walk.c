@@ -106,12 +106,6 @@ static struct stretch gap_before(const struct chain_walk *walk, const struct spa
                             span->from_ns};
 }
 
-/* A wakeup can also find a thread preempted on its way to sleep. */
-static bool ends_sleep(const struct span_array *spans, const struct span *span)
-{
-    return span->kind == SPAN_WAKEUP && (span == spans->items || !(span[-1].flags & SPAN_RUNNABLE));
-}
-
 static struct stretch within(struct stretch stretch, struct stretch bounds)
 {
     return (struct stretch){max_u64(stretch.from_ns, bounds.from_ns),
@@ -157,7 +151,7 @@ static void follow_thread(struct chain_walk *walk, struct chain_node *node,
         const struct span *span = &spans->items[i];
         struct stretch gap = gap_before(walk, spans, span), sleep = within(gap, bounds);
 
-        if (!ends_sleep(spans, span)) {
+        if (!span_ends_sleep(spans, span)) {
             note_runnable(walk, span, gap, bounds);
         } else if (span->from_ns < explained_ns && sleep.from_ns <= sleep.to_ns) {
             struct thread_place waker = waker_of(walk, span);
@@ -255,7 +249,8 @@ void chain_walk_run(struct chain_walk *walk, const struct identity *subject)
             const struct span_array *spans = wait_graph_thread(graph, (uint32_t)cell->key);
 
             for (const struct span *span = spans->items; span < spans->items + spans->count; span++)
-                if (span->party == party && ends_sleep(spans, span) && !(span->flags & SPAN_FORKED))
+                if (span->party == party && span_ends_sleep(spans, span) &&
+                    !(span->flags & SPAN_FORKED))
                     *APPEND(sleeps, count, capacity) =
                         (struct subject_sleep){gap_before(walk, spans, span), span};
         }

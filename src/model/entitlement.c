@@ -1,12 +1,39 @@
 #include "model/entitlement.h"
 
+#include "base/memory.h"
 #include "base/units.h"
 
+#include <stdio.h>
 #include <string.h>
 
-#define ROOT_HASH 1
-#define PARTS_PER_CPU 1e9
-#define SHARE_NOT_KNOWN UINT64_MAX
+#define LEAST_QUOTA_US 1000
+#define MOST_WEIGHT 10000
+#define SHARES_PER_CPU 1024
+
+double settings_limit_cpus(const struct cpu_settings *settings)
+{
+    return settings->period_us ? (double)settings->quota_us / settings->period_us : 0;
+}
+
+struct cpu_settings settings_with_limit(struct cpu_settings settings, double cpus)
+{
+    double quota_us = cpus * (settings.period_us = settings.period_us ?: DEFAULT_PERIOD_US);
+
+    settings.quota_us = quota_us > 1e15             ? (uint64_t)1e15
+                        : quota_us > LEAST_QUOTA_US ? (uint64_t)(quota_us + 0.5)
+                                                    : LEAST_QUOTA_US;
+    return settings;
+}
+
+/* They map 2..262144 to 1..10000 on a line. Later runc and crun use a curve that lies above it. */
+uint32_t settings_shares(const struct cpu_settings *settings)
+{
+    uint64_t steps = min_u64(max_u64(settings->weight, 1), MOST_WEIGHT) - 1;
+
+    if (!(settings->flags & SETTING_V2))
+        return settings->weight;
+    return (uint32_t)(2 + (steps * (MOST_SHARES - 2) + MOST_WEIGHT - 2) / (MOST_WEIGHT - 1));
+}
 
 uint32_t identity_weight(const struct identity *identity)
 {
@@ -20,121 +47,89 @@ bool identity_shares_a_slice(const struct identity *identity)
     return identity->kind == KIND_HOST && identity->level_count && identity->levels[0].weight;
 }
 
+/* A pod that asked for more than half of a node would seldom be placed. */
+uint32_t identity_most_weight(const struct identity *identity, size_t level, uint32_t cpu_count)
+{
+    const struct cpu_settings *levels = identity->levels;
+    uint64_t most = max_u64(cpu_count / 2, 1) * SHARES_PER_CPU;
+    size_t pod = identity_pod_level(identity);
+
+    if (pod == SIZE_MAX || !level)
+        return levels[level].flags & SETTING_V1 ? MOST_WEIGHT * SHARES_PER_CPU / 100 : MOST_WEIGHT;
+    if (levels[level].flags & SETTING_V2)
+        most = 1 + (most - 2) * (MOST_WEIGHT - 1) / (MOST_SHARES - 2);
+    /* A class of pods weighs what its pods do. */
+    if (level < pod)
+        most += levels[level].weight - min_u64(levels[level].weight, levels[pod].weight);
+    return (uint32_t)min_u64(most, levels[level].flags & SETTING_V1 ? MOST_SHARES : MOST_WEIGHT);
+}
+
 bool identity_is_idle_class(const struct identity *identity)
 {
     for (size_t i = 0; i < identity->level_count; i++)
-        if (identity->levels[i].is_idle)
+        if (identity->levels[i].flags & SETTING_IDLE)
             return true;
     return false;
 }
 
-static double limit_cpus(const struct cpu_settings *level)
+bool identity_is_best_effort(const struct identity *identity)
 {
-    return level->period_us ? (double)level->quota_us / level->period_us : 0;
+    return same_string(identity->labels[LABEL_QOS], "besteffort");
 }
 
-double identity_limit_cpus(const struct identity *identity)
+size_t identity_pod_level(const struct identity *identity)
 {
-    double tightest = identity->level_count ? 0 : -1;
+    const char *path = identity->labels[LABEL_CGROUP], *uid = identity->labels[LABEL_POD_UID];
+    char start[16];
+    size_t level = 0;
+
+    snprintf(start, sizeof(start), "pod%.8s", uid ? uid : "");
+    const char *pod = path && uid ? strstr(path, start) : NULL;
+
+    while (pod && ++path < pod)
+        level += *path == '/';
+    return pod && level < identity->level_count ? level : SIZE_MAX;
+}
+
+size_t identity_shared_levels(const struct identity *a, const struct identity *b)
+{
+    const char *left = a->labels[LABEL_CGROUP], *right = b->labels[LABEL_CGROUP];
+    size_t level = 0;
+
+    for (; left && right && *left && level < min_u64(a->level_count, b->level_count); level++) {
+        size_t length = 1 + strcspn(left + 1, "/");
+
+        if (strncmp(left, right, length) != 0 || (right[length] && right[length] != '/') ||
+            !settings_are_a_groups(&a->levels[level]))
+            break;
+        left += length;
+        right += length;
+    }
+    return level;
+}
+
+struct cpu_settings identity_tightest_limit(const struct identity *identity)
+{
+    struct cpu_settings tightest = {0};
 
     for (size_t i = 0; i < identity->level_count; i++) {
-        double cpus = limit_cpus(&identity->levels[i]);
+        double cpus = settings_limit_cpus(&identity->levels[i]);
 
-        if (cpus > 0 && (tightest == 0 || cpus < tightest))
-            tightest = cpus;
+        if (cpus > 0 && (!tightest.quota_us || cpus <= settings_limit_cpus(&tightest)))
+            tightest = identity->levels[i];
     }
     return tightest;
 }
 
+double identity_limit_cpus(const struct identity *identity)
+{
+    struct cpu_settings tightest = identity_tightest_limit(identity);
+
+    return identity->level_count ? settings_limit_cpus(&tightest) : -1;
+}
+
 double identity_own_limit_cpus(const struct identity *identity)
 {
-    return identity->level_count ? limit_cpus(&identity->levels[identity->level_count - 1]) : -1;
-}
-
-/* Steps over the next component of a path, and returns the hash of the path up to there. */
-static uint64_t descend(uint64_t parent, const char **path)
-{
-    const char *name = *path + strspn(*path, "/");
-    size_t length = strcspn(name, "/");
-
-    *path = name + length;
-    return hash_bytes(parent, name, length);
-}
-
-static void add_path(struct weights *weights, struct index *counted,
-                     const struct identity *identity)
-{
-    const char *path = identity->labels[LABEL_CGROUP];
-    uint64_t parent = ROOT_HASH;
-
-    for (size_t i = 0; path && i < identity->level_count && identity->levels[i].weight; i++) {
-        uint64_t child = descend(parent, &path);
-
-        if (!index_put(counted, child)->number++)
-            index_put(&weights->children, parent)->number += identity->levels[i].weight;
-        parent = child;
-    }
-}
-
-static void add_member(struct weights *weights, const struct identity *member, enum grouping by)
-{
-    const struct identity *group = identity_group(member, by);
-
-    if (group != member) {
-        double cpus = fair_share_cpus(weights, member);
-        uint64_t *sum = &index_put(&weights->groups, group->key)->number;
-
-        *sum = cpus < 0 || *sum == SHARE_NOT_KNOWN ? SHARE_NOT_KNOWN
-                                                   : *sum + (uint64_t)(cpus * PARTS_PER_CPU);
-    }
-    identity_release(group);
-}
-
-void weights_read(struct weights *weights, const struct interval *interval, enum grouping by)
-{
-    struct index counted = {0};
-
-    *weights = (struct weights){.cpu_count = interval->cpu_count};
-    for (size_t i = 0; i < interval->party_count; i++)
-        add_path(weights, &counted, interval->parties[i].identity);
-    index_free(&counted);
-    for (size_t i = 0; (by == BY_NAMESPACE || by == BY_WORKLOAD) && i < interval->row_count; i++)
-        add_member(weights, interval->parties[interval->rows[i].party].identity, by);
-}
-
-void weights_free(struct weights *weights)
-{
-    index_free(&weights->children);
-    index_free(&weights->groups);
-}
-
-double fair_share_cpus(const struct weights *weights, const struct identity *identity)
-{
-    const char *path = identity->labels[LABEL_CGROUP];
-    uint64_t parent = ROOT_HASH;
-    double cpus = weights->cpu_count;
-
-    if (!path) {
-        const struct index_cell *sum = index_find(&weights->groups, identity->key);
-
-        return sum && sum->number != SHARE_NOT_KNOWN ? (double)sum->number / PARTS_PER_CPU : -1;
-    }
-    if (!identity_weight(identity))
-        return -1;
-    for (size_t i = 0; i < identity->level_count; i++) {
-        const struct index_cell *siblings = index_find(&weights->children, parent);
-
-        if (!siblings || !identity->levels[i].weight)
-            return -1;
-        /* The weight may have been raised since the siblings' sum was taken. */
-        cpus *= identity->levels[i].weight /
-                (double)max_u64(siblings->number, identity->levels[i].weight);
-        parent = descend(parent, &path);
-    }
-    return cpus;
-}
-
-bool exceeds_fair_share(uint64_t run_ns, uint64_t duration_ns, double fair_cpus)
-{
-    return fair_cpus >= 0 && (double)run_ns > 1.1 * fair_cpus * (double)duration_ns;
+    return identity->level_count ? settings_limit_cpus(&identity->levels[identity->level_count - 1])
+                                 : -1;
 }

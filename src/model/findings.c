@@ -14,15 +14,17 @@ static int by_name(const struct identity *a, const struct identity *b)
     return order ? order : (a->key > b->key) - (a->key < b->key);
 }
 
-/* A batch job with too many threads loses the most time, but matters less than other victims. */
+/* A job that crowds itself, or asked for no CPU, loses the most time and is seldom the emergency.
+ */
 static int urgency(const struct finding *finding)
 {
-    enum verdict_kind kind = finding->verdict.kind;
-    bool greedy = kind == VERDICT_SELF || (kind == VERDICT_NEIGHBORS && finding->over_fair_share);
+    bool is_meant_to_wait = finding->verdict.kind == VERDICT_SELF ||
+                            identity_is_best_effort(finding->identity) ||
+                            identity_is_idle_class(finding->identity);
 
     if (!finding->verdict.victim)
         return finding_cause(finding, 0) != NULL;
-    return finding->runs_schedblame ? 2 : greedy ? 3 : 4;
+    return finding->runs_schedblame ? 2 : is_meant_to_wait ? 3 : 4;
 }
 
 static uint64_t cost_ns(const struct finding *finding)

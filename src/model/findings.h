@@ -2,9 +2,11 @@
 #pragma once
 
 #include "model/entitlement.h"
+#include "model/fair_share.h"
 #include "model/rollup.h"
 #include "model/select.h"
 #include "model/verdict.h"
+#include "model/what_if.h"
 
 /* Start from {.thresholds = DEFAULT_THRESHOLDS}. */
 struct query {
@@ -14,7 +16,8 @@ struct query {
     /* Workloads known to exist, if any, so that chosen ones with no row show as idle. Borrowed. */
     const struct identity *const *existing;
     size_t existing_count;
-    const struct index *frozen; /* the hashes of cgroup paths, or NULL. Borrowed */
+    const struct what_if *what_if; /* or NULL. Borrowed */
+    const struct index *frozen;    /* the hashes of cgroup paths, or NULL. Borrowed */
 };
 
 struct finding {
@@ -38,7 +41,7 @@ struct findings {
     const struct interval *interval; /* after the roll-up; rows and parties refer to this one */
     struct weights weights;
 
-    /* Victims, the self-inflicted last; then those that waited for one; each by time lost. */
+    /* Victims, those that asked for it last; then those that waited for one; each by time lost. */
     struct finding *chosen;
     size_t chosen_count, victim_count, held_up_count;
     /* Victims before the roll-up whose group is chosen but is not a victim. */

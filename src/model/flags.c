@@ -1,8 +1,11 @@
 #include "model/flags.h"
 
+#include "base/text.h"
+#include "model/entitlement.h"
 #include "model/rollup.h"
 #include "model/select.h"
 #include "model/verdict.h"
+#include "model/what_if.h"
 
 static int parse_id(const char *text, void *field, struct error *error)
 {
@@ -34,6 +37,26 @@ static int parse_grouping(const char *text, void *field, struct error *error)
     if (position < 0)
         return -1;
     *(enum grouping *)field = (enum grouping)position;
+    return 0;
+}
+
+int parse_what_if(const char *text, void *field, struct error *error)
+{
+    const char *limit = text_after(text, "limit="), *weight = text_after(text, "weight=");
+    const char *name = text_after(text, "without=");
+    struct what_if *change = field;
+    unsigned number = 0;
+    double cpus = 0;
+
+    if (limit && parse_cpus(limit, &cpus, error) == 0)
+        change->limit = settings_with_limit((struct cpu_settings){0}, cpus);
+    else if (weight && parse_count(weight, &number, error) == 0 && number <= MOST_SHARES)
+        change->weight = number;
+    else if (name && *name && !change->culprit_name)
+        change->culprit_name = name;
+    else
+        return fail(error, ERROR_USAGE,
+                    "limit=CPUS, such as 0.5 or 500m; weight=N, up to 262144; or one without=NAME");
     return 0;
 }
 

@@ -7,3 +7,5 @@ extern const struct flag process_flags[];   /* struct selector: -p, -t */
 extern const struct flag selector_flags[];  /* the same: -n, --qos, --cgroup */
 extern const struct flag grouping_flags[];  /* enum grouping: --by */
 extern const struct flag threshold_flags[]; /* struct thresholds: --min-share and others */
+
+value_parser parse_what_if; /* struct what_if */

@@ -184,3 +184,12 @@ const struct finding *finding_cause(const struct finding *finding, size_t rank)
     }
     return rank ? NULL : own;
 }
+
+const struct finding *finding_second_cause(const struct finding *finding)
+{
+    const struct finding *cause = finding_cause(finding, 0), *second = finding_cause(finding, 1);
+
+    return second && (second == finding || row_harm_ns(second->row) >= row_harm_ns(cause->row) / 10)
+               ? second
+               : NULL;
+}

@@ -29,6 +29,9 @@ void blocked_on_free(struct blocked_on *blocked_on);
 /* The finding itself or a peer's, or NULL: 0 for the root cause, 1 for the next, and so on. */
 const struct finding *finding_cause(const struct finding *finding, size_t rank);
 
+/* The next after the root cause, if it is the finding itself or cost enough to matter. */
+const struct finding *finding_second_cause(const struct finding *finding);
+
 /* Whether it ended the interval in a sleep so long that the rest says little. */
 static inline bool finding_is_stuck(const struct finding *finding)
 {

@@ -49,7 +49,7 @@ void selector_add_task_workload(struct selector *selector, const struct identity
 }
 
 /* The kernel keeps only the start of a long name. */
-static bool process_matches(const char *name, const char *process)
+bool process_matches(const char *name, const char *process)
 {
     size_t length = strnlen(name, COMM_SIZE - 1);
 

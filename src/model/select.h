@@ -27,6 +27,7 @@ bool selector_is_empty(const struct selector *selector);
 void selector_add_task_workload(struct selector *selector, const struct identity *workload,
                                 const char *process);
 /* Whether a NAME is that process's name, or its first word: "redis" for "redis-server". */
+bool process_matches(const char *name, const char *process);
 bool selector_names_process(const struct selector *selector, const char *process);
 /* The process for whose name alone the workload was chosen, or NULL. */
 const char *selector_process_of(const struct selector *selector, const struct identity *identity);

@@ -39,7 +39,7 @@ uint64_t stretches_merge(struct stretches *set)
     return ns;
 }
 
-static size_t first_ending_after(const struct stretches *set, uint64_t time_ns)
+size_t stretches_first_ending_after(const struct stretches *set, uint64_t time_ns)
 {
     size_t at = 0;
 
@@ -56,7 +56,7 @@ static size_t first_ending_after(const struct stretches *set, uint64_t time_ns)
 
 struct stretches stretches_cover(struct stretches *set, struct stretch more)
 {
-    size_t first = first_ending_after(set, more.from_ns), end = first;
+    size_t first = stretches_first_ending_after(set, more.from_ns), end = first;
     struct stretches added = {0};
     uint64_t from_ns = more.from_ns;
 
@@ -80,7 +80,7 @@ uint64_t stretches_overlap_ns(const struct stretches *set, uint64_t from_ns, uin
 {
     uint64_t ns = 0;
 
-    for (size_t at = first_ending_after(set, from_ns);
+    for (size_t at = stretches_first_ending_after(set, from_ns);
          at < set->count && set->items[at].from_ns < to_ns; at++)
         ns += min_u64(set->items[at].to_ns, to_ns) - max_u64(set->items[at].from_ns, from_ns);
     return ns;

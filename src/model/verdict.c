@@ -1,5 +1,7 @@
 #include "model/verdict.h"
 
+#include "model/entitlement.h"
+
 /* The time that others took from a workload, by kind of culprit. */
 struct time_taken {
     uint64_t neighbors_ns, realtime_ns; /* the second is part of the first */
@@ -155,6 +157,16 @@ static enum reason host_reason(const struct time_taken *taken)
     return taken->irq_ns >= taken->kernel_ns ? REASON_IRQ : REASON_KERNEL;
 }
 
+/* Then running sooner would only stop it sooner, however long it waits behind others. */
+static bool used_its_limit(const struct interval *interval, const struct row *row)
+{
+    double cpus = identity_limit_cpus(interval->parties[row->party].identity);
+
+    return row->throttled_ns && row->throttled_by != NO_PARTY && cpus > 0 &&
+           !row_has_realtime_limit(interval, row) &&
+           (double)row->run_ns >= 0.9 * cpus * (double)interval->duration_ns;
+}
+
 /* Ties go against accusing a neighbour. */
 static struct verdict largest_term(const struct interval *interval, const struct row *row,
                                    uint64_t throttled_ns)
@@ -172,6 +184,8 @@ static struct verdict largest_term(const struct interval *interval, const struct
         return because(VERDICT_UNKNOWN, REASON_CAPACITY);
     if (row_behind_itself_ns(row) >= outside_ns)
         return because(VERDICT_SELF, pinned_or_none(interval, row));
+    if (throttled_ns && used_its_limit(interval, row))
+        return (struct verdict){.kind = VERDICT_THROTTLED, .used_its_limit = true};
     if (taken.unknown_ns >= max_u64(taken.neighbors_ns, host_ns))
         return because(VERDICT_UNKNOWN, REASON_UNATTRIBUTED);
     if (host_ns >= taken.neighbors_ns)

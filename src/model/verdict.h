@@ -45,10 +45,11 @@ enum reason {
 struct verdict {
     enum verdict_kind kind;
     enum reason reason;
-    bool victim;      /* what was seen passes the thresholds, even if the kind is unknown */
-    bool spike;       /* a victim of one long wait, who lost little in all */
-    bool diluted;     /* a spike whose wait is the lesser part of what it lost */
-    bool lower_bound; /* it may have waited more than the figures say */
+    bool victim;         /* what was seen passes the thresholds, even if the kind is unknown */
+    bool spike;          /* a victim of one long wait, who lost little in all */
+    bool diluted;        /* a spike whose wait is the lesser part of what it lost */
+    bool used_its_limit; /* throttled, although it waited longer behind others */
+    bool lower_bound;    /* it may have waited more than the figures say */
 };
 
 struct verdict verdict_of(const struct interval *interval, const struct row *row,

@@ -45,3 +45,9 @@ void wait_graph_clear(struct wait_graph *graph);
 const struct span_array *wait_graph_thread(const struct wait_graph *graph, uint32_t tid);
 /* How many of a thread's spans begin before that time. */
 size_t spans_before(const struct span_array *spans, uint64_t time_ns);
+
+/* A wakeup can also find a thread preempted on its way to sleep. */
+static inline bool span_ends_sleep(const struct span_array *spans, const struct span *span)
+{
+    return span->kind == SPAN_WAKEUP && (span == spans->items || !(span[-1].flags & SPAN_RUNNABLE));
+}

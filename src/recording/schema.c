@@ -72,7 +72,7 @@ void identity_encode(struct encoder *out, const struct identity *identity)
         encode_number(out, identity->levels[i].quota_us);
     }
     for (size_t i = 0; i < identity->level_count; i++)
-        encode_number(out, identity->levels[i].is_idle);
+        encode_number(out, identity->levels[i].flags | (uint64_t)identity->levels[i].burst_us << 8);
 }
 
 static void decode_labels(struct decoder *in, struct identity *draft)
@@ -101,8 +101,12 @@ const struct identity *identity_decode(struct decoder *in)
         levels[i].period_us = (uint32_t)decode_number(in);
         levels[i].quota_us = decode_number(in);
     }
-    for (size_t i = 0; i < draft.level_count && decoder_left(in); i++)
-        levels[i].is_idle = decode_number(in) & 1;
+    for (size_t i = 0; i < draft.level_count && decoder_left(in); i++) {
+        uint64_t more = decode_number(in);
+
+        levels[i].flags = more & 0xff;
+        levels[i].burst_us = (uint32_t)(more >> 8);
+    }
     draft.levels = levels;
     if (!in->failed && draft.labels[LABEL_NAME]) {
         const char *path = draft.labels[LABEL_CGROUP];

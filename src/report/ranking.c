@@ -95,13 +95,14 @@ static void add_offence(const struct host_addition *adding, struct party_sum *vi
     add_pair(adding->ranking, &victim->harm_by, culprit, ns, true);
 }
 
-/* A workload over its fair share also waits, but a culprit within its own share is no offender. */
+/* A workload over its fair share also waits, but a smaller one within its own is no offender. */
 static bool kept_to_its_share(const struct findings *findings, const struct finding *victim,
                               const struct culprit *culprit)
 {
     const struct party *party = &findings->interval->parties[culprit->party];
 
-    if (!wants_more_than_its_share(victim) || culprit->realtime)
+    if (!wants_more_than_its_share(victim) || culprit->realtime ||
+        party->run_ns >= victim->row->run_ns)
         return false;
 
     double fair_cpus = fair_share_cpus(&findings->weights, party->identity);

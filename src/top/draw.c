@@ -274,13 +274,10 @@ static void write_detail(const struct page *page, const struct top_view *view)
         detail_print_runner(page, view->findings, entry->party, SIZE_MAX);
     } else {
         finding_follow(view->findings, entry->finding);
-        char *advice = advice_for(entry->finding);
-
         detail_print(page, view->findings, entry->finding, SIZE_MAX);
         detail_print_delayed(page, view->findings, entry->party, SIZE_MAX);
         putc('\n', page->out);
-        page_paragraph(page, 0, STYLE_PLAIN, "%s", advice);
-        free(advice);
+        advice_print(page, view->findings, entry->finding, SIZE_MAX);
     }
 }
 

@@ -14,9 +14,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* What cpu.shares reads under cpu.idle. cpu.weight reads 0 or 1. */
-#define IDLE_SHARES 3
-
 struct pending_cgroup {
     uint32_t id;
     char *path;
@@ -165,9 +162,9 @@ bool cgroup_read_settings(const struct hierarchy *hierarchy, const char *path,
                      sizeof(text)))
         return cgroup_id(hierarchy, path);
     settings->weight = (uint32_t)parse_setting(text);
-    if (settings->weight <= IDLE_SHARES &&
-        cgroup_read(hierarchy, path, "cpu.idle", text, sizeof(text)))
-        settings->is_idle = parse_setting(text);
+    settings->flags = hierarchy->is_v2 ? SETTING_V2 : SETTING_V1;
+    if (cgroup_read(hierarchy, path, "cpu.idle", text, sizeof(text)))
+        settings->flags |= SETTING_HAS_IDLE | (parse_setting(text) ? SETTING_IDLE : 0);
     /* This file is absent without CONFIG_CFS_BANDWIDTH, and in a cgroup that is being removed. */
     if (!cgroup_read(hierarchy, path, hierarchy->is_v2 ? "cpu.max" : "cpu.cfs_quota_us", text,
                      sizeof(text)))
@@ -179,6 +176,11 @@ bool cgroup_read_settings(const struct hierarchy *hierarchy, const char *path,
         return false;
     const char *space = strchr(text, ' ');
     settings->period_us = (uint32_t)parse_setting(space ? space + 1 : text);
+    if (cgroup_read(hierarchy, path, hierarchy->is_v2 ? "cpu.max.burst" : "cpu.cfs_burst_us", text,
+                    sizeof(text))) {
+        settings->flags |= SETTING_HAS_BURST;
+        settings->burst_us = (uint32_t)parse_setting(text);
+    }
     return true;
 }
 

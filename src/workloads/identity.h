@@ -31,12 +31,22 @@ enum label {
     LABEL_COUNT,
 };
 
+/* Stored in recordings: only add at the end. */
+enum setting_flag {
+    SETTING_IDLE = 1 << 0, /* cpu.idle is set */
+    SETTING_V1 = 1 << 1,
+    SETTING_V2 = 1 << 2,
+    SETTING_HAS_IDLE = 1 << 3, /* the kernel has that file */
+    SETTING_HAS_BURST = 1 << 4,
+};
+
 /* The CPU settings of one cgroup. Zero: not known, or no limit. */
 struct cpu_settings {
     uint32_t weight; /* as its file gives it: cpu.weight, or cpu.shares on cgroup v1 */
     uint32_t period_us;
     uint64_t quota_us;
-    uint64_t is_idle; /* cpu.idle; wide, so that there is no padding to compare */
+    uint32_t burst_us;
+    uint32_t flags;
 };
 
 struct identity {

@@ -554,7 +554,7 @@ TEST(a_real_time_budget_is_still_one_in_a_second_a_minute_and_a_total)
 
 TEST(the_idle_class_is_kept_and_an_identity_without_it_still_reads)
 {
-    const struct cpu_settings levels[] = {{.is_idle = true}, {.weight = 100}};
+    const struct cpu_settings levels[] = {{.flags = SETTING_IDLE}, {.weight = 100}};
     struct encoder out = {0};
 
     identity_encode(&out, &(struct identity){.labels[LABEL_NAME] = "batch",
