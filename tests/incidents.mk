@@ -7,3 +7,8 @@ $(BUILD)/tier: tests/chains/tier.c | $(BUILD)/include
 incidents: test-packages
 	@+$(PARALLEL) $(HARNESS)
 	@cd tests && $(PYTHON) -m incidents $(ARGS)
+
+.PHONY: predictions
+predictions: test-packages
+	@+$(PARALLEL) $(HARNESS)
+	@cd tests && $(PYTHON) -m predictions $(ARGS)

@@ -9,7 +9,7 @@ from . import stage
 from .cases import INCIDENTS, OTHERS
 from .score import Outcome
 
-LEAST_NAMED = 0.95
+LEAST_NAMED, LEAST_CURED = 0.95, 0.9
 
 
 def score(place, cases, options):
@@ -23,19 +23,24 @@ def score(place, cases, options):
             stage.on_host(cases, directory)
         else:
             stage.in_guest(next(each for each in kernels() if each.name == place), cases, directory)
-    print(f"\n| {place} | client's p99 | right | first sentence |\n|---|---|---|---|")
-    right = {True: [], False: []}
+    print(f"\n| {place} | p99 in ms: healthy | planted | advised | faults | first sentence | advice |"
+          "\n|---|--:|--:|--:|---|---|---|")
+    right, cured = {True: [], False: []}, []
     for case in cases:
         outcome = Outcome(case, directory)
         if options.again:
             outcome.replay()
         faults = outcome.faults()
         right[bool(case.causes)].append(not faults)
-        print(f"| {case.name} | {outcome.client['p99_us'] / 1000:.1f} ms | "
-              f"{'; '.join(faults) or 'yes'} | {outcome.first_sentence} |", flush=True)
-    print(f"\n{place}: {sum(right[True])} of {len(right[True])} causes named; "
+        cured += [outcome.is_cured] if case.causes else []
+        figures = [f"{outcome.p99_ms(phase):.1f}" if case.causes or phase == "client" else ""
+                   for phase in ("healthy", "client", "cured")]
+        print("", case.name, *figures, "; ".join(faults), outcome.first_sentence, outcome.advice,
+              "", sep=" | ", flush=True)
+    print(f"\n{place}: {sum(right[True])} of {len(right[True])} causes named, {sum(cured)} ended; "
           f"{sum(right[False])} of {len(right[False])} others right")
-    return sum(right[True]) >= LEAST_NAMED * len(right[True]) and all(right[False])
+    return (sum(right[True]) >= LEAST_NAMED * len(right[True]) and all(right[False])
+            and sum(cured) >= LEAST_CURED * len(cured))
 
 
 def main():

@@ -25,6 +25,7 @@ class Case:
     paths: str
     plant: str = ""
     causes: tuple = ()
+    company: str = ""  # is there when all is well too
     apart: str = ""  # these services have CPU 1, and the others CPU 0
     cpus: int = ANY_CPU  # else all have these
     connections: int = 4
@@ -34,8 +35,11 @@ class Case:
 
     def script(self):
         cpus = CPU_0 if self.apart else self.cpus
-        return (f"pin {cpus} $SERVICES; pin {CPU_1} {self.apart}; {self.plant or ':'}; "
-                f"observe {self.name} {cpus} {self.connections} {self.pause_ms} {self.paths}")
+        steps = [f"scene {self.name} {cpus} {self.connections} {self.pause_ms} {self.paths}",
+                 f"pin {cpus} $SERVICES", f"pin {CPU_1} {self.apart}", self.company,
+                 self.causes and "measure healthy", self.plant, "observe",
+                 self.causes and "obey; measure cured", "clear_scene"]
+        return "; ".join(filter(None, steps))
 
 
 def hog(weight=2000):
@@ -79,14 +83,15 @@ INCIDENTS = [
          (Cause(DB, "throttled", DB),), connections=32),
     Case("pods_limit_spent_by_its_logger", "/work", "limit shop/pod 40000; spin shop/pod/logs 0 1",
          (Cause(APP, "throttled", "shop/pod"),), apart=APP),
-    Case("too_many_threads", "/threads", "", (Cause(APP, "self", APP),), apart=APP, connections=2),
+    Case("too_many_threads", "/threads", f"pin {CPU_1} {APP}", (Cause(APP, "self", APP),),
+         connections=2),
     limited("too_many_threads_for_its_limit", "/threads", APP, 50_000, cpus=ANY_CPU, connections=1),
-    Case("row_lock_holder_at_its_limit", "/db/lock", f"{HOLD_ROW}; limit {BATCH} 5000",
-         (Cause(BATCH, "throttled", BATCH),), cpus=CPU_0),
-    Case("row_lock_holder_behind_a_neighbour", "/db/lock", f"{HOLD_ROW}; {hog()}",
-         (Cause(BATCH, "neighbors", HOG),), cpus=CPU_0),
-    Case("file_lock_holder_at_its_limit", "/flock", f"{HOLD_FILE}; limit {BATCH} 3000",
-         (Cause(BATCH, "throttled", BATCH),), cpus=CPU_0),
+    Case("row_lock_holder_at_its_limit", "/db/lock", f"limit {BATCH} 5000",
+         (Cause(BATCH, "throttled", BATCH),), HOLD_ROW, cpus=CPU_0),
+    Case("row_lock_holder_behind_a_neighbour", "/db/lock", hog(),
+         (Cause(BATCH, "neighbors", HOG),), HOLD_ROW, cpus=CPU_0),
+    Case("file_lock_holder_at_its_limit", "/flock", f"limit {BATCH} 3000",
+         (Cause(BATCH, "throttled", BATCH),), HOLD_FILE, cpus=CPU_0),
     Case("two_limits", "/cache /db/query", f"limit {CACHE} 1000; limit {DB} 2000",
          (Cause(CACHE, "throttled", CACHE), Cause(DB, "throttled", DB)), connections=16),
     Case("a_limit_and_a_neighbour", "/work /db/query", f"limit {DB} 2000; {hog()}",

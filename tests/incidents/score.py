@@ -13,9 +13,26 @@ class Outcome:
     def __init__(self, case, directory):
         self.case = case
         self._capture = directory / f"{case.name}.capture"
-        self.client = json.loads((directory / f"{case.name}.client").read_text().splitlines()[-1])
+        self._directory = directory
+        self.client = self._report("client")
         self.headline = self._headline((directory / f"{case.name}.answer").read_text())
         self.front, = self._workloads(FRONT) or [{"root_cause": None}]  # it may never have run
+
+    def _report(self, phase):
+        return json.loads((self._directory / f"{self.case.name}.{phase}").read_text().split("\n")[-2])
+
+    def p99_ms(self, phase="client"):
+        """The other phases are "healthy", before the cause, and "cured", after the advice."""
+        return self._report(phase)["p99_us"] / 1000
+
+    @property
+    def is_cured(self):
+        return self.p99_ms("cured") <= 2 * self.p99_ms("healthy")
+
+    @property
+    def advice(self):
+        changes = [re.split(r"[:.] ", each["text"])[0] for each in self.front["advice"][:1]]
+        return TOP.sub("", "".join(changes))
 
     @staticmethod
     def _headline(answer):
@@ -59,6 +76,10 @@ class Outcome:
             faults += self._accusations()
         elif not any(map(self._is_first, case.causes)):
             faults.append("the first sentence does not name the cause")
+        if case.causes and self.p99_ms("cured") > self.p99_ms():
+            faults.append("the advice made it worse")
+        if case.causes and (self._directory / f"{case.name}.refusals").read_text():
+            faults.append("the advice was refused")
         said = [cause.named for cause in case.causes] + [case.ending]
         return faults + [f"it does not say '{words}'" for words in said
                          if words not in self.headline]

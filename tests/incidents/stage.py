@@ -44,7 +44,7 @@ def on_host(cases, out, watch="2s"):
         subprocess.run(["unshare", "--net", "--ipc", "sh", "-c",
                         f". {SHELL_LIBRARY}; {_script(cases)}"],
                        env=cgroups.environment() | settings, cwd=directory, check=True,
-                       timeout=60 + 10 * len(cases))
+                       timeout=60 + 15 * len(cases))
 
 
 def _programs():
@@ -72,7 +72,7 @@ def in_guest(kernel, cases, out, watch="1s"):
         PATH=/usr/bin:/bin TOP=top OUT=/out LOAD=load SCHEDBLAME=schedblame WATCH={watch}
         POSTGRES={POSTGRES}/postgres
         {_script(cases)}""", files=_programs() | accounts | {"/stage.tar": archive},
-                 memory_mib=2048, timeout=30 + 5 * len(cases), slowdown=SLOWDOWN)
+                 memory_mib=2048, timeout=30 + 8 * len(cases), slowdown=SLOWDOWN)
     for name, content in guest.files.items():
         (out / name).write_bytes(content)
     if guest.returncode:

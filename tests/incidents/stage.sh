@@ -56,7 +56,7 @@ start_services() {
     wrk -t 1 -c 8 -d 1s -s client.lua http://127.0.0.1:8000 0 /cache /db/query /db/query >/dev/null
 }
 
-# These plant a cause, which lasts until the end of the next `observe`.
+# These plant a cause, which lasts until `clear_scene`.
 limit() { set_quota "$TOP/$1" "$2"; }
 weigh() { set_weight "$TOP/$1" "$2"; }
 
@@ -68,25 +68,62 @@ background() {
 # spin CGROUP CPUS THREADS
 spin() { background "$1" "$LOAD" --cpus "$2" --threads "$3" --seconds 60; }
 
-# observe NAME CLIENTS_MASK CONNECTIONS PAUSE_MS PATH...: asks about the front, and only about it.
-observe() {
-    _name=$OUT/$1 _mask=$2 _connections=$3
+# ask FILE: starts the client, as `scene` has described it.
+ask() {
+    # shellcheck disable=SC2086 # a pause and paths
+    start client taskset "$mask" wrk -t 1 -c "$connections" -d 60s --timeout 30s -s client.lua \
+        http://127.0.0.1:8000 $requests >"$name.$1"
+    client=$!
+}
+
+stop_asking() {
+    kill -INT $client
+    wait $client || true
+}
+
+# scene NAME CLIENTS_MASK CONNECTIONS PAUSE_MS PATH...
+scene() {
+    name=$OUT/$1 mask=$2 connections=$3
     shift 3
-    start client taskset "$_mask" wrk -t 1 -c "$_connections" -d 60s --timeout 30s -s client.lua \
-        http://127.0.0.1:8000 "$@" >"$_name.client"
-    _client=$!
+    requests=$*
+}
+
+# measure FILE: once what was queued has been served.
+measure() {
+    sleep 0.2
+    ask "$1"
+    sleep "${WATCH%s}"
+    stop_asking
+}
+
+# Asks about the front, and only about it.
+observe() {
+    ask client
     sleep 0.2
     # shellcheck disable=SC2086 # an option and its value, or nothing
-    "$SCHEDBLAME" $BTF --record "$_name.capture" -d "$WATCH" "$TOP/web/front" >"$_name.answer"
-    kill -INT $_client
+    "$SCHEDBLAME" $BTF --record "$name.capture" -d "$WATCH" "$TOP/web/front" >"$name.answer"
+    stop_asking
+}
+
+# Pastes the first advice into a shell, if it is about our own cgroups alone.
+obey() {
+    sed -n '/^Or: /q; /^  \(echo\|xargs\) /{:more; /\\$/{N; b more}; p}' "$name.answer" >"$name.pasted"
+    ! sed ':more; /\\$/{N; s/\\\n//; b more}' "$name.pasted" | grep -qv "/$TOP/" || return 0
+    sh "$name.pasted" >/dev/null 2>"$name.refusals" || true
+}
+
+clear_scene() {
     # shellcheck disable=SC2086 # a list of ids
     [ -z "$planted" ] || kill -KILL $planted
-    for _group in $GROUPS_ web shop/pod data jobs; do
+    for _group in $GROUPS_ web shop shop/pod data cron jobs; do
         limit "$_group" "$(is_v2 && echo max || echo -1)"
+        for _file in cpu.idle cpu.max.burst cpu.cfs_burst_us; do
+            [ ! -e "$CG/$TOP/$_group/$_file" ] || echo 0 >"$CG/$TOP/$_group/$_file"
+        done
         weigh "$_group" 100
     done
     # shellcheck disable=SC2086 # the same
-    wait $_client $planted 2>/dev/null || true
+    [ -z "$planted" ] || wait $planted 2>/dev/null || true
     planted=''
     await_reply 8001/reset
 }
