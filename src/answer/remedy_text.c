@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* A range that is wider than this is given instead of its middle. */
-#define WIDE_RANGE 0.2
+#define WIDE_RANGE 0.15
 
 static void say_cgroup(FILE *out, const struct change *change)
 {

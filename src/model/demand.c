@@ -11,7 +11,7 @@
 
 #define MOST_GUESSED_BURSTS 100
 /* Where in a period the first burst falls is chance, so several are tried. */
-#define PHASES 4
+#define PHASES 8
 
 /* The same length of time may be in many spans, and so in these many times. */
 struct member_times {
@@ -196,7 +196,7 @@ void demand_read(struct demand *demand, const struct interval *interval, const s
 /* As struct cfs_bandwidth. */
 struct bandwidth {
     double quota_ns, period_ns, burst_ns;
-    double runtime_ns, until_refill_ns;
+    double runtime_ns, until_refill_ns, overdraft_ns;
 };
 
 static void pass(struct bandwidth *bandwidth, double ns)
@@ -210,22 +210,24 @@ static void pass(struct bandwidth *bandwidth, double ns)
                                  bandwidth->quota_ns + bandwidth->burst_ns);
 }
 
-/* Returns for how long it is throttled. */
+/* Returns for how long it is throttled. A quota is checked at a tick, and so is overdrawn. */
 static double spend(struct bandwidth *bandwidth, double run_ns, double active_ns)
 {
     double cpus = run_ns / active_ns, throttled_ns = 0;
 
     /* Once what it had saved is gone, every period is like the one before. */
     for (int step = 0; run_ns > 1 && step < 64; step++) {
-        double ns = fmin(fmin(run_ns, bandwidth->runtime_ns), bandwidth->until_refill_ns * cpus);
+        if (bandwidth->runtime_ns < 1) {
+            throttled_ns += bandwidth->until_refill_ns;
+            pass(bandwidth, bandwidth->until_refill_ns);
+            continue;
+        }
+        double ns = fmin(fmin(run_ns, bandwidth->runtime_ns + bandwidth->overdraft_ns),
+                         bandwidth->until_refill_ns * cpus);
 
         run_ns -= ns;
         bandwidth->runtime_ns -= ns;
         pass(bandwidth, ns / cpus + 1);
-        if (run_ns > 1 && bandwidth->runtime_ns < 1) {
-            throttled_ns += bandwidth->until_refill_ns;
-            pass(bandwidth, bandwidth->until_refill_ns);
-        }
     }
     return throttled_ns + fmax(0, run_ns * (bandwidth->period_ns / bandwidth->quota_ns - 1 / cpus));
 }
@@ -242,6 +244,7 @@ struct burst demand_replay(const struct demand *demand, const struct replay_term
         double late_ns = 0;
 
         bandwidth.runtime_ns = bandwidth.quota_ns + bandwidth.burst_ns;
+        bandwidth.overdraft_ns = USUAL_TICK_NS * (phase * 3 % PHASES + 0.5) / PHASES;
         bandwidth.until_refill_ns = bandwidth.period_ns * (phase + 0.5) / PHASES;
         for (const struct burst *seen = demand->items; seen < demand->items + demand->count;
              seen++) {

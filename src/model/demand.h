@@ -3,6 +3,8 @@
 
 #include "model/interval.h"
 
+#define USUAL_TICK_NS 4e6
+
 /* From the moment that any thread of a cgroup wants a CPU, to the next such moment. */
 struct burst {
     double run_ns, wait_ns; /* summed over CPUs */
@@ -34,8 +36,7 @@ struct replay_terms {
     struct cpu_settings limit;
     double wait_scale;
     unsigned threads; /* at most, or 0 */
-    /* In a closed loop a delay puts off all later work. In an open one it comes out of idle time.
-     */
+    /* In a closed loop a delay puts off later work. In an open one it comes out of idle time. */
     bool is_open;
 };
 

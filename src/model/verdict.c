@@ -157,8 +157,7 @@ static enum reason host_reason(const struct time_taken *taken)
     return taken->irq_ns >= taken->kernel_ns ? REASON_IRQ : REASON_KERNEL;
 }
 
-/* Then running sooner would only stop it sooner, however long it waits behind others. */
-static bool used_its_limit(const struct interval *interval, const struct row *row)
+bool row_used_its_limit(const struct interval *interval, const struct row *row)
 {
     double cpus = identity_limit_cpus(interval->parties[row->party].identity);
 
@@ -184,7 +183,7 @@ static struct verdict largest_term(const struct interval *interval, const struct
         return because(VERDICT_UNKNOWN, REASON_CAPACITY);
     if (row_behind_itself_ns(row) >= outside_ns)
         return because(VERDICT_SELF, pinned_or_none(interval, row));
-    if (throttled_ns && used_its_limit(interval, row))
+    if (throttled_ns && row_used_its_limit(interval, row))
         return (struct verdict){.kind = VERDICT_THROTTLED, .used_its_limit = true};
     if (taken.unknown_ns >= max_u64(taken.neighbors_ns, host_ns))
         return because(VERDICT_UNKNOWN, REASON_UNATTRIBUTED);

@@ -55,6 +55,9 @@ struct verdict {
 struct verdict verdict_of(const struct interval *interval, const struct row *row,
                           const struct thresholds *thresholds);
 
+/* Then running sooner would only stop it sooner, however long it waits behind others. */
+bool row_used_its_limit(const struct interval *interval, const struct row *row);
+
 /* Whether the lost records cover enough time to hide a victim. */
 bool interval_lost_too_much(const struct interval *interval);
 

@@ -1,7 +1,8 @@
 /*
  * The work stays as it was seen. Waits behind others are scaled, as under processor sharing, and
  * then the bursts are replayed against the limit. What scheduling cannot tell is tried both ways,
- * which gives the range: whether its load is an open loop, and whether a culprit's is.
+ * which gives the range: whether its load is an open loop, and how far the model is to be trusted
+ * over what was seen.
  */
 #include "model/what_if.h"
 
@@ -13,7 +14,9 @@
 #include <stdlib.h>
 
 /* For what the model leaves out: time slices, ticks, and the slices in which a quota is given. */
-#define MARGIN 0.04
+#define MARGIN 0.05
+#define WIDEST_RANGE 0.2
+#define MOST_RIVALS 16
 
 int deciding_level(const struct identity *victim, const struct identity *culprit, bool is_realtime)
 {
@@ -41,94 +44,129 @@ static bool is_changed(const struct what_if *change, const struct party *party)
     return change->culprit && change->culprit->key == party->identity->key;
 }
 
-/* The part of the time in which it wanted a CPU. */
-static double eagerness(const struct interval *interval, uint32_t party)
+/* The culprits that the victim sees as one at some level: a sibling cgroup, or a task. */
+struct rival {
+    const struct identity *first;
+    double harm_ns;
+    double weight; /* over the victim's */
+    /* As it is, and after the change: */
+    double cpus[2], asleep[2]; /* what it uses, and the part of the time that it wants none */
+    double ratio[2];           /* of the victim's wait behind it to the victim's work */
+};
+
+static double weight_at(const struct identity *identity, int level, const struct identity *victim)
 {
-    uint64_t ns = interval->parties[party].run_ns;
+    double usual = victim->levels->flags & SETTING_V2 ? 100 : 1024;
+
+    if (level < 0 || (size_t)level >= identity->level_count)
+        return usual;
+    return identity->levels[level].flags & SETTING_IDLE ? 0.003 * usual
+                                                        : identity->levels[level].weight ?: usual;
+}
+
+static void join_rival(struct rival *rival, const struct demand *demand,
+                       const struct what_if *change, const struct culprit *culprit)
+{
+    const struct interval *interval = demand->interval;
+    const struct party *party = &interval->parties[culprit->party];
+    double cpus = (double)party->run_ns / (double)interval->duration_ns, awake = cpus;
 
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
-        ns += row->party == party ? row->external_ns : 0;
-    return fmin(1, (double)ns / (double)interval->duration_ns);
-}
+        if (row->party == culprit->party)
+            awake += (double)row->external_ns / (double)interval->duration_ns;
+    rival->harm_ns += (double)culprit_harm_ns(culprit);
+    /* One that did little of the harm runs elsewhere, and would not take over another's turns. */
+    double near = fmin(1, 4 * (double)culprit_harm_ns(culprit) / rival->harm_ns);
 
-/* Whether another in the same cgroup, as the victim sees it, would take over a culprit's turns. */
-static double taken_over(const struct demand *demand, const struct what_if *change,
-                         const struct culprit *gone)
-{
-    const struct party *parties = demand->interval->parties;
-    size_t level = identity_shared_levels(demand->identity, parties[gone->party].identity);
-    double part = 0;
-
-    for (size_t i = 0; i < min_u64(demand->row->culprit_count, 8); i++) {
-        uint32_t other = demand->row->culprits[i].party;
-
-        if (!is_changed(change, &parties[other]) &&
-            identity_shared_levels(parties[other].identity, parties[gone->party].identity) > level)
-            part += pow(eagerness(demand->interval, other), 4);
+    for (int after = 0; after < 2; after++) {
+        if (after && is_changed(change, party))
+            awake = cpus *= change->culprit_keeps;
+        rival->cpus[after] += near * cpus;
+        rival->asleep[after] *= 1 - near * fmin(1, awake);
     }
-    return fmin(1, part);
 }
 
-/* With `ratio` of waiting to running, after the victim's weight is divided by `factor`. */
-static double scaled_ratio(double ratio, double factor, double eager)
+/*
+ * A rival that never sleeps takes its weight's worth. One that does sleeps no less for having
+ * waited, and whatever the weights, gets about one turn each time that either of the two wakes.
+ */
+static void share_out(struct rival *rivals, size_t count, int after, double factor, double burst_ns)
 {
-    /* A culprit that sleeps between its bursts takes much the same at any weight but the highest.
-     */
-    double slack = fmin((1 - eager) * (1 + 1 / ratio), 0.9 / ratio);
+    double sum = 0;
 
-    return 1 / (slack + (1 / ratio - slack) / factor);
+    for (int round = 0; round < 4; round++)
+        for (struct rival *rival = rivals; rival < rivals + count; rival++) {
+            double asleep = rival->asleep[after], cpus = fmax(rival->cpus[after], 1e-9);
+
+            sum -= rival->ratio[after];
+            rival->ratio[after] = hypot(1 / (factor / rival->weight + asleep / cpus / (1 + sum)),
+                                        asleep * cpus * fmin(1, 3 * USUAL_TICK_NS / burst_ns));
+            sum += rival->ratio[after];
+        }
 }
 
-/* The wait behind the culprits at one level, where all that lies within it took `inner_ns`. */
+/* Adds the wait at one level to the time of all that lies within it, as it is and afterwards. */
 static void scale_level(const struct demand *demand, const struct what_if *change, int level,
-                        bool heeds_sleep, double inner_ns[2])
+                        bool trusts_model, double inner_ns[2])
 {
+    const struct identity *victim = demand->identity;
     const struct row *row = demand->row;
-    double ns = 0, kept_ns = 0, eager = 0;
-    unsigned listed = 0;
+    struct rival rivals[MOST_RIVALS];
+    double weight = weight_at(victim, level, victim), ns = 0, ratio = 0;
+    double burst_ns = demand->sum.run_ns / (double)demand->count;
+    size_t count = 0;
 
     for (const struct culprit *culprit = row->culprits;
          culprit < row->culprits + row->culprit_count; culprit++) {
-        const struct party *party = &demand->interval->parties[culprit->party];
-        double harm_ns = (double)culprit_harm_ns(culprit), keeps = change->culprit_keeps;
+        const struct identity *who = demand->interval->parties[culprit->party].identity;
+        size_t at = 0;
 
-        if (deciding_level(demand->identity, party->identity, culprit->realtime) != level)
+        if (!culprit_harm_ns(culprit) || deciding_level(victim, who, culprit->realtime) != level)
             continue;
-        ns += harm_ns;
-        if (listed++ < 8)
-            eager += eagerness(demand->interval, culprit->party);
-        /* Under a limit it takes a part of the victim's time, not of the victim's work. */
-        if (is_changed(change, party))
-            harm_ns *= fmax(keeps * inner_ns[0] / (inner_ns[0] + (1 - keeps) * harm_ns),
-                            taken_over(demand, change, culprit));
-        kept_ns += harm_ns;
+        while (at < count &&
+               (level < 0 || identity_shared_levels(rivals[at].first, who) <= (size_t)level))
+            at++;
+        if (at == count && count < MOST_RIVALS)
+            rivals[count++] = (struct rival){who, .weight = weight_at(who, level, victim) / weight,
+                                             .asleep = {1, 1}};
+        join_rival(&rivals[min_u64(at, MOST_RIVALS - 1)], demand, change, culprit);
     }
-    double ratio = kept_ns / inner_ns[0];
+    bool is_reweighted = change->weight && level == (int)change->weight_level;
 
-    if (ratio > 0 && change->weight && level == (int)change->weight_level)
-        ratio =
-            scaled_ratio(ratio, fmax(demand->identity->levels[level].weight, 0.3) / change->weight,
-                         heeds_sleep ? fmin(eager, 1) : 1);
+    share_out(rivals, count, 0, 1, burst_ns);
+    share_out(rivals, count, 1, is_reweighted ? change->weight / weight : 1, burst_ns);
+    for (const struct rival *rival = rivals; rival < rivals + count; rival++) {
+        double seen = rival->harm_ns / inner_ns[0], model = rival->ratio[0];
+        double distance = 1 - fmin(model, rival->ratio[1]) / fmax(model, rival->ratio[1]);
+        /* A small wait says little about a large one, and a sleeper little about another weight. */
+        double doubt = trusts_model * distance * (rival->ratio[1] > model ? MARGIN : 0);
+        double seen_over_model = (seen + doubt) / (model + doubt);
+
+        seen_over_model /= pow(fmin(fmax(seen_over_model, 0.5), 2),
+                               trusts_model * fmin(1, 2 * distance * sqrt(rival->asleep[0])));
+        ns += rival->harm_ns;
+        ratio += rival->ratio[1] * seen_over_model;
+    }
     inner_ns[0] += ns;
     inner_ns[1] += ratio * inner_ns[1];
 }
 
 static double behind_others_ns(const struct demand *demand, const struct what_if *change,
-                               bool heeds_sleep)
+                               bool trusts_model)
 {
     double run_ns = (double)demand->row->run_ns, inner_ns[2] = {run_ns, run_ns};
 
     for (int level = (int)min_u64(demand->identity->level_count, 32); level-- > -1;)
-        scale_level(demand, change, level, heeds_sleep, inner_ns);
+        scale_level(demand, change, level, trusts_model, inner_ns);
     return inner_ns[1] - run_ns;
 }
 
 static double lost_share(const struct demand *demand, const struct what_if *change, bool is_open,
-                         bool heeds_sleep)
+                         bool trusts_model)
 {
     const struct row *row = demand->row;
     const struct burst *seen = &demand->sum;
-    double others_ns = behind_others_ns(demand, change, heeds_sleep);
+    double others_ns = behind_others_ns(demand, change, trusts_model);
     double handoff_ns = (double)row->handoff_ns, run_ns = (double)row->run_ns;
     struct replay_terms terms = {
         change->limit.quota_us ? change->limit : identity_tightest_limit(demand->limited),
@@ -143,14 +181,12 @@ static double lost_share(const struct demand *demand, const struct what_if *chan
     if (demand->limited != demand->identity && seen->throttled_ns > 0)
         cpus = (double)row->throttled_ns / seen->throttled_ns * seen->run_ns / run_ns;
     double throttled_ns = cpus * after.throttled_ns * run_ns / seen->run_ns;
-    /* Its threads queue less once it keeps up, unless there are always too many. */
-    double own_ns = change->threads ? 0
-                    : is_open
-                        ? (double)row_behind_itself_ns(row) *
-                              fmin(1, awake_ns / (awake_ns + after.idle_ns) *
-                                          (seen->active_ns + seen->throttled_ns + seen->idle_ns) /
-                                          (seen->active_ns + seen->throttled_ns))
-                        : (double)row_behind_itself_ns(row);
+    /* As in any queue, the chance that a second thread waits goes with the time that one is in. */
+    double busier = awake_ns / (awake_ns + after.idle_ns) *
+                    (1 + seen->idle_ns / (seen->active_ns + seen->throttled_ns));
+    double own_ns = (double)row_behind_itself_ns(row);
+
+    own_ns = change->threads ? 0 : fmin(own_ns * busier, fmax(own_ns, own_ns / 2 + run_ns / 2));
 
     if (row_has_realtime_limit(demand->interval, row))
         throttled_ns = (double)row->throttled_ns;
@@ -167,13 +203,22 @@ struct prediction predict(const struct demand *demand, const struct what_if *cha
         !(demand->interval->knowledge & KNOWS_CULPRITS) ||
         demand->row->blind_spots & BLIND_CAPACITY)
         return (struct prediction){NAN, NAN, NAN};
-    for (int way = 0; way < 4; way++) {
-        double share = fmin(1, lost_share(demand, change, way & 1, way & 2));
+    /* An open loop that wants more than its limit never catches up, and so hides what it wants. */
+    bool may_be_open = !row_used_its_limit(demand->interval, demand->row);
 
-        result.share += share / 4;
-        result.low = fmin(result.low, fmax(0, share - MARGIN));
-        result.high = fmax(result.high, fmin(1, share + MARGIN));
+    for (int way = 0; way < 4; way++) {
+        bool is_open = way & 1;
+        double share = fmin(1, lost_share(demand, change, is_open && may_be_open, way & 2));
+
+        /* Most loads wait for their answers sooner or later. */
+        result.share += share * (is_open ? 0.1 : 0.4);
+        result.low = fmin(result.low, share - MARGIN);
+        result.high = fmax(result.high, share + MARGIN);
     }
+    double shrink = fmin(1, WIDEST_RANGE / (result.high - result.low));
+
+    result.low = fmax(0, result.share - shrink * (result.share - result.low));
+    result.high = fmin(1, result.share + shrink * (result.high - result.share));
     return result;
 }
 

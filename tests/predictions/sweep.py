@@ -81,7 +81,10 @@ def lost_share(row):
 
 class Prediction:
     def __init__(self, before, after, directory):
-        row = _row(before, directory, "--what-if", after.what_if)
+        kind, value = after.what_if.split("=")
+        if kind == "weight":  # in the unit of this host's files
+            value = round(int(value) * _row(before, directory)["weight"] / int(before.what_if[7:]))
+        row = _row(before, directory, "--what-if", f"{kind}={value}")
         self.before, self.after = before, after
         self.was, self.truth = lost_share(row), lost_share(_row(after, directory))
         self.share, self.low, self.high = (row["what_if"][key]

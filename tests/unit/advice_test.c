@@ -12,7 +12,10 @@
 #define POD "/kubepods/burstable/pod16da0450-1a2b-4c3d-8e4f-0123456789ab"
 #define OTHER_POD "/kubepods/burstable/pod27eb1561-1a2b-4c3d-8e4f-0123456789ab"
 /* A weight, and a limit in hundredths of a CPU. */
-#define LEVEL(weight, limit) {weight, (limit) ? 100000 : 0, (limit)*UINT64_C(1000), 0, 0}
+#define LEVEL(weight, limit)                                       \
+    {                                                              \
+        weight, (limit) ? 100000 : 0, (limit)*UINT64_C(1000), 0, 0 \
+    }
 #define LEVELS(...) ((struct cpu_settings[]){__VA_ARGS__})
 
 static struct interval *interval;
@@ -152,8 +155,12 @@ TEST(the_weight_is_that_of_the_level_where_the_paths_part)
     CHECK_CONTAINS(prose(), "Raise the weight of /low.slice from 41 to ");
     CHECK_CONTAINS(prose(), "systemctl set-property low.slice CPUWeight=");
     CHECK_CONTAINS(prose(), "job.service would wait instead.");
-    CHECK(isless(0.95, predict_own(interval, interval->rows + !strstr(interval->parties->identity->labels[LABEL_NAME], "web"),
-                                   (struct what_if){.weight = 10000}).share));
+    CHECK(isless(0.95,
+                 predict_own(interval,
+                             interval->rows +
+                                 !strstr(interval->parties->identity->labels[LABEL_NAME], "web"),
+                             (struct what_if){.weight = 10000})
+                     .share));
 }
 
 TEST(a_request_gives_at_least_the_weight_by_the_kubelets_rule)
@@ -164,9 +171,11 @@ TEST(a_request_gives_at_least_the_weight_by_the_kubelets_rule)
         CHECK_EQUAL(1 + (shares - 2) * 9999 / 262142, weight);
     }
     begin(SETTING_V2);
-    struct row *pod = add(POD "/" ID, LEVELS(LEVEL(157, 0), LEVEL(8, 0), LEVEL(4, 0), LEVEL(4, 0)), 2400);
+    struct row *pod =
+        add(POD "/" ID, LEVELS(LEVEL(157, 0), LEVEL(8, 0), LEVEL(4, 0), LEVEL(4, 0)), 2400);
 
-    compete(pod, add(OTHER_POD "/" ID, LEVELS(LEVEL(157, 0), LEVEL(8, 0), LEVEL(4, 0), LEVEL(4, 0)), 2600));
+    compete(pod, add(OTHER_POD "/" ID, LEVELS(LEVEL(157, 0), LEVEL(8, 0), LEVEL(4, 0), LEVEL(4, 0)),
+                     2600));
     CHECK_CONTAINS(prose(), "{\"requests\": {\"cpu\": \"");
     CHECK_CONTAINS(answer(true, 0), "{\"cgroup\":\"" POD "\",\"file\":\"cpu.weight\"");
 }
@@ -192,7 +201,8 @@ TEST(a_limit_that_is_all_used_binds_however_long_the_wait_behind_others)
 
     victim->throttled_ns = MS(500);
     sketch_blame(victim, hog->party, 4000);
-    CHECK_CONTAINS(prose(), "/db spent 90% of the time it wanted a CPU held back by its own CPU limit");
+    CHECK_CONTAINS(prose(),
+                   "/db spent 90% of the time it wanted a CPU held back by its own CPU limit");
     CHECK_CONTAINS(prose(), "CPUs, and raise the weight of /db from 100 to ");
     CHECK_NEAR(100 * predict_own(interval, victim, (struct what_if){.weight = 10000}).share, 90, 2);
     victim->run_ns = MS(300);
@@ -236,7 +246,8 @@ TEST(what_a_sibling_does_not_want_goes_to_the_rest)
     add("/pods/c", LEVELS(LEVEL(4096, 0), LEVEL(8192, 0)), 0.001);
     add("/system", LEVELS(LEVEL(4096, 0)), 0.001);
     weights_read(&weights, interval, BY_CONTAINER);
-    CHECK_EQUAL(lround(100 * fair_share_cpus(&weights, interval->parties[pod->party].identity)), 100);
+    CHECK_EQUAL(lround(100 * fair_share_cpus(&weights, interval->parties[pod->party].identity)),
+                100);
     weights_free(&weights);
 }
 
@@ -286,8 +297,10 @@ TEST(spinners_are_foretold_exactly)
 
     compete(victim, add("/hog", LEVELS(LEVEL(100, 0)), 2500));
     CHECK_NEAR(1000 * predict_own(interval, victim, (struct what_if){.weight = 300}).share, 250, 2);
-    CHECK_NEAR(1000 * predict_own(interval, victim, (struct what_if){.culprit_name = "hog"}).share, 0, 0);
-    CHECK_NEAR(1000 * predict_own(interval, victim, (struct what_if){.limit = LEVEL(0, 20)}).share, 800, 10);
+    CHECK_NEAR(1000 * predict_own(interval, victim, (struct what_if){.culprit_name = "hog"}).share,
+               0, 0);
+    CHECK_NEAR(1000 * predict_own(interval, victim, (struct what_if){.limit = LEVEL(0, 20)}).share,
+               800, 10);
     victim->run_ns = 0;
     CHECK(isnan(predict_own(interval, victim, (struct what_if){.weight = 300}).share));
 }

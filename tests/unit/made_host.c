@@ -60,10 +60,10 @@ static const struct identity *workload_identity(const struct made_host *host, un
     uint64_t seed = hash_string(i, host->name), a = next(&seed), b = next(&seed);
     char deployment[64], pod[96], name[160], workload[96], uid[40], id[65], path[256], image[128];
     const char *space, *container = i == MADE_REINDEX ? "worker" : "app";
-    struct cpu_settings levels[] = {{2500, 100000, 0, 0},
-                                    {1200, 100000, 0, 0},
-                                    {79, 100000, i == MADE_LIMITED ? 50000 : 0, 0},
-                                    {i == MADE_REINDEX ? 157 : 79, 100000, 0, 0}};
+    struct cpu_settings levels[] = {{2500, 100000, 0, 0, 0},
+                                    {1200, 100000, 0, 0, 0},
+                                    {79, 100000, i == MADE_LIMITED ? 50000 : 0, 0, 0},
+                                    {i == MADE_REINDEX ? 157 : 79, 100000, 0, 0, 0}};
 
     name_workload(host, i, &space, deployment);
     snprintf(pod, sizeof(pod), "%s-7d9f8-%05x", deployment, (unsigned)(a & 0xfffff));
