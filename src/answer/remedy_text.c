@@ -148,7 +148,8 @@ void say_remedy(FILE *out, const struct interval *interval, const struct remedy 
     const struct change *first = &remedy->changes[0], *second = &remedy->changes[1];
     bool is_its_own =
         first->identity == remedy->victim &&
-        (first->kind >= CHANGE_THREADS || first->level + 1 == first->identity->level_count);
+        (first->kind >= CHANGE_THREADS || first->level + 1 == first->identity->level_count ||
+         change_request(first, &first->to));
 
     if (remedy->longest_ns)
         fprintf(out, "Its longest wait, %s, had another cause. ",

@@ -362,8 +362,7 @@ void say_circumstances(FILE *out, const struct findings *findings, const struct 
     else if (finding->verdict.kind == VERDICT_NEIGHBORS &&
              identity_is_best_effort(finding->identity))
         fputs(" As a BestEffort pod it asked for no CPU.", out);
-    else if (wants_more_than_its_share(finding) &&
-             (double)row_demand_ns(row) > fair_cpus * (double)findings->interval->duration_ns)
+    else if (wants_more_than_its_share(finding))
         fprintf(out, " Its weight promises it %s CPUs, but it wanted %s.",
                 format_cpus((uint64_t)(fair_cpus * NS_PER_S), NS_PER_S).text,
                 format_cpus(row_demand_ns(row), findings->interval->duration_ns).text);

@@ -106,6 +106,7 @@ static void read_threads(struct demand *demand, const struct wait_graph *graph, 
              span++) {
             struct stretch wait = {min_u64(span[-1].to_ns, span->from_ns), span->from_ns};
 
+            demand->wakeups += span->party == party && span->kind == SPAN_WAKEUP;
             if (span->party != party || span_ends_sleep(spans, span))
                 continue;
             stretches_add(&awake, wait.from_ns, span->to_ns);

@@ -24,7 +24,8 @@ struct demand {
 
     /* These need a timeline, and are 0 without one. */
     double runnable_threads; /* on average, while any was */
-    uint64_t longest_ns;     /* its longest wait, and whom most of that was behind: */
+    uint64_t wakeups;
+    uint64_t longest_ns; /* its longest wait, and whom most of that was behind: */
     const struct identity *longest_behind;
 };
 

@@ -14,6 +14,11 @@ static inline bool settings_are_a_groups(const struct cpu_settings *settings)
     return settings->weight || settings->flags & SETTING_IDLE;
 }
 
+static inline uint32_t settings_usual_weight(const struct cpu_settings *settings)
+{
+    return settings->flags & SETTING_V2 ? 100 : 1024;
+}
+
 /* 0 if there is no limit. */
 double settings_limit_cpus(const struct cpu_settings *settings);
 /* The same settings with that limit, or the least that the kernel takes. */

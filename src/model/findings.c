@@ -14,8 +14,7 @@ static int by_name(const struct identity *a, const struct identity *b)
     return order ? order : (a->key > b->key) - (a->key < b->key);
 }
 
-/* A job that crowds itself, or asked for no CPU, loses the most time and is seldom the emergency.
- */
+/* A job that crowds itself, or asked for no CPU, loses most time and is seldom the emergency. */
 static int urgency(const struct finding *finding)
 {
     bool is_meant_to_wait = finding->verdict.kind == VERDICT_SELF ||
@@ -94,9 +93,19 @@ struct finding findings_judge(const struct findings *findings, const struct row 
 
     return (struct finding){
         party->identity, row, judge(findings->query, interval, row),
-        exceeds_fair_share(row->run_ns, interval->duration_ns,
+        exceeds_fair_share(row->run_ns + row_behind_others_ns(row), interval->duration_ns,
                            fair_share_cpus(&findings->weights, party->identity)),
         .runs_schedblame = party_runs_schedblame(party)};
+}
+
+bool findings_excuse(const struct findings *findings, const struct finding *victim,
+                     const struct identity *culprit, uint64_t culprits_run_ns)
+{
+    double fair_cpus = fair_share_cpus(&findings->weights, culprit);
+
+    return wants_more_than_its_share(victim) && culprits_run_ns < victim->row->run_ns &&
+           fair_cpus >= 0 &&
+           !exceeds_fair_share(culprits_run_ns, findings->interval->duration_ns, fair_cpus);
 }
 
 static void choose_rows(struct findings *findings)

@@ -24,7 +24,7 @@ struct finding {
     const struct identity *identity;
     const struct row *row;
     struct verdict verdict;
-    bool over_fair_share; /* it ran more than its weight promises */
+    bool wants_more; /* than its weight promises */
     bool runs_schedblame;
     struct blocked_on *blocked_on; /* see root_cause.h; NULL if that was not followed */
 };
@@ -32,7 +32,7 @@ struct finding {
 static inline bool wants_more_than_its_share(const struct finding *finding)
 {
     return finding->verdict.kind == VERDICT_NEIGHBORS && !finding->verdict.reason &&
-           finding->over_fair_share;
+           finding->wants_more;
 }
 
 struct findings {
@@ -59,6 +59,10 @@ struct findings *findings_new(const struct interval *interval, const struct quer
 void findings_free(struct findings *findings);
 /* Of any row of findings->interval, chosen or not. */
 struct finding findings_judge(const struct findings *findings, const struct row *row);
+
+/* A large workload that wants more than its share waits for small ones, which are no offenders. */
+bool findings_excuse(const struct findings *findings, const struct finding *victim,
+                     const struct identity *culprit, uint64_t culprits_run_ns);
 
 /* A party's share of some time. Lists come largest first, and the caller frees them. */
 struct party_time {

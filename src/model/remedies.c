@@ -13,6 +13,7 @@
 struct remedy_search {
     const struct findings *findings;
     struct demand demand;
+    const struct finding *cause;
     struct verdict verdict;
     double good_share;
     struct remedy found[MOST_CANDIDATES]; /* the least drastic first */
@@ -65,15 +66,15 @@ static double needed_cpus(const struct demand *demand, struct cpu_settings limit
 
         *(is_enough(demand, settings_with_limit(limit, cpus), wait_scale) ? &high : &low) = cpus;
     }
-    return round_up(fmin(HEADROOM * high, demand->interval->cpu_count));
+    return round_up(fmin(HEADROOM * low, demand->interval->cpu_count));
 }
 
 static const struct culprit *chief_neighbour(const struct demand *demand)
 {
     const struct row *row = demand->row;
 
-    for (const struct culprit *culprit = row->culprits;
-         culprit < row->culprits + row->culprit_count; culprit++) {
+    for (size_t i = 0; i < row->culprit_count; i++) {
+        const struct culprit *culprit = &row->culprits[i];
         const struct identity *who = demand->interval->parties[culprit->party].identity;
 
         if (who->kind <= KIND_HOST && who->key != KEY_SMALL_NEIGHBORS)
@@ -259,6 +260,8 @@ static void propose_for_culprit(struct remedy_search *search, const struct culpr
                             .payer = who};
     struct what_if gone = {.culprit = who}, halved = {.culprit = who, .culprit_keeps = 0.5};
 
+    if (search->count && findings_excuse(search->findings, search->cause, who, party->run_ns))
+        return;
     if (!culprit->realtime && can_be_idle(demand, party, change.level)) {
         change.to = who->levels[change.level];
         change.to.flags |= SETTING_IDLE;
@@ -299,6 +302,17 @@ static void propose_more_cpus(struct remedy_search *search)
             (struct change){0}, NULL);
 }
 
+/*
+ * At any weight, a thread that wakes may have to wait out another's turn, which is the whole tail
+ * of a service with short requests. Only cpu.idle ends that. But a low weight is a fault to mend.
+ */
+static bool weight_leaves_a_tail(const struct demand *demand, const struct change *change)
+{
+    return change->kind == CHANGE_WEIGHT &&
+           (double)demand->row->run_ns < (double)demand->wakeups * USUAL_TICK_NS &&
+           change->identity->levels[change->level].weight >= settings_usual_weight(&change->to);
+}
+
 static void propose_all(struct remedy_search *search)
 {
     const struct demand *demand = &search->demand;
@@ -324,6 +338,13 @@ static void propose_all(struct remedy_search *search)
     }
     if (kind == VERDICT_NEIGHBORS && chief)
         propose_for_culprit(search, chief);
+    if (search->count > 1 && weight_leaves_a_tail(demand, search->found[0].changes) &&
+        search->found[1].changes->kind == CHANGE_IDLE) {
+        struct remedy weight = search->found[0];
+
+        search->found[0] = search->found[1];
+        search->found[1] = weight;
+    }
     if (kind == VERDICT_SELF || (kind == VERDICT_NEIGHBORS && !chief))
         propose_more_cpus(search);
     if (kind == VERDICT_SELF && !needs_limit)
@@ -397,7 +418,7 @@ void remedies_find(struct remedies *remedies, const struct findings *findings,
 {
     const struct interval *measured = findings->measured;
     const struct row *row = cause->verdict.victim ? measured_row(findings, cause) : NULL;
-    struct remedy_search search = {findings, .verdict = cause->verdict,
+    struct remedy_search search = {findings, .cause = cause, .verdict = cause->verdict,
                                    .good_share = 0.6 * findings->query->thresholds.share};
 
     remedies->count = 0;

@@ -56,7 +56,7 @@ struct rival {
 
 static double weight_at(const struct identity *identity, int level, const struct identity *victim)
 {
-    double usual = victim->levels->flags & SETTING_V2 ? 100 : 1024;
+    double usual = level < 0 ? 1 : settings_usual_weight(&victim->levels[level]);
 
     if (level < 0 || (size_t)level >= identity->level_count)
         return usual;
@@ -116,8 +116,8 @@ static void scale_level(const struct demand *demand, const struct what_if *chang
     double burst_ns = demand->sum.run_ns / (double)demand->count;
     size_t count = 0;
 
-    for (const struct culprit *culprit = row->culprits;
-         culprit < row->culprits + row->culprit_count; culprit++) {
+    for (size_t i = 0; i < row->culprit_count; i++) {
+        const struct culprit *culprit = &row->culprits[i];
         const struct identity *who = demand->interval->parties[culprit->party].identity;
         size_t at = 0;
 
@@ -144,8 +144,16 @@ static void scale_level(const struct demand *demand, const struct what_if *chang
 
         seen_over_model /= pow(fmin(fmax(seen_over_model, 0.5), 2),
                                trusts_model * fmin(1, 2 * distance * sqrt(rival->asleep[0])));
+        double after = rival->ratio[1] * seen_over_model;
+
+        /* Under a limit it can take no more than its part of the victim's time. */
+        if (rival->cpus[1] < rival->cpus[0]) {
+            double keeps = fmax(rival->cpus[1] / rival->cpus[0], 1 - rival->asleep[1]);
+
+            after = fmin(after, keeps * seen / (1 + (1 - keeps) * seen));
+        }
         ns += rival->harm_ns;
-        ratio += rival->ratio[1] * seen_over_model;
+        ratio += after;
     }
     inner_ns[0] += ns;
     inner_ns[1] += ratio * inner_ns[1];

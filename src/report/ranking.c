@@ -95,21 +95,6 @@ static void add_offence(const struct host_addition *adding, struct party_sum *vi
     add_pair(adding->ranking, &victim->harm_by, culprit, ns, true);
 }
 
-/* A workload over its fair share also waits, but a smaller one within its own is no offender. */
-static bool kept_to_its_share(const struct findings *findings, const struct finding *victim,
-                              const struct culprit *culprit)
-{
-    const struct party *party = &findings->interval->parties[culprit->party];
-
-    if (!wants_more_than_its_share(victim) || culprit->realtime ||
-        party->run_ns >= victim->row->run_ns)
-        return false;
-
-    double fair_cpus = fair_share_cpus(&findings->weights, party->identity);
-    return fair_cpus >= 0 &&
-           !exceeds_fair_share(party->run_ns, findings->interval->duration_ns, fair_cpus);
-}
-
 static void add_finding(struct host_addition *adding, const struct finding *finding)
 {
     const struct row *row = finding->row;
@@ -140,12 +125,14 @@ static void add_finding(struct host_addition *adding, const struct finding *find
     for (size_t i = 0; i < row->culprit_count; i++) {
         struct party_sum *culprit = adding->by_party[row->culprits[i].party];
         uint64_t harm_ns = culprit_harm_ns(&row->culprits[i]);
+        const struct party *party = &adding->findings->interval->parties[row->culprits[i].party];
 
         culprit->blamed_ns += row->culprits[i].ns;
         if (!harm_ns)
             continue;
         add_pair(adding->ranking, &own->blame, culprit, harm_ns, verdict.victim && i < CHIEF_PAIRS);
-        if (by_others && kept_to_its_share(adding->findings, finding, &row->culprits[i]))
+        if (by_others && !row->culprits[i].realtime &&
+            findings_excuse(adding->findings, finding, party->identity, party->run_ns))
             own->beyond_share_ns += harm_ns;
         else if (by_others)
             add_offence(adding, own, culprit, &row->culprits[i], to_others_ns);

@@ -75,28 +75,40 @@ TEST(the_whole_answer_about_a_victim)
     checkout->waits.counts[histogram_bucket(MS(3))] = 1000;
     checkout->longest_wait_ns = MS(21);
     ask_about("checkout");
-    CHECK_TEXT(screen(),
-               "node-17  2026-03-10 03:02:11 UTC  5.0 s  4 CPUs, 90% busy, 0% stolen\n"
-               "\n"
-               "shop/checkout-7d9f/app spent 31% of the time it wanted a CPU waiting behind\n"
-               "others, mostly batch/reindex-q8c/worker.\n"
-               "\n"
-               "  ran                  6.1 s  61%  (weight 100, limit none)\n"
-               "  behind others        3.1 s  31%\n"
-               "  behind itself       500 ms   5%\n"
-               "  stopped by a limit  300 ms   3%  (2 CPUs, set on its pod)\n"
-               "  used 1.2 CPUs\n"
-               "  1000 waits: p50 2.9 ms, p99 2.9 ms, longest 21 ms\n"
-               "\n"
-               "  DELAYED BY                  TIME  SHARE  CPUS  FAIR  WEIGHT  LIMIT  BUSIEST\n"
-               "  batch/reindex-q8c/worker   2.7 s    87%  2.4*   2.0     100   none  java\n"
-               "  kworker                   400 ms    13%\n"
-               "  * used more CPUs than its fair share by weight\n"
-               "\n"
-               "  It was not seen to delay anyone.\n"
-               "\n"
-               "Raise its weight (its CPU request), or limit or move those it waits behind.\n"
-               "Next: schedblame why checkout\n");
+    CHECK_TEXT(
+        screen(),
+        "node-17  2026-03-10 03:02:11 UTC  5.0 s  4 CPUs, 90% busy, 0% stolen\n"
+        "\n"
+        "shop/checkout-7d9f/app spent 31% of the time it wanted a CPU waiting behind\n"
+        "others, mostly batch/reindex-q8c/worker.\n"
+        "\n"
+        "  ran                  6.1 s  61%  (weight 100, limit none)\n"
+        "  behind others        3.1 s  31%\n"
+        "  behind itself       500 ms   5%\n"
+        "  stopped by a limit  300 ms   3%  (2 CPUs, set on its pod)\n"
+        "  used 1.2 CPUs\n"
+        "  1000 waits: p50 2.9 ms, p99 2.9 ms, longest 21 ms\n"
+        "\n"
+        "  DELAYED BY                  TIME  SHARE  CPUS  FAIR  WEIGHT  LIMIT  BUSIEST\n"
+        "  batch/reindex-q8c/worker   2.7 s    87%  2.4*   2.1     100   none  java\n"
+        "  kworker                   400 ms    13%\n"
+        "  * used more CPUs than its fair share by weight\n"
+        "\n"
+        "  It was not seen to delay anyone.\n"
+        "\n"
+        "Raise the CPU request of shop/checkout-7d9f/app to 977m: it would lose about\n"
+        "14%, not 39%. batch/reindex-q8c/worker would wait instead.\n"
+        "  kubectl -n shop patch pod checkout-7d9f --subresource resize -p '{\"spec\":\n"
+        "    {\"containers\": [{\"name\": \"app\", \"resources\": {\"requests\": {\"cpu\":\n"
+        "    \"977m\"}}}]}}'\n"
+        "Or: Limit batch/reindex-q8c/worker to 0.5 CPUs: shop/checkout-7d9f/app would\n"
+        "lose about 24%, not 39%.\n"
+        "  kubectl -n batch patch pod reindex-q8c --subresource resize -p '{\"spec\":\n"
+        "    {\"containers\": [{\"name\": \"worker\", \"resources\": {\"limits\": {\"cpu\":\n"
+        "    \"500m\"}}}]}}'\n"
+        "Or: Move batch/reindex-q8c/worker to other CPUs or another host:\n"
+        "shop/checkout-7d9f/app would lose about 11%, not 39%.\n"
+        "Next: schedblame why checkout\n");
 }
 
 TEST(a_quiet_host_gets_one_line_that_counts_the_unjudged)
@@ -162,9 +174,9 @@ TEST(a_group_has_the_fair_share_of_its_members)
     sketch_blame(reindex, checkout->party, 6000);
     sketch_blame(checkout, reindex->party, 3000);
     query.by = BY_WORKLOAD;
-    CHECK_CONTAINS(screen(), "stolen\n\nshop/checkout spent");
-    CHECK_CONTAINS(json(), "\"fair_share_cpus\":3,\"over_fair_share\":false");
-    CHECK_CONTAINS(json(), "\"fair_share_cpus\":1,\"over_fair_share\":true");
+    /* Each of three would get a third of the host or more, and the sum ends at all of it. */
+    CHECK_CONTAINS(json(), "\"fair_share_cpus\":4,\"over_fair_share\":false");
+    CHECK_CONTAINS(prose(), "Its weight promises it 2.2 CPUs, but it wanted 3.6.");
 }
 
 TEST(one_long_wait_is_not_pinned_on_the_cause_of_many_short_ones)
@@ -201,10 +213,9 @@ TEST(a_job_that_got_more_than_its_share_is_not_told_to_evict)
 {
     begin();
     sketch_blame(reindex, checkout->party, 6000);
-    CHECK_CONTAINS(prose(), "Its weight asks for 2.0 CPUs, but it wanted 3.6.");
-    CHECK(!strstr(prose(), "move"));
-    sketch_blame(checkout, reindex->party, 3000);
-    CHECK_CONTAINS(screen(), "stolen\n\nshop/checkout-7d9f/app spent");
+    ask_about("reindex");
+    CHECK_CONTAINS(prose(), "Its weight promises it 2.8 CPUs, but it wanted 3.6.");
+    CHECK(!strstr(prose(), "Move") && !strstr(prose(), "Limit"));
 }
 
 TEST(mostly_means_more_than_half)
@@ -223,7 +234,8 @@ TEST(using_what_one_was_promised_is_no_offence)
     sketch_blame(checkout, reindex->party, 3000);
     interval->parties[reindex->party].run_ns = MS(9000);
     CHECK_CONTAINS(prose(), "kept within its fair share");
-    CHECK_CONTAINS(json(), "\"fair_share_cpus\":2,\"over_fair_share\":false,\"busiest\":\"java\"");
+    CHECK_CONTAINS(json(),
+                   "\"fair_share_cpus\":2.18,\"over_fair_share\":false,\"busiest\":\"java\"");
 }
 
 TEST(a_limit_is_named_with_whoever_spent_it)
@@ -293,8 +305,9 @@ TEST(two_plain_processes_that_delay_each_other)
                "  OTHER VICTIMS   LOST  SHARE  VERDICT    LARGEST CAUSE\n"
                "  ffmpeg         2.0 s    40%  neighbors  gzip\n"
                "\n"
-               "Give it other CPUs, limit those it waits behind, or lower its nice value (its\n"
-               "autogroup's, if it has one).\n"
+               "Move ffmpeg to other CPUs or another host: gzip would lose next to nothing, not\n"
+               "60%.\n"
+               "Or: Lower its nice value (its autogroup's, if it has one).\n"
                "Next: schedblame why -p PID\n");
 }
 
@@ -304,9 +317,10 @@ TEST(a_unit_without_a_weight_is_told_of_no_weight_and_no_share)
         begin();
         sketch_blame(sketch_row(interval, sketch_unit(interval, "db.service", slice_weight), 1000),
                      checkout->party, 3000);
-        CHECK_CONTAINS(prose(), slice_weight ? "nice value helps it only against those that share"
-                                             : "or lower its nice value");
-        CHECK(!strcasestr(prose(), "fair") && !strstr(prose(), "weight") && !strchr(prose(), '*'));
+        CHECK_CONTAINS(prose(), slice_weight ? "Raise the weight of /system.slice from 100"
+                                             : "Lower its nice value");
+        CHECK(!strcasestr(prose(), "fair") && !strchr(prose(), '*'));
+        CHECK_EQUAL(!!strstr(prose(), "weight"), slice_weight > 0);
         CHECK_CONTAINS(json(), "\"weight\":null,\"limit_cpus\":null,\"fair_share_cpus\":null");
     }
 }

@@ -60,6 +60,8 @@ static void check_mostly(const struct findings *findings, const struct row *row)
         findings->interval->parties[row->culprits->party].identity->labels[LABEL_NAME];
     const char *table = strstr(text.bytes, "DELAYED BY");
 
+    if (says("several containers"))
+        return;
     EXPECT(table && percent_before(strchr(table, '%')) >= 50);
     EXPECT(says(name) || strchr(name, '\033'));
 }

@@ -60,3 +60,14 @@ TEST(one_long_wait_does_not_make_an_offence_of_the_noise_around_it)
     rank();
     CHECK_EQUAL(ranking.offenders.count, 1);
 }
+
+TEST(a_large_offender_is_not_excused_by_its_victims_low_weight)
+{
+    begin();
+    struct row *low = sketch_row(interval, sketch_workload(interval, "low", 1), 300);
+
+    sketch_blame(low, reindex->party, 4700);
+    rank();
+    CHECK_EQUAL(ranking.offenders.count, 1);
+    CHECK_TEXT(ranking.offenders.items[0]->name, "batch/reindex");
+}

@@ -143,6 +143,8 @@ TEST(a_fair_share_is_divided_at_each_level)
     uint32_t heavy = sketch_workload(interval, "heavy", 300);
     struct weights weights;
 
+    for (size_t i = 0; i < interval->party_count; i++)
+        interval->parties[i].run_ns = MS(20000); /* each wants the whole host */
     weights_read(&weights, interval, BY_CONTAINER);
     CHECK(fair_share_cpus(&weights, interval->parties[heavy].identity) == 3);
     CHECK(fair_share_cpus(&weights, interval->parties[1].identity) == 0.5);
