@@ -78,6 +78,20 @@ struct advice_list {
     size_t count;
 };
 
+/* A Guaranteed pod's limit and request are one command. */
+static void add_commands(struct memstream *commands, const struct change *change)
+{
+    struct memstream more;
+
+    commands_write(memstream_begin(&more), change);
+    fflush(commands->out);
+    memstream_end(&more);
+    if (commands->size != more.size ||
+        (more.size && memcmp(commands->bytes, more.bytes, more.size)))
+        fputs(more.bytes, commands->out);
+    free(more.bytes);
+}
+
 static struct advice advice_of(const struct interval *interval, const struct remedy *remedy,
                                const struct remedy *further)
 {
@@ -91,7 +105,7 @@ static struct advice advice_of(const struct interval *interval, const struct rem
         say_remedy(text.out, interval, each);
         for (size_t i = 0; i < COUNT_OF(each->changes) && each->changes[i].kind; i++) {
             settings_add(&advice.settings, &each->changes[i]);
-            commands_write(commands.out, &each->changes[i]);
+            add_commands(&commands, &each->changes[i]);
         }
     }
     advice.text = memstream_end(&text);
@@ -210,6 +224,8 @@ void advice_print_what_if(const struct page *page, const struct findings *findin
         say_prediction(out, after, (double)row_harm_ns(row) / (double)row_demand_ns(row));
         fprintf(out, " The range is %.0f%% to %.0f%%.", 100 * after.low, 100 * after.high);
     }
+    if (!what_if_finds_its_culprit(findings->measured, findings->query->what_if))
+        fputs(" But nothing of that name ran.", out);
     putc('\n', page->out);
     page_paragraph(page, 0, STYLE_BOLD, "%s", memstream_end(&text));
     free(text.bytes);

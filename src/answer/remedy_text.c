@@ -32,6 +32,7 @@ static void say_weight(FILE *out, const struct change *change, const struct cpu_
 
     if (request) {
         fprintf(out, "aise the CPU request of %s to %um", name_of(change->identity).text, request);
+        fputs(identity_is_best_effort(change->identity) ? ", which takes a new pod" : "", out);
         return;
     }
     fputs("aise the weight of ", out);
@@ -134,7 +135,9 @@ static void say_payer(FILE *out, const struct interval *interval, const struct c
                                       : " Its neighbours may pay for that.",
               out);
     } else if (change->kind == CHANGE_IDLE) {
-        fprintf(out, " %s would get only what others leave.", name_of(change->payer).text);
+        fprintf(out, " %s%s would get only what others leave.", name_of(change->payer).text,
+                change->level + 1 < change->identity->level_count ? ", and all else in there,"
+                                                                  : "");
     } else if (change->kind == CHANGE_WEIGHT) {
         fprintf(out, " %s would wait instead.",
                 change->payer ? name_of(change->payer).text : "Its neighbours");

@@ -45,6 +45,9 @@ static void add_limit(struct file_settings *settings, const struct change *chang
         add_setting(settings, change, "cpu.max", "%" PRIu64 " %u", to->quota_us, to->period_us);
         return;
     }
+    /* On the way it must not fall below a child's either. */
+    if (to->period_us != now->period_us && change->level + 1 < change->identity->level_count)
+        add_setting(settings, change, "cpu.cfs_quota_us", "-1");
     if (to->period_us != now->period_us)
         add_setting(settings, change, "cpu.cfs_period_us", "%u", to->period_us);
     add_setting(settings, change, "cpu.cfs_quota_us", "%" PRIu64, to->quota_us);
@@ -166,23 +169,36 @@ static bool write_systemctl(FILE *out, const struct change *change, const char *
     return true;
 }
 
-/* Docker refuses to mix --cpus with a quota, and --cpus implies the default period. */
+/* Docker refuses --cpus for a container that was given a quota, and the other way round. */
 static bool write_update(FILE *out, const struct change *change, const char *program)
 {
     const struct cpu_settings *to = &change->to;
+    const char *id = change->identity->labels[LABEL_CONTAINER_ID];
+    bool takes_cpus = is_limit(change) && to->period_us == DEFAULT_PERIOD_US;
 
-    if (change->kind == CHANGE_PERIOD || (!is_limit(change) && change->kind != CHANGE_WEIGHT))
+    if (change->kind == CHANGE_PERIOD || change->kind == CHANGE_BURST ||
+        change->kind == CHANGE_IDLE || !text_is_all(id, UNIT_ALPHABET))
         return false;
     fprintf(out, "%s update ", program);
-    if (!is_limit(change))
-        fprintf(out, "--cpu-shares %u ", settings_shares(to));
-    else if (to->period_us == DEFAULT_PERIOD_US)
-        fprintf(out, "--cpus %g ", settings_limit_cpus(to));
+    if (change->kind == CHANGE_AFFINITY)
+        fprintf(out, "--cpuset-cpus 0-%u", change->count - 1);
+    else if (change->kind == CHANGE_WEIGHT)
+        fprintf(out, "--cpu-shares %u", settings_shares(to));
+    else if (takes_cpus)
+        fprintf(out, "--cpus %g", settings_limit_cpus(to));
     else
-        fprintf(out, "--cpu-quota %" PRIu64 " ", to->quota_us);
-    write_word(out, change->identity->labels[LABEL_CONTAINER_ID], SHORT_ID_LENGTH);
+        fprintf(out, "--cpu-quota %" PRIu64, to->quota_us);
+    fprintf(out, " %.*s", SHORT_ID_LENGTH, id);
+    if (takes_cpus && !strcmp(program, "docker") && identity_own_limit_cpus(change->identity) > 0)
+        fprintf(out, " || docker update --cpu-quota %" PRIu64 " %.*s", to->quota_us,
+                SHORT_ID_LENGTH, id);
     putc('\n', out);
     return true;
+}
+
+static bool is_guaranteed(const struct identity *identity)
+{
+    return same_string(identity->labels[LABEL_QOS], "guaranteed");
 }
 
 unsigned change_request(const struct change *change, const struct cpu_settings *settings)
@@ -198,7 +214,9 @@ unsigned change_request(const struct change *change, const struct cpu_settings *
         shares += settings_shares(&change->identity->levels[pod]) -
                   min_u64(settings_shares(&change->identity->levels[change->level]),
                           shares + settings_shares(&change->identity->levels[pod]));
-    return (unsigned)((shares * 1000 + 1023) / 1024);
+    return (unsigned)fmax(
+        ceil((double)shares * 1000 / 1024),
+        is_guaranteed(change->identity) ? ceil(1000 * change->new_limit_cpus - 1e-6) : 0);
 }
 
 /* In place, since nothing on a node says what kind of controller owns the pod. */
@@ -206,18 +224,25 @@ static bool write_kubectl(FILE *out, const struct change *change, const struct i
 {
     const char *const *labels = container->labels;
     unsigned request = change_request(change, &change->to);
-    unsigned limit = (unsigned)ceil(1000 * identity_own_limit_cpus(container) - 1e-6);
-    bool is_guaranteed = same_string(labels[LABEL_QOS], "guaranteed");
+    unsigned limit = (unsigned)ceil(
+        1000 * fmax(identity_own_limit_cpus(container), change->new_limit_cpus) - 1e-6);
 
+    /* A resize cannot change a pod's class, and the kubelet resets the weight of a class. */
+    if (identity_is_best_effort(container) && request)
+        return true;
     for (int label = LABEL_CONTAINER; label <= LABEL_NAMESPACE; label++)
         if (!labels[label] || !text_is_all(labels[label], UNIT_ALPHABET) || *labels[label] == '-')
             return false;
     if (identity_is_best_effort(container) || (!request && !is_limit(change)) ||
         change->kind == CHANGE_PERIOD)
         return false;
-    limit = request ? (limit && (is_guaranteed || limit < request) ? request : 0)
-                    : (unsigned)ceil(1000 * settings_limit_cpus(&change->to) - 1e-6);
-    request = is_guaranteed ? limit : request;
+    if (!request)
+        limit = (unsigned)ceil(1000 * settings_limit_cpus(&change->to) - 1e-6);
+    else if (is_guaranteed(container))
+        limit = request;
+    else
+        limit = limit && limit <= request ? request + request / 4 + 1 : 0;
+    request = is_guaranteed(container) ? limit : request;
     fprintf(out,
             "kubectl -n %s patch pod %s --subresource resize -p '{\"spec\": {\"containers\": "
             "[{\"name\": \"%s\", \"resources\": {",
@@ -268,11 +293,13 @@ void commands_write(FILE *out, const struct change *change)
         return;
     if (change->kind == CHANGE_AFFINITY && identity_weight(identity) &&
         identity->levels->flags & (SETTING_V1 | SETTING_V2) && !identity->labels[LABEL_POD_UID]) {
+        struct change own = {CHANGE_AFFINITY, identity, identity->level_count - 1,
+                             identity->levels[0], .count = change->count};
+
+        if (write_as_its_owner(out, &own))
+            return;
         fprintf(out, "xargs -n 1 taskset -apc 0-%u < ", change->count - 1);
-        write_file(
-            out,
-            &(struct change){.identity = identity, identity->level_count - 1, identity->levels[0]},
-            "cgroup.procs");
+        write_file(out, &own, "cgroup.procs");
     }
     if (change->kind >= CHANGE_THREADS || write_kubectl(out, change, identity))
         return;

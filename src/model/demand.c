@@ -123,6 +123,13 @@ static void read_threads(struct demand *demand, const struct wait_graph *graph, 
     find_longest_culprit(demand, graph, party, longest, cpu);
 }
 
+static bool shares_the_limit(const struct demand *demand, const struct identity *other)
+{
+    return cgroup_contains(demand->limited->labels[LABEL_CGROUP], other->labels[LABEL_CGROUP]) &&
+           other->key != demand->identity->key &&
+           !(demand->without && name_matches(demand->without, other));
+}
+
 static void read_timeline(struct demand *demand, const struct wait_graph *graph)
 {
     struct member_times times = {0};
@@ -132,8 +139,7 @@ static void read_timeline(struct demand *demand, const struct wait_graph *graph)
 
         if (member->key == demand->identity->key)
             read_threads(demand, graph, party);
-        if (member->key == demand->identity->key ||
-            cgroup_contains(demand->limited->labels[LABEL_CGROUP], member->labels[LABEL_CGROUP]))
+        if (member->key == demand->identity->key || shares_the_limit(demand, member))
             add_member(&times, graph, party);
     }
     cut_into_bursts(demand, &times, graph->ended_ns - min_u64(graph->began_ns, graph->ended_ns));
@@ -158,9 +164,7 @@ static void guess(struct demand *demand)
 
     for (const struct party *party = interval->parties;
          party < interval->parties + interval->party_count; party++)
-        if (party->identity->key != demand->identity->key &&
-            cgroup_contains(demand->limited->labels[LABEL_CGROUP],
-                            party->identity->labels[LABEL_CGROUP]))
+        if (shares_the_limit(demand, party->identity))
             others_ns += (double)party->run_ns;
 
     double active_ns = fmin((run_ns + wait_ns) / cpus + others_ns, all_ns - throttled_ns);
@@ -182,16 +186,25 @@ static void add_burst(struct burst *sum, const struct burst *more, double times)
 }
 
 void demand_read(struct demand *demand, const struct interval *interval, const struct row *row,
-                 const struct identity *limited)
+                 const struct identity *limited, const char *without)
 {
-    *demand =
-        (struct demand){interval, row, interval->parties[row->party].identity, .limited = limited};
+    *demand = (struct demand){
+        interval, row,     interval->parties[row->party].identity,
+        limited,  without, .waited_ns = allocate(interval->party_count, sizeof(uint64_t))};
+    for (size_t i = 0; i < interval->row_count; i++)
+        demand->waited_ns[interval->rows[i].party] = interval->rows[i].external_ns;
     if (interval->chains)
         read_timeline(demand, chains_graph(interval->chains));
     if (!demand->count && interval->duration_ns)
         guess(demand);
     for (size_t i = 0; i < demand->count; i++)
         add_burst(&demand->sum, &demand->items[i], 1);
+}
+
+void demand_free(struct demand *demand)
+{
+    free(demand->items);
+    free(demand->waited_ns);
 }
 
 /* As struct cfs_bandwidth. */

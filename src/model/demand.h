@@ -12,12 +12,13 @@ struct burst {
     double active_ns, throttled_ns, idle_ns;
 };
 
-/* Free it with free(items). */
 struct demand {
     const struct interval *interval;
     const struct row *row;
     const struct identity *identity;
     const struct identity *limited; /* the bursts are those of all that lie in this cgroup */
+    const char *without;            /* but for those of this name, if it is not NULL */
+    uint64_t *waited_ns;            /* of each party, behind others */
     struct burst *items;
     size_t count, capacity;
     struct burst sum;
@@ -31,7 +32,8 @@ struct demand {
 
 /* `interval` is as measured. Without a timeline, the bursts are guessed from the row's sums. */
 void demand_read(struct demand *demand, const struct interval *interval, const struct row *row,
-                 const struct identity *limited);
+                 const struct identity *limited, const char *without);
+void demand_free(struct demand *demand);
 
 struct replay_terms {
     struct cpu_settings limit;

@@ -1,10 +1,10 @@
 #include "model/remedies.h"
 
 #include <math.h>
-#include <stdlib.h>
 
-/* A starved workload hides a part of its demand, and the next seconds may bring more. */
+/* The next seconds may bring more, and one that used all of its limit hid a part of its demand. */
 #define HEADROOM 1.3
+#define STARVED_HEADROOM 1.5
 /* A tail suffers from one throttle in a hundred periods. */
 #define TOLERATED_THROTTLE 0.002
 #define LONGEST_PERIOD_US 1000000
@@ -60,13 +60,15 @@ static bool is_enough(const struct demand *demand, struct cpu_settings limit, do
 static double needed_cpus(const struct demand *demand, struct cpu_settings limit, double wait_scale)
 {
     double low = 0.005, high = demand->interval->cpu_count;
+    bool is_starved = demand->sum.run_ns >
+                      0.9 * settings_limit_cpus(&limit) * (double)demand->interval->duration_ns;
 
     while (high > 1.02 * low) {
         double cpus = sqrt(low * high);
 
         *(is_enough(demand, settings_with_limit(limit, cpus), wait_scale) ? &high : &low) = cpus;
     }
-    return round_up(fmin(HEADROOM * low, demand->interval->cpu_count));
+    return round_up((is_starved ? STARVED_HEADROOM : HEADROOM) * low);
 }
 
 static const struct culprit *chief_neighbour(const struct demand *demand)
@@ -160,34 +162,41 @@ static void propose_smoothing(struct remedy_search *search, struct change change
     }
 }
 
-/* A limit that another has spent is cheaper to share out than to raise. */
-static void propose_sharing(struct remedy_search *search, struct cpu_settings limit)
+static bool lies_in(const struct identity *inner, const struct identity *outer)
+{
+    return cgroup_contains(outer->labels[LABEL_CGROUP], inner->labels[LABEL_CGROUP]);
+}
+
+/* One that has spent a shared limit would spend a higher one too, so it gets a limit of its own. */
+static void propose_sharing(struct remedy_search *search, struct change raise)
 {
     const struct demand *demand = &search->demand;
+    struct cpu_settings limit = raise.identity->levels[raise.level];
     const struct party *spender = NULL;
     struct demand own;
 
     for (const struct party *party = demand->interval->parties;
          party < demand->interval->parties + demand->interval->party_count; party++)
         if (party->run_ns > (spender ? spender->run_ns : demand->row->run_ns) &&
-            identity_weight(party->identity) &&
-            cgroup_contains(demand->limited->labels[LABEL_CGROUP],
-                            party->identity->labels[LABEL_CGROUP]))
+            identity_weight(party->identity) && lies_in(party->identity, demand->limited) &&
+            !lies_in(demand->identity, party->identity))
             spender = party;
-    if (!spender || spender->identity == demand->identity)
+    if (!spender)
         return;
-    demand_read(&own, demand->interval, demand->row, demand->identity);
+    demand_read(&own, demand->interval, demand->row, demand->identity, NULL);
 
     size_t level = spender->identity->level_count - 1;
-    double cpus = needed_cpus(&own, limit, 1), rest = settings_limit_cpus(&limit) - cpus;
+    double cpus = needed_cpus(&own, limit, 1), all = settings_limit_cpus(&limit);
+    bool has_room = cpus <= 0.75 * all;
+    double rest = has_room ? all - cpus : all;
     struct change change = {CHANGE_CULPRITS_LIMIT, spender->identity, level,
                             settings_with_limit(spender->identity->levels[level], rest),
                             .payer = spender->identity};
 
-    if (rest >= settings_limit_cpus(&limit) / 4)
-        propose(search, change, (struct change){0}, NULL)->after =
-            predict(&own, &(struct what_if){.limit = settings_with_limit(limit, cpus)});
-    free(own.items);
+    raise.to = settings_with_limit(limit, cpus + rest);
+    propose(search, has_room ? change : raise, has_room ? (struct change){0} : change, NULL)
+        ->after = predict(&own, &(struct what_if){.limit = settings_with_limit(limit, cpus)});
+    demand_free(&own);
 }
 
 static void propose_threads(struct remedy_search *search, double cpus)
@@ -210,6 +219,9 @@ static void propose_for_limit(struct remedy_search *search, bool needs_weight)
     struct change change = {CHANGE_LIMIT, limited, .level = limited->level_count - 1};
     double cpus = fmax(needed_cpus(demand, now, needs_weight ? 0 : 1),
                        round_up(HEADROOM * settings_limit_cpus(&now)));
+
+    /* More can never be used, and Docker refuses it. */
+    cpus = fmin(cpus, fmax(demand->interval->cpu_count, settings_limit_cpus(&now)));
     struct what_if what_if = {.limit = change.to = settings_with_limit(now, cpus)};
     /* Kubernetes has no field for a burst or a period. */
     bool is_pod = limited->labels[LABEL_POD_UID];
@@ -226,12 +238,26 @@ static void propose_for_limit(struct remedy_search *search, bool needs_weight)
     if (!needs_weight && !is_pod)
         propose_smoothing(search, smoothing);
     if (!needs_weight)
-        propose_sharing(search, now);
-    propose(search, change, needs_weight ? size_weight(search, &what_if) : (struct change){0},
-            &what_if);
+        propose_sharing(search, smoothing);
+    struct change weight = needs_weight ? size_weight(search, &what_if) : (struct change){0};
+
+    weight.new_limit_cpus = settings_limit_cpus(&change.to);
+    propose(search, change, weight, &what_if);
     if (!needs_weight && is_pod)
         propose_smoothing(search, smoothing);
     propose_threads(search, settings_limit_cpus(&now));
+}
+
+/* Those in it that did not run just now, such as sshd, matter all the same. */
+static bool holds_strangers(const struct identity *identity, size_t level)
+{
+    const char *const *labels = identity->labels, *path = labels[LABEL_CGROUP];
+
+    if (labels[LABEL_POD_UID])
+        return level < identity_pod_level(identity);
+    return level + 1 < identity->level_count &&
+           (labels[LABEL_CONTAINER_ID] || cgroup_contains("/system.slice", path) ||
+            cgroup_contains("/user.slice", path) || cgroup_contains("/machine.slice", path));
 }
 
 /* cpu.idle counts only between siblings too, so it goes on all that the victim sees as one. */
@@ -242,7 +268,7 @@ static bool can_be_idle(const struct demand *demand, const struct party *culprit
 
     if (level >= identity->level_count || level >= demand->identity->level_count ||
         (identity->levels[level].flags & (SETTING_HAS_IDLE | SETTING_IDLE)) != SETTING_HAS_IDLE ||
-        identity_is_idle_class(demand->identity))
+        identity_is_idle_class(demand->identity) || holds_strangers(identity, level))
         return false;
     for (const struct party *party = demand->interval->parties;
          party < demand->interval->parties + demand->interval->party_count; party++)
@@ -258,7 +284,13 @@ static void propose_for_culprit(struct remedy_search *search, const struct culpr
     const struct identity *who = party->identity;
     struct change change = {CHANGE_IDLE, who, identity_shared_levels(demand->identity, who),
                             .payer = who};
-    struct what_if gone = {.culprit = who}, halved = {.culprit = who, .culprit_keeps = 0.5};
+    struct what_if gone = {.culprit = who}, capped = gone;
+    double used_cpus = (double)party->run_ns / (double)demand->interval->duration_ns;
+    size_t pod = identity_pod_level(who);
+    /* Kubernetes takes no limit below the request. */
+    double least_cpus = pod < who->level_count && !same_string(who->labels[LABEL_QOS], "guaranteed")
+                            ? 1.1 * settings_shares(&who->levels[pod]) / 1024
+                            : 0;
 
     if (search->count && findings_excuse(search->findings, search->cause, who, party->run_ns))
         return;
@@ -266,14 +298,14 @@ static void propose_for_culprit(struct remedy_search *search, const struct culpr
         change.to = who->levels[change.level];
         change.to.flags |= SETTING_IDLE;
         propose(search, change, (struct change){0}, &gone);
-    } else if (!culprit->realtime && identity_weight(who) && party->run_ns) {
-        double used_cpus = (double)party->run_ns / (double)demand->interval->duration_ns;
-
+    } else if (!culprit->realtime && identity_weight(who) && !lies_in(demand->identity, who) &&
+               least_cpus < 0.8 * used_cpus) {
         change.kind = CHANGE_CULPRITS_LIMIT;
         change.level = who->level_count - 1;
-        change.to = settings_with_limit(who->levels[change.level], round_up(used_cpus / 5));
-        halved.culprit_keeps = fmin(1, settings_limit_cpus(&change.to) / used_cpus);
-        propose(search, change, (struct change){0}, &halved);
+        change.to = settings_with_limit(who->levels[change.level],
+                                        round_up(fmax(used_cpus / 5, least_cpus)));
+        capped.culprit_keeps = fmin(1, settings_limit_cpus(&change.to) / used_cpus);
+        propose(search, change, (struct change){0}, &capped);
     }
     propose(search,
             (struct change){search->verdict.reason == REASON_PINNED ? CHANGE_AFFINITY : CHANGE_MOVE,
@@ -320,7 +352,8 @@ static void propose_all(struct remedy_search *search)
     const struct culprit *chief = chief_neighbour(demand);
     enum verdict_kind kind = search->verdict.kind;
     uint64_t others_ns = row_behind_others_ns(row);
-    bool needs_limit = row->throttled_ns && identity_own_limit_cpus(demand->limited) > 0 &&
+    bool needs_limit = row->throttled_ns && !row_has_realtime_limit(demand->interval, row) &&
+                       identity_own_limit_cpus(demand->limited) > 0 &&
                        (kind == VERDICT_THROTTLED || row->throttled_ns > row_harm_ns(row) / 10 ||
                         row->longest_throttle_ns > row->longest_wait_ns / 2);
     bool needs_weight =
@@ -428,8 +461,8 @@ void remedies_find(struct remedies *remedies, const struct findings *findings,
         search.verdict = verdict_of(measured, row, &findings->query->thresholds);
     if (search.verdict.kind == VERDICT_HOST || search.verdict.kind == VERDICT_UNKNOWN)
         return;
-    demand_read(&search.demand, measured, row, row_limited_cgroup(measured, row));
+    demand_read(&search.demand, measured, row, row_limited_cgroup(measured, row), NULL);
     propose_all(&search);
     choose(remedies, &search);
-    free(search.demand.items);
+    demand_free(&search.demand);
 }

@@ -27,6 +27,7 @@ struct change {
     const struct identity *identity; /* borrowed from the interval, as the others here */
     size_t level;                    /* the cgroup is that one on its path */
     struct cpu_settings to;
+    double new_limit_cpus;        /* of a weight that goes with a higher limit */
     unsigned count, old_count;    /* of threads, or of CPUs */
     const struct identity *payer; /* who gets less CPU for it, if anyone does */
 };

@@ -11,7 +11,6 @@
 #include "model/verdict.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* For what the model leaves out: time slices, ticks, and the slices in which a quota is given. */
 #define MARGIN 0.05
@@ -44,6 +43,14 @@ static bool is_changed(const struct what_if *change, const struct party *party)
     return change->culprit && change->culprit->key == party->identity->key;
 }
 
+bool what_if_finds_its_culprit(const struct interval *interval, const struct what_if *change)
+{
+    for (size_t i = 0; i < interval->party_count; i++)
+        if (is_changed(change, &interval->parties[i]))
+            return true;
+    return !change->culprit_name;
+}
+
 /* The culprits that the victim sees as one at some level: a sibling cgroup, or a task. */
 struct rival {
     const struct identity *first;
@@ -69,11 +76,9 @@ static void join_rival(struct rival *rival, const struct demand *demand,
 {
     const struct interval *interval = demand->interval;
     const struct party *party = &interval->parties[culprit->party];
-    double cpus = (double)party->run_ns / (double)interval->duration_ns, awake = cpus;
+    double cpus = (double)party->run_ns / (double)interval->duration_ns;
+    double awake = cpus + (double)demand->waited_ns[culprit->party] / (double)interval->duration_ns;
 
-    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count; row++)
-        if (row->party == culprit->party)
-            awake += (double)row->external_ns / (double)interval->duration_ns;
     rival->harm_ns += (double)culprit_harm_ns(culprit);
     /* One that did little of the harm runs elsewhere, and would not take over another's turns. */
     double near = fmin(1, 4 * (double)culprit_harm_ns(culprit) / rival->harm_ns);
@@ -256,8 +261,8 @@ struct prediction predict_own(const struct interval *interval, const struct row 
             change.limit = settings_with_limit(own->levels[own->level_count - 1], cpus);
         limited = change.limit.quota_us ? own : limited;
     }
-    demand_read(&demand, interval, row, limited);
+    demand_read(&demand, interval, row, limited, change.culprit_name);
     result = predict(&demand, &change);
-    free(demand.items);
+    demand_free(&demand);
     return result;
 }

@@ -27,6 +27,9 @@ struct prediction predict(const struct demand *demand, const struct what_if *cha
 struct prediction predict_own(const struct interval *interval, const struct row *row,
                               struct what_if change);
 
+/* False if it names a culprit, and none of that name ran. */
+bool what_if_finds_its_culprit(const struct interval *interval, const struct what_if *change);
+
 /* The level of the victim's path at which it competes with that culprit; -1 if no weight counts. */
 int deciding_level(const struct identity *victim, const struct identity *culprit, bool is_realtime);
 

@@ -100,13 +100,13 @@ TEST(a_limit_is_sized_and_given_in_the_hosts_own_files)
 {
     begin(SETTING_V2);
     add_limited("/db", LEVELS(LEVEL(100, 10)));
-    CHECK_CONTAINS(prose(), "Raise the limit of /db from 0.1 to 1.3 CPUs: it would lose next to "
+    CHECK_CONTAINS(prose(), "Raise the limit of /db from 0.1 to 1.5 CPUs: it would lose next to "
                             "nothing, not 90%.");
-    CHECK_CONTAINS(prose(), "echo 130000 100000 > /sys/fs/cgroup/db/cpu.max");
-    CHECK_SETTING("/db", "cpu.max", "130000 100000");
+    CHECK_CONTAINS(prose(), "echo 150000 100000 > /sys/fs/cgroup/db/cpu.max");
+    CHECK_SETTING("/db", "cpu.max", "150000 100000");
     begin(SETTING_V1);
     add_limited("/db", LEVELS(LEVEL(1024, 10)));
-    CHECK_CONTAINS(prose(), "echo 130000 > /sys/fs/cgroup/cpu/db/cpu.cfs_quota_us");
+    CHECK_CONTAINS(prose(), "echo 150000 > /sys/fs/cgroup/cpu/db/cpu.cfs_quota_us");
     begin(0);
     add_limited("/db", LEVELS(LEVEL(1024, 10)));
     CHECK_CONTAINS(answer(true, 0), "\"settings\":[],\"commands\":[]");
@@ -116,27 +116,27 @@ TEST(a_parents_limit_is_raised_first_and_keeps_its_room_for_others)
 {
     begin(SETTING_V1);
     add_limited("/shop/db", LEVELS(LEVEL(1024, 50), LEVEL(1024, 10)));
-    CHECK_CONTAINS(prose(), "echo 170000 > /sys/fs/cgroup/cpu/shop/cpu.cfs_quota_us   "
-                            "echo 130000 > /sys/fs/cgroup/cpu/shop/db/cpu.cfs_quota_us");
+    CHECK_CONTAINS(prose(), "echo 190000 > /sys/fs/cgroup/cpu/shop/cpu.cfs_quota_us   "
+                            "echo 150000 > /sys/fs/cgroup/cpu/shop/db/cpu.cfs_quota_us");
 }
 
 TEST(each_owner_is_spoken_to_in_its_own_terms)
 {
     begin(SETTING_V2);
     add_limited("/system.slice/db.service", LEVELS(LEVEL(100, 0), LEVEL(100, 10)));
-    CHECK_CONTAINS(prose(), "systemctl set-property db.service CPUQuota=130%");
+    CHECK_CONTAINS(prose(), "systemctl set-property db.service CPUQuota=150%");
     begin(SETTING_V2);
     add_limited("/system.slice/docker-" ID ".scope", LEVELS(LEVEL(100, 0), LEVEL(100, 10)));
-    CHECK_CONTAINS(prose(), "docker update --cpus 1.3 4f1c2a9d7e3b ");
+    CHECK_CONTAINS(prose(), "docker update --cpus 1.5 4f1c2a9d7e3b ");
     begin(SETTING_V2);
     add_limited("/machine.slice/libpod-" ID ".scope", LEVELS(LEVEL(100, 0), LEVEL(100, 10)));
-    CHECK_CONTAINS(prose(), "podman update --cpus 1.3 4f1c2a9d7e3b ");
+    CHECK_CONTAINS(prose(), "podman update --cpus 1.5 4f1c2a9d7e3b ");
     begin(SETTING_V2);
     add_limited(POD "/" ID, LEVELS(LEVEL(157, 0), LEVEL(40, 0), LEVEL(4, 10), LEVEL(4, 10)));
     CHECK_CONTAINS(prose(), "kubectl -n shop patch pod redis-0 --subresource resize -p '{\"spec\": "
                             "{\"containers\": [{\"name\": \"redis\", \"resources\": {\"limits\": "
-                            "{\"cpu\": \"1300m\"}}}]}}'");
-    CHECK_SETTING(POD, "cpu.max", "130000 100000");
+                            "{\"cpu\": \"1500m\"}}}]}}'");
+    CHECK_SETTING(POD, "cpu.max", "150000 100000");
 }
 
 TEST(a_tenants_own_units_are_not_the_hosts)
@@ -303,4 +303,55 @@ TEST(spinners_are_foretold_exactly)
                800, 10);
     victim->run_ns = 0;
     CHECK(isnan(predict_own(interval, victim, (struct what_if){.weight = 300}).share));
+}
+
+TEST(cpu_idle_is_never_set_on_a_slice_that_holds_the_hosts_own_services)
+{
+    begin(SETTING_V2 | SETTING_HAS_IDLE);
+    compete(add("/web", LEVELS(LEVEL(100, 0)), 2500),
+            add("/system.slice/backup.service", LEVELS(LEVEL(100, 0), LEVEL(100, 0)), 2500));
+    CHECK(!strstr(prose(), "cpu.idle") && strstr(text.bytes, "backup.service CPUQuota=10%"));
+}
+
+TEST(a_culprit_that_holds_the_victim_is_not_limited)
+{
+    begin(SETTING_V1);
+    compete(add("/app/web", LEVELS(LEVEL(1024, 0), LEVEL(1024, 0)), 2400),
+            add("/app", LEVELS(LEVEL(1024, 0)), 2600));
+    CHECK(!strstr(prose(), "Limit /app") && strstr(text.bytes, "weight of /app/web"));
+}
+
+TEST(a_guaranteed_pod_gets_one_patch_for_its_limit_and_its_weight)
+{
+    begin(SETTING_V1);
+    struct row *hog =
+        add("/kubepods/burstable/x", LEVELS(LEVEL(4096, 0), LEVEL(20, 0), LEVEL(20, 0)), 4500);
+    struct row *pod = add_limited("/kubepods/pod16da0450-1a2b-4c3d-8e4f-0123456789ab/" ID,
+                                  LEVELS(LEVEL(4096, 0), LEVEL(102, 10), LEVEL(102, 10)));
+
+    pod->throttled_ns = MS(3500);
+    sketch_blame(pod, hog->party, 1000);
+    CHECK_CONTAINS(prose(), "to 1.5 CPUs, and raise the CPU request of pod:16da0450/");
+    CHECK(!strstr(strstr(text.bytes, "kubectl") + 1, "kubectl"));
+}
+
+TEST(a_real_time_budget_is_not_mended_with_a_quota)
+{
+    begin(SETTING_V2);
+    add_limited("/audio", LEVELS(LEVEL(100, 50)))->throttled_by =
+        sketch_other(interval, "budget", KIND_KERNEL, KEY_REALTIME_LIMIT);
+    CHECK(!strstr(prose(), "cpu.max") && strstr(text.bytes, "sched_rt_runtime_us"));
+}
+
+TEST(whoever_spent_a_shared_limit_gets_one_of_its_own)
+{
+    begin(SETTING_V1);
+    struct row *app = add_limited("/pod/app", LEVELS(LEVEL(1024, 100), LEVEL(1024, 0)));
+
+    add("/pod/logs", LEVELS(LEVEL(1024, 100), LEVEL(1024, 0)), 4800);
+    app->run_ns = interval->parties[app->party].run_ns = MS(200);
+    app->throttled_ns = MS(1500);
+    app->throttled_by = add("/pod", LEVELS(LEVEL(1024, 100)), 0)->party;
+    CHECK_CONTAINS(prose(), "Limit /pod/logs to 0.8");
+    CHECK(predict_own(interval, app, (struct what_if){.culprit_name = "logs"}).share < 0.01);
 }
