@@ -13,7 +13,9 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote src -DVERSION='"$(VERSION)"
 OPTIMISE := -Os
 FAST_PARTS := base blame model recording report symbols
 $(foreach part,$(FAST_PARTS),$(BUILD)/obj/src/$(part)/%.o): OPTIMISE := -O2
-$(patsubst %,$(BUILD)/obj/src/model/%.o,findings remedies root_cause select what_if): OPTIMISE := -Os
+SMALL_FILES := $(addprefix model/,demand findings remedies root_cause select what_if) \
+	$(addprefix report/,changes csv objects page text views when)
+$(SMALL_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := -Os
 CFLAGS ?= $(OPTIMISE) -g
 MUSL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) -isystem $(BUILD)/include \
 	-ffunction-sections -fdata-sections -fstack-protector-strong \

@@ -107,8 +107,10 @@ observe() {
 
 # Pastes the first advice into a shell, if it is about our own cgroups alone.
 obey() {
-    sed -n '/^Or: /q; /^  \(echo\|xargs\) /{:more; /\\$/{N; b more}; p}' "$name.answer" >"$name.pasted"
-    ! sed ':more; /\\$/{N; s/\\\n//; b more}' "$name.pasted" | grep -qv "/$TOP/" || return 0
+    awk '/^Or: / { exit }
+        /^  (echo|xargs) / || more { more = sub(/\\$/, ""); printf "%s%s", $0, more ? "" : "\n" }' \
+        "$name.answer" >"$name.pasted"
+    ! grep -qv "/$TOP/" "$name.pasted" || return 0
     sh "$name.pasted" >/dev/null 2>"$name.refusals" || true
 }
 
