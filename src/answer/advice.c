@@ -87,7 +87,7 @@ static void add_commands(struct memstream *commands, const struct change *change
     fflush(commands->out);
     memstream_end(&more);
     if (commands->size != more.size ||
-        (more.size && memcmp(commands->bytes, more.bytes, more.size)))
+        (more.size && memcmp(commands->bytes, more.bytes, more.size) != 0))
         fputs(more.bytes, commands->out);
     free(more.bytes);
 }

@@ -169,4 +169,5 @@ void say_remedy(FILE *out, const struct interval *interval, const struct remedy 
         say_prediction(out, remedy->after, remedy->lost_share);
     }
     say_payer(out, interval, second->kind ? second : first);
+    fputs(remedy->may_need_less ? " It never caught up, so less may do." : "", out);
 }

@@ -263,6 +263,8 @@ static bool write_as_its_owner(FILE *out, const struct change *change)
     size_t length = change_path_length(change);
     struct lineage lineage;
 
+    if (!path)
+        return false;
     lineage_from_path(&lineage, path);
     if (lineage.count == 1 && lineage.layers->length == length &&
         change->identity->labels[LABEL_CONTAINER_ID] &&

@@ -12,6 +12,7 @@
 #define MOST_GUESSED_BURSTS 100
 /* Where in a period the first burst falls is chance, so several are tried. */
 #define PHASES 8
+#define MOST_LAPS 100
 
 /* The same length of time may be in many spans, and so in these many times. */
 struct member_times {
@@ -248,6 +249,9 @@ static double spend(struct bandwidth *bandwidth, double run_ns, double active_ns
 
 struct burst demand_replay(const struct demand *demand, const struct replay_terms *terms)
 {
+    /* Little work would fit into the first quota, whatever the limit, so it is repeated. */
+    double lap_ns = demand->sum.active_ns + demand->sum.idle_ns + 1;
+    size_t laps = (size_t)fmin(1 + 10.0 * terms->limit.period_us * NS_PER_US / lap_ns, MOST_LAPS);
     struct burst sum = {0};
 
     for (int phase = 0; phase < PHASES; phase++) {
@@ -260,8 +264,8 @@ struct burst demand_replay(const struct demand *demand, const struct replay_term
         bandwidth.runtime_ns = bandwidth.quota_ns + bandwidth.burst_ns;
         bandwidth.overdraft_ns = USUAL_TICK_NS * (phase * 3 % PHASES + 0.5) / PHASES;
         bandwidth.until_refill_ns = bandwidth.period_ns * (phase + 0.5) / PHASES;
-        for (const struct burst *seen = demand->items; seen < demand->items + demand->count;
-             seen++) {
+        for (size_t i = 0; i < laps * demand->count; i++) {
+            const struct burst *seen = &demand->items[i % demand->count];
             struct burst burst = {seen->run_ns, seen->wait_ns * terms->wait_scale,
                                   .idle_ns = seen->idle_ns};
 
@@ -280,7 +284,7 @@ struct burst demand_replay(const struct demand *demand, const struct replay_term
             }
             if (is_limited)
                 pass(&bandwidth, burst.idle_ns);
-            add_burst(&sum, &burst, 1.0 / PHASES);
+            add_burst(&sum, &burst, 1.0 / (double)(PHASES * laps));
         }
     }
     return sum;

@@ -242,7 +242,8 @@ static void propose_for_limit(struct remedy_search *search, bool needs_weight)
     struct change weight = needs_weight ? size_weight(search, &what_if) : (struct change){0};
 
     weight.new_limit_cpus = settings_limit_cpus(&change.to);
-    propose(search, change, weight, &what_if);
+    propose(search, change, weight, &what_if)->may_need_less =
+        demand->sum.idle_ns < demand->sum.active_ns / 2 && cpus > 4 * settings_limit_cpus(&now);
     if (!needs_weight && is_pod)
         propose_smoothing(search, smoothing);
     propose_threads(search, settings_limit_cpus(&now));

@@ -37,6 +37,7 @@ struct remedy {
     struct change changes[2]; /* it takes both, unless the second is CHANGE_NONE */
     double lost_share;        /* now */
     struct prediction after;
+    bool may_need_less;  /* it was seldom idle, so the limit is sized for all that it could use */
     uint64_t longest_ns; /* if it is for the longest waits alone: their length */
 };
 

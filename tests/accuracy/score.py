@@ -209,7 +209,9 @@ class Judge:
     def bystander(self, party, rows):
         """A workload with no label must not accuse its neighbours of what the trace denies."""
         if len(rows) == 1 and rows[0]["verdict"] == "neighbors":
-            near = self.verdicts(party, self.truth[party], margin=1.5)
+            truth = self.truth[party]  # the trace does not tell hand-offs from other waits
+            near = self.verdicts(party, replace(truth, internal_ns=max(
+                0, truth.internal_ns - rows[0]["internal_handoff_ns"])), margin=1.5)
             self.score.counts["false accusations"] += "neighbors" not in near
             self.score.require("neighbors" in near, f"{party}: falsely accuses its neighbours")
 

@@ -23,8 +23,8 @@ def score(place, cases, options):
             stage.on_host(cases, directory)
         else:
             stage.in_guest(next(each for each in kernels() if each.name == place), cases, directory)
-    print(f"\n| {place} | p99 in ms: healthy | planted | advised | faults | first sentence | advice |"
-          "\n|---|--:|--:|--:|---|---|---|")
+    print(f"\n| {place} | p99 in ms: healthy | planted | advised | faults | first sentence | "
+          "advice |\n|---|--:|--:|--:|---|---|---|")
     right, cured = {True: [], False: []}, []
     for case in cases:
         outcome = Outcome(case, directory)

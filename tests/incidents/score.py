@@ -19,7 +19,8 @@ class Outcome:
         self.front, = self._workloads(FRONT) or [{"root_cause": None}]  # it may never have run
 
     def _report(self, phase):
-        return json.loads((self._directory / f"{self.case.name}.{phase}").read_text().split("\n")[-2])
+        text = (self._directory / f"{self.case.name}.{phase}").read_text()
+        return json.loads(text.split("\n")[-2])
 
     def p99_ms(self, phase="client"):
         """The other phases are "healthy", before the cause, and "cured", after the advice."""

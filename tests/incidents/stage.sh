@@ -77,8 +77,8 @@ ask() {
 }
 
 stop_asking() {
-    kill -INT $client
-    wait $client || true
+    kill -INT "$client"
+    wait "$client" || true
 }
 
 # scene NAME CLIENTS_MASK CONNECTIONS PAUSE_MS PATH...

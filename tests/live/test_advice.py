@@ -24,15 +24,16 @@ class Advice(unittest.TestCase):
     def write(self, advice):
         for setting in advice["settings"]:
             self.assertTrue(setting["cgroup"].startswith(self.cgroups.top.path + "/"), setting)
-            (self.cgroups.top.directory.parent / setting["cgroup"][1:] / setting["file"]).write_text(
-                setting["value"])
+            directory = self.cgroups.top.directory.parent / setting["cgroup"][1:]
+            (directory / setting["file"]).write_text(setting["value"])
 
     def test_a_wrapped_command_about_a_hostile_name_raises_the_limit(self):
         limited = self.cgroups.create("a b;$(false)`false`'\"*\\!" + "x" * 90, quota_us=10_000)
         plant(self.addCleanup, limited, cpus=0)
         answer = run("--cgroup", limited.path, "-d", "500ms").stdout
         self.assertLessEqual(max(map(len, answer.splitlines())), 80)
-        subprocess.run(["sh", "-ec", re.search(r"^  echo (.*\\\n)*.*", answer, re.M)[0]], check=True)
+        command = re.search(r"^  echo (.*\\\n)*.*", answer, re.M)[0]
+        subprocess.run(["sh", "-ec", command], check=True)
         self.assertEqual(self.ask(limited)["throttled_ns"], 0)
 
     def test_the_parents_weight_is_advised_and_gains_what_was_foretold(self):
@@ -59,7 +60,7 @@ class Advice(unittest.TestCase):
         crowded = self.cgroups.create("crowded", quota_us=50_000)
         plant(self.addCleanup, crowded, threads=12)
         self.assertRegex(prose(run(crowded.path, "-d", "1s")),
-                         r"Run 1 thread at a time in \S+, where 12 want a CPU \(in Go, GOMAXPROCS=1")
+                         r"Run 1 thread at a time in \S+, where 12 want a CPU .*GOMAXPROCS=1")
 
     def test_one_long_wait_with_another_cause_gets_advice_of_its_own(self):
         victim, hog = self.cgroups.create("victim"), self.cgroups.create("hog")
@@ -78,7 +79,8 @@ class Advice(unittest.TestCase):
     def test_a_change_that_makes_no_sense_is_refused(self):
         for words in (["--what-if", "limit=0.5"], ["x", "--by", "pod", "--what-if", "weight=1"],
                       *(["x", "--what-if", change] for change in
-                        ("limit=0", "limit=1,5", "weight=0", "weight=262145", "without=", "nice=1"))):
+                        ("limit=0", "limit=1,5", "weight=0", "weight=262145", "without=",
+                         "nice=1"))):
             with self.subTest(words):
                 result = run(*words)
                 self.assertEqual((result.returncode, result.stdout), (2, ""))

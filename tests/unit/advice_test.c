@@ -102,6 +102,7 @@ TEST(a_limit_is_sized_and_given_in_the_hosts_own_files)
     add_limited("/db", LEVELS(LEVEL(100, 10)));
     CHECK_CONTAINS(prose(), "Raise the limit of /db from 0.1 to 1.5 CPUs: it would lose next to "
                             "nothing, not 90%.");
+    CHECK_CONTAINS(prose(), "It never caught up, so less may do.");
     CHECK_CONTAINS(prose(), "echo 150000 100000 > /sys/fs/cgroup/db/cpu.max");
     CHECK_SETTING("/db", "cpu.max", "150000 100000");
     begin(SETTING_V1);
@@ -234,6 +235,17 @@ TEST(a_bursty_service_is_offered_a_burst_or_a_longer_period)
                                             "would lose next to nothing"
                                           : "Lengthen the period of /api from 100 ms to 200 ms");
     }
+}
+
+TEST(no_longer_period_is_offered_to_one_that_uses_all_of_its_limit)
+{
+    begin(SETTING_V2);
+    struct row *row = add_limited("/db", LEVELS(LEVEL(100, 10)));
+
+    interval->duration_ns = MS(500);
+    row->run_ns = MS(50);
+    row->throttled_ns = MS(450);
+    CHECK(!strstr(prose(), "period") && strstr(text.bytes, "from 0.1 to 1.5 CPUs"));
 }
 
 TEST(what_a_sibling_does_not_want_goes_to_the_rest)
