@@ -8,6 +8,7 @@ SCRIPT = f"""
     for name in a b; do
         load --cgroup $CG/$name --cpus 0 --run-us 3000 --sleep-us 3000 --seconds 200 &
     done
+    taskset -p 2 $$ >/dev/null # this script must not take the loads' CPU
     start_watching slewed --json 0.5
     for tick in 10833 9167; do
         adjtimex -q -t $tick
