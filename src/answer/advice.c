@@ -71,6 +71,7 @@ struct advice {
     char *text, *commands;
     struct file_settings settings;
     double lost_share;
+    bool is_for_longest; /* wait, and so no alternative to the others */
 };
 
 struct advice_list {
@@ -95,7 +96,8 @@ static void add_commands(struct memstream *commands, const struct change *change
 static struct advice advice_of(const struct interval *interval, const struct remedy *remedy,
                                const struct remedy *further)
 {
-    struct advice advice = {.lost_share = remedy->after.share};
+    struct advice advice = {.lost_share = remedy->after.share,
+                            .is_for_longest = remedy->longest_ns > 0};
     struct memstream text, commands;
 
     memstream_begin(&text);
@@ -194,7 +196,7 @@ void advice_print(const struct page *page, const struct findings *findings,
 
     for (size_t i = 0; i < min_u64(list.count, most); i++) {
         const char *text = list.items[i].text;
-        bool is_alternative = i && strncmp(text, "Its longest", 11) != 0;
+        bool is_alternative = i && !list.items[i].is_for_longest;
 
         page_paragraph(page, 0, STYLE_PLAIN, "%s%s", is_alternative ? "Or: " : "", text);
         for (const char *line = list.items[i].commands; *line; line = strchr(line, '\n') + 1)

@@ -196,11 +196,6 @@ static bool write_update(FILE *out, const struct change *change, const char *pro
     return true;
 }
 
-static bool is_guaranteed(const struct identity *identity)
-{
-    return same_string(identity->labels[LABEL_QOS], "guaranteed");
-}
-
 unsigned change_request(const struct change *change, const struct cpu_settings *settings)
 {
     size_t pod = identity_pod_level(change->identity);
@@ -216,7 +211,7 @@ unsigned change_request(const struct change *change, const struct cpu_settings *
                           shares + settings_shares(&change->identity->levels[pod]));
     return (unsigned)fmax(
         ceil((double)shares * 1000 / 1024),
-        is_guaranteed(change->identity) ? ceil(1000 * change->new_limit_cpus - 1e-6) : 0);
+        identity_is_guaranteed(change->identity) ? ceil(1000 * change->new_limit_cpus - 1e-6) : 0);
 }
 
 /* In place, since nothing on a node says what kind of controller owns the pod. */
@@ -238,11 +233,11 @@ static bool write_kubectl(FILE *out, const struct change *change, const struct i
         return false;
     if (!request)
         limit = (unsigned)ceil(1000 * settings_limit_cpus(&change->to) - 1e-6);
-    else if (is_guaranteed(container))
+    else if (identity_is_guaranteed(container))
         limit = request;
     else
         limit = limit && limit <= request ? request + request / 4 + 1 : 0;
-    request = is_guaranteed(container) ? limit : request;
+    request = identity_is_guaranteed(container) ? limit : request;
     fprintf(out,
             "kubectl -n %s patch pod %s --subresource resize -p '{\"spec\": {\"containers\": "
             "[{\"name\": \"%s\", \"resources\": {",

@@ -15,6 +15,11 @@ double settings_limit_cpus(const struct cpu_settings *settings)
     return settings->period_us ? (double)settings->quota_us / settings->period_us : 0;
 }
 
+bool limit_is_used_up(double cpus, double run_ns, uint64_t duration_ns)
+{
+    return run_ns >= 0.9 * cpus * (double)duration_ns;
+}
+
 struct cpu_settings settings_with_limit(struct cpu_settings settings, double cpus)
 {
     double quota_us = cpus * (settings.period_us = settings.period_us ?: DEFAULT_PERIOD_US);
@@ -75,6 +80,11 @@ bool identity_is_idle_class(const struct identity *identity)
 bool identity_is_best_effort(const struct identity *identity)
 {
     return same_string(identity->labels[LABEL_QOS], "besteffort");
+}
+
+bool identity_is_guaranteed(const struct identity *identity)
+{
+    return same_string(identity->labels[LABEL_QOS], "guaranteed");
 }
 
 size_t identity_pod_level(const struct identity *identity)

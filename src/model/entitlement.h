@@ -21,6 +21,8 @@ static inline uint32_t settings_usual_weight(const struct cpu_settings *settings
 
 /* 0 if there is no limit. */
 double settings_limit_cpus(const struct cpu_settings *settings);
+/* Whether that much work used all of the limit, give or take the scheduler's imprecision. */
+bool limit_is_used_up(double cpus, double run_ns, uint64_t duration_ns);
 /* The same settings with that limit, or the least that the kernel takes. */
 struct cpu_settings settings_with_limit(struct cpu_settings settings, double cpus);
 /* The shares that the kubelet, runc or crun would turn into at least this weight. */
@@ -35,6 +37,7 @@ bool identity_shares_a_slice(const struct identity *identity);
 /* Whether the cgroup or an ancestor has cpu.idle set. */
 bool identity_is_idle_class(const struct identity *identity);
 bool identity_is_best_effort(const struct identity *identity);
+bool identity_is_guaranteed(const struct identity *identity);
 /* The level of its pod's cgroup, or SIZE_MAX. */
 size_t identity_pod_level(const struct identity *identity);
 /* How many CPU groups, from the root down, the two lie in together. */

@@ -14,6 +14,7 @@ struct remedy_search {
     const struct findings *findings;
     struct demand demand;
     const struct finding *cause;
+    const struct culprit *chief; /* of the neighbours, or NULL */
     struct verdict verdict;
     double good_share;
     struct remedy found[MOST_CANDIDATES]; /* the least drastic first */
@@ -60,8 +61,8 @@ static bool is_enough(const struct demand *demand, struct cpu_settings limit, do
 static double needed_cpus(const struct demand *demand, struct cpu_settings limit, double wait_scale)
 {
     double low = 0.005, high = demand->interval->cpu_count;
-    bool is_starved = demand->sum.run_ns >
-                      0.9 * settings_limit_cpus(&limit) * (double)demand->interval->duration_ns;
+    bool is_starved = limit_is_used_up(settings_limit_cpus(&limit), demand->sum.run_ns,
+                                       demand->interval->duration_ns);
 
     while (high > 1.02 * low) {
         double cpus = sqrt(low * high);
@@ -108,7 +109,7 @@ static int costliest_level(const struct demand *demand)
 static struct change size_weight(const struct remedy_search *search, struct what_if *what_if)
 {
     const struct demand *demand = &search->demand;
-    const struct culprit *chief = chief_neighbour(demand);
+    const struct culprit *chief = search->chief;
     int level = costliest_level(demand);
 
     if (level < 0)
@@ -278,6 +279,15 @@ static bool can_be_idle(const struct demand *demand, const struct party *culprit
     return others_ns <= culprit->run_ns / 100;
 }
 
+/* Nobody need move, nor the host grow, while CPUs that are closed to the victim stand idle. */
+static struct change or_wider_affinity(const struct remedy_search *search, struct change change)
+{
+    if (search->verdict.reason != REASON_PINNED)
+        return change;
+    return (struct change){CHANGE_AFFINITY, search->demand.identity,
+                           .count = search->demand.interval->cpu_count};
+}
+
 static void propose_for_culprit(struct remedy_search *search, const struct culprit *culprit)
 {
     const struct demand *demand = &search->demand;
@@ -289,7 +299,7 @@ static void propose_for_culprit(struct remedy_search *search, const struct culpr
     double used_cpus = (double)party->run_ns / (double)demand->interval->duration_ns;
     size_t pod = identity_pod_level(who);
     /* Kubernetes takes no limit below the request. */
-    double least_cpus = pod < who->level_count && !same_string(who->labels[LABEL_QOS], "guaranteed")
+    double least_cpus = pod < who->level_count && !identity_is_guaranteed(who)
                             ? 1.1 * settings_shares(&who->levels[pod]) / 1024
                             : 0;
 
@@ -308,10 +318,7 @@ static void propose_for_culprit(struct remedy_search *search, const struct culpr
         capped.culprit_keeps = fmin(1, settings_limit_cpus(&change.to) / used_cpus);
         propose(search, change, (struct change){0}, &capped);
     }
-    propose(search,
-            (struct change){search->verdict.reason == REASON_PINNED ? CHANGE_AFFINITY : CHANGE_MOVE,
-                            search->verdict.reason == REASON_PINNED ? demand->identity : who,
-                            .count = demand->interval->cpu_count},
+    propose(search, or_wider_affinity(search, (struct change){CHANGE_MOVE, .identity = who}),
             (struct change){0}, &gone);
 }
 
@@ -323,16 +330,12 @@ static void propose_more_cpus(struct remedy_search *search)
     for (size_t i = 0; i < interval->row_count; i++)
         waited_ns +=
             row_behind_others_ns(&interval->rows[i]) / 2 + row_behind_itself_ns(&interval->rows[i]);
-    propose(search,
-            (struct change){search->verdict.reason == REASON_PINNED ? CHANGE_AFFINITY
-                                                                    : CHANGE_MORE_CPUS,
-                            search->demand.identity,
-                            .count = interval->cpu_count +
-                                     (search->verdict.reason == REASON_PINNED
-                                          ? 0
-                                          : 1 + (unsigned)(waited_ns / interval->duration_ns)),
-                            .old_count = interval->cpu_count},
-            (struct change){0}, NULL);
+    struct change more = {CHANGE_MORE_CPUS, search->demand.identity,
+                          .count = interval->cpu_count + 1 +
+                                   (unsigned)(waited_ns / interval->duration_ns),
+                          .old_count = interval->cpu_count};
+
+    propose(search, or_wider_affinity(search, more), (struct change){0}, NULL);
 }
 
 /*
@@ -350,7 +353,7 @@ static void propose_all(struct remedy_search *search)
 {
     const struct demand *demand = &search->demand;
     const struct row *row = demand->row;
-    const struct culprit *chief = chief_neighbour(demand);
+    const struct culprit *chief = search->chief;
     enum verdict_kind kind = search->verdict.kind;
     uint64_t others_ns = row_behind_others_ns(row);
     bool needs_limit = row->throttled_ns && !row_has_realtime_limit(demand->interval, row) &&
@@ -385,9 +388,9 @@ static void propose_all(struct remedy_search *search)
         propose_threads(search, demand->sum.run_ns / fmax(demand->sum.active_ns, 1));
 }
 
-/* Those that work keep their order. The rest follow by what they leave, or as if by a half. */
-static int best_first(const struct remedy_search *search, const struct remedy *a,
-                      const struct remedy *b)
+/* Those that work keep their order, and so do those that leave much the same. */
+static bool is_far_worse(const struct remedy_search *search, const struct remedy *a,
+                         const struct remedy *b)
 {
     double shares[2] = {a->after.share, b->after.share};
 
@@ -400,7 +403,7 @@ static void choose(struct remedies *remedies, struct remedy_search *search)
 {
     const struct demand *demand = &search->demand;
     const struct identity *longest = demand->longest_behind;
-    const struct culprit *chief = chief_neighbour(demand);
+    const struct culprit *chief = search->chief;
 
     for (size_t i = 1; i < search->count; i++) {
         struct remedy remedy = search->found[i];
@@ -408,7 +411,7 @@ static void choose(struct remedies *remedies, struct remedy_search *search)
 
         /* What can be pasted stays ahead of what cannot. */
         for (; at && remedy.changes->kind < CHANGE_THREADS &&
-               best_first(search, &search->found[at - 1], &remedy);
+               is_far_worse(search, &search->found[at - 1], &remedy);
              at--)
             search->found[at] = search->found[at - 1];
         search->found[at] = remedy;
@@ -463,6 +466,7 @@ void remedies_find(struct remedies *remedies, const struct findings *findings,
     if (search.verdict.kind == VERDICT_HOST || search.verdict.kind == VERDICT_UNKNOWN)
         return;
     demand_read(&search.demand, measured, row, row_limited_cgroup(measured, row), NULL);
+    search.chief = chief_neighbour(&search.demand);
     propose_all(&search);
     choose(remedies, &search);
     demand_free(&search.demand);

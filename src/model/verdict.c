@@ -163,7 +163,7 @@ bool row_used_its_limit(const struct interval *interval, const struct row *row)
 
     return row->throttled_ns && row->throttled_by != NO_PARTY && cpus > 0 &&
            !row_has_realtime_limit(interval, row) &&
-           (double)row->run_ns >= 0.9 * cpus * (double)interval->duration_ns;
+           limit_is_used_up(cpus, (double)row->run_ns, interval->duration_ns);
 }
 
 /* Ties go against accusing a neighbour. */
