@@ -50,7 +50,8 @@ class Advice(unittest.TestCase):
 
     def test_a_bursty_service_keeps_its_limit(self):
         bursty = self.cgroups.create("bursty", quota_us=20_000)
-        plant(self.addCleanup, bursty, cpus=0, run_us=30_000, period_us=300_000)
+        # Out of step with the limit's period, or every burst might straddle a refill.
+        plant(self.addCleanup, bursty, cpus=0, run_us=30_000, period_us=430_000)
         advice = self.ask(bursty, "-d", "2s")["advice"][0]
         self.assertIn("at the same 0.2 CPUs", advice["text"])
         self.write(advice)
