@@ -14,7 +14,9 @@ OPTIMISE := -Os
 FAST_PARTS := base blame model recording report symbols
 $(foreach part,$(FAST_PARTS),$(BUILD)/obj/src/$(part)/%.o): OPTIMISE := -O2
 SMALL_FILES := $(addprefix model/,demand findings remedies root_cause select what_if) \
-	$(addprefix report/,changes csv objects page text views when)
+	$(addprefix report/,changes csv file_set namesakes objects page page_moments page_timeline \
+		setting_changes stall stall_output text views when) \
+	$(addprefix recording/,incident recorder recording_dir)
 $(SMALL_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := -Os
 CFLAGS ?= $(OPTIMISE) -g
 MUSL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) -isystem $(BUILD)/include \

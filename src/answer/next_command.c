@@ -9,13 +9,17 @@
 #define LONGEST_ARGUMENT 56
 
 /* A tenant chooses its name, and an operator pastes our advice into a root shell. */
-static bool is_plain_argument(const char *text)
+bool is_plain_word(const char *text)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
                                 "0123456789-_./@:+";
 
-    return text && *text && *text != '-' && !text[strspn(text, plain)] &&
-           strlen(text) <= LONGEST_ARGUMENT;
+    return text && *text && *text != '-' && !text[strspn(text, plain)];
+}
+
+static bool is_plain_argument(const char *text)
+{
+    return is_plain_word(text) && strlen(text) <= LONGEST_ARGUMENT;
 }
 
 static char *argument_for(const struct findings *findings, const struct identity *identity,

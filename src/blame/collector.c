@@ -7,11 +7,11 @@
 #include "blame/tracer.h"
 #include "os/clock.h"
 #include "os/cpu_times.h"
+#include "os/host_name.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
@@ -30,6 +30,7 @@ _Static_assert(DRAIN_PAUSE_NS > CGROUP_DOORBELL_NS, "the second look must find t
 #define WALK_DUTY_DIVISOR 1000
 
 struct collector {
+    const char *root;
     struct blame_tracer tracer;
     struct blame_settings settings, wanted_settings;
     struct cpu_list set_aside; /* by isolcpus or nohz_full */
@@ -287,22 +288,23 @@ struct interval *collector_cut(struct collector *collector, uint64_t name_timeou
 {
     struct matrix *matrix = &collector->reducer->matrix;
     struct collector_facts *facts = &collector->tracer.facts;
-    struct utsname system = {0};
+    char host[HOST_NAME_SIZE];
     int64_t end_wall_ns = scan_cpus(collector);
 
     collector->cut_ns = clock_monotonic_ns();
     count_loss(collector, LOSS_HOOK_RUNS, blame_tracer_take_skipped(&collector->tracer));
-    uname(&system);
+    host_name(collector->root, host);
 
     unsigned knowledge = facts->knowledge & (KNOWS_CULPRITS | KNOWS_SINGLE_WAITS);
     struct interval *interval =
         apply(collector, (struct blame_event){BLAME_CUT, .cut = {end_wall_ns, knowledge,
-                                                                 collector->log.sampler.share,
-                                                                 system.nodename}});
+                                                                 collector->log.sampler.share, host,
+                                                                 &collector->reducer->tasks}});
     facts->knowledge = interval->knowledge;
     collector->log.sampler.share = collector->sample;
 
     name_tracker_follow(&collector->tracker, matrix, collector->cut_ns);
+    name_tracker_recheck(&collector->tracker, interval);
     await_names(collector, collector->cut_ns + name_timeout_ns);
     name_tracker_finish(&collector->tracker, matrix, interval);
     advance_epoch(collector);
@@ -385,6 +387,7 @@ struct collector *collector_open_with(const struct trace_options *options,
     struct collector *collector = allocate(1, sizeof(*collector));
 
     collector->listener = listener;
+    collector->root = options->root;
     if (start(collector, options, keeps_timeline, error) == 0)
         return collector;
     collector_close(collector);

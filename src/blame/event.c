@@ -65,6 +65,32 @@ struct interval *blame_event_apply(struct reducer *reducer, const struct blame_e
     return NULL;
 }
 
+static void describe_tree(const struct tree *tree, bool of_units,
+                          const struct blame_listener *listener)
+{
+    INDEX_FOR_EACH (cell, &tree->nodes) {
+        uint32_t id = (uint32_t)cell->key;
+        const char *name = tree_name(tree, id);
+
+        if (name)
+            blame_event_send(listener, &(struct blame_event){
+                                           BLAME_WALK_CGROUP,
+                                           .walk = {of_units, id, tree_parent(tree, id), name}});
+    }
+}
+
+void blame_events_describe(const struct task_map *tasks, const struct blame_listener *listener)
+{
+    describe_tree(&tasks->cpu_tree, false, listener);
+    describe_tree(&tasks->unit_tree, true, listener);
+    INDEX_FOR_EACH (cell, &tasks->threads) {
+        struct thread_record record = task_map_record(tasks, (uint32_t)cell->key);
+
+        blame_event_send(listener,
+                         &(struct blame_event){BLAME_RECORD, .record = {&record, sizeof(record)}});
+    }
+}
+
 struct blame_event blame_batch_event(const struct reducer *reducer, uint32_t cpu,
                                      const union batch *batch, uint32_t end)
 {

@@ -81,6 +81,7 @@ struct blame_event {
             unsigned knowledge; /* what the reducer cannot learn from its other inputs */
             double sample;
             const char *host;
+            const struct task_map *tasks; /* only live */
         } cut;
         struct blame_arguments arguments;
         struct {
@@ -115,6 +116,9 @@ static inline void blame_event_send(const struct blame_listener *listener,
 
 /* Returns the interval of a BLAME_CUT, which the caller frees, and else NULL. */
 struct interval *blame_event_apply(struct reducer *reducer, const struct blame_event *event);
+
+/* Sends the events from which a new reducer would learn the same cgroups and threads. */
+void blame_events_describe(const struct task_map *tasks, const struct blame_listener *listener);
 
 /* The event for a batch, as reducer_take_batch() would take it now. */
 struct blame_event blame_batch_event(const struct reducer *reducer, uint32_t cpu,

@@ -272,18 +272,23 @@ static void remember_name(struct index *named, const struct identity *identity)
     cell->pointer = (void *)identity_hold(identity);
 }
 
-static void put_event(struct event_writer *writer, struct blame_event event)
+void event_encode_fields(struct encoder *fields, struct blame_event event)
+{
+    fields->size = 0;
+    code_event(&(struct event_codec){.out = fields}, &event);
+}
+
+void event_writer_put_fields(struct event_writer *writer, enum blame_event_kind kind,
+                             const void *fields, size_t size)
 {
     struct encoder *events = &writer->events;
 
-    writer->fields.size = 0;
-    code_event(&(struct event_codec){.out = &writer->fields}, &event);
     if (!events->size)
         encode_number(events, writer->record_count);
-    encode_number(events, event.kind);
-    encode_number(events, writer->fields.size);
-    encode_bytes(events, writer->fields.bytes, writer->fields.size);
-    if (events->size < RECORD_BYTES && event.kind != BLAME_INTERVAL && event.kind != BLAME_END)
+    encode_number(events, kind);
+    encode_number(events, size);
+    encode_bytes(events, fields, size);
+    if (events->size < RECORD_BYTES && kind != BLAME_INTERVAL && kind != BLAME_END)
         return;
     if (!writer->record_count++)
         container_put_header(&writer->file, CONTENT_BLAME, EVENT_FILE_VERSION);
@@ -291,6 +296,12 @@ static void put_event(struct event_writer *writer, struct blame_event event)
         &writer->file,
         &(struct record){.type = RECORD_EVENTS, .payload = events->bytes, .size = events->size});
     events->size = 0;
+}
+
+static void put_event(struct event_writer *writer, struct blame_event event)
+{
+    event_encode_fields(&writer->fields, event);
+    event_writer_put_fields(writer, event.kind, writer->fields.bytes, writer->fields.size);
 }
 
 /* Only cgroups have more to their identity than the reducer knows. */

@@ -21,6 +21,11 @@ struct event_writer {
 void event_writer_put(struct event_writer *writer, const struct blame_event *event);
 void event_writer_free(struct event_writer *writer);
 
+/* The same in two steps, for a caller that keeps events a while, and names the parties itself. */
+void event_encode_fields(struct encoder *fields, struct blame_event event);
+void event_writer_put_fields(struct event_writer *writer, enum blame_event_kind kind,
+                             const void *fields, size_t size);
+
 union stored_record {
     struct thread_record thread;
     struct cgroup_record cgroup;

@@ -4,11 +4,15 @@
 
 #define RETRY_NS (50 * NS_PER_MS)
 #define NEWCOMER_NS (2 * NS_PER_S)
+#define LEAST_LOSS_NS (10 * NS_PER_MS)
+#define CHANGED_PERCENT 10
+#define MOST_RECHECKS 16
 
 void name_tracker_close(struct name_tracker *tracker)
 {
     while (tracker->newcomer_count)
         identity_release(tracker->newcomers[--tracker->newcomer_count].bare);
+    index_free(&tracker->losses);
     names_close(tracker->names);
 }
 
@@ -46,6 +50,46 @@ void name_tracker_follow(struct name_tracker *tracker, struct matrix *matrix, ui
         }
     }
     matrix->appeared_count = 0;
+}
+
+/* The percentage of its demand that it lost. Any throttling at all sets it far apart. */
+static uint64_t loss_level(const struct row *row)
+{
+    return (row->throttled_ns ? 1000 : 0) +
+           (row_lost_ns(row) < LEAST_LOSS_NS ? 0 : 100 * row_lost_ns(row) / row_demand_ns(row));
+}
+
+static void reread(const struct name_tracker *tracker, const struct interval *interval,
+                   uint32_t party)
+{
+    if (party != NO_PARTY)
+        names_reread_settings(tracker->names, interval->parties[party].identity->key);
+}
+
+void name_tracker_recheck(struct name_tracker *tracker, const struct interval *interval)
+{
+    struct index losses = {0};
+    unsigned rechecks = 0;
+
+    for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
+         row++) {
+        uint64_t key = interval->parties[row->party].identity->key;
+        uint64_t now = loss_level(row), before = index_number(&tracker->losses, key);
+
+        if (max_u64(now, before) - min_u64(now, before) > CHANGED_PERCENT) {
+            /* Past the limit, it keeps its old level, and so has its turn at the next cut. */
+            now = rechecks++ < MOST_RECHECKS ? now : before;
+            if (rechecks <= MOST_RECHECKS) {
+                reread(tracker, interval, row->party);
+                reread(tracker, interval, row->throttled_by);
+                reread(tracker, interval, row->culprit_count ? row->culprits->party : NO_PARTY);
+            }
+        }
+        if (now)
+            index_put(&losses, key)->number = now;
+    }
+    index_free(&tracker->losses);
+    tracker->losses = losses;
 }
 
 void name_tracker_finish(struct name_tracker *tracker, struct matrix *matrix,

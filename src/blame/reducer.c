@@ -222,6 +222,8 @@ void reducer_take_scan(struct reducer *reducer, uint32_t cpu, struct rq_scan *sc
     struct runqueue *rq = &reducer->runqueues[cpu];
 
     if (scan->has_runner) {
+        /* A capture can begin here, in the middle of a batch. */
+        rq->cursor = rq->cursor ?: scan->cpu.cursor;
         runqueue_take_scan(rq, scan, now_ns);
     } else if (scan->was_read) {
         /* An earlier scan read this CPU, so it exists, and a task may be starving there unseen. */

@@ -226,6 +226,23 @@ bool task_map_describe(const struct task_map *tasks, uint32_t tid, struct timeli
     return true;
 }
 
+struct thread_record task_map_record(const struct task_map *tasks, uint32_t tid)
+{
+    const struct known_thread *thread = find_thread(tasks, tid);
+    const struct known_process *process = thread->process;
+    struct thread_record record = {RECORD_THREAD,
+                                   tid,
+                                   process->tgid,
+                                   process->unit,
+                                   process->group,
+                                   process->is_kernel_thread,
+                                   .time_ns = thread->time_ns};
+
+    memcpy(record.name, thread->name, COMM_SIZE);
+    memcpy(record.comm, process->comm, COMM_SIZE);
+    return record;
+}
+
 /* That a cgroup of no known layout is shared shows only in a task whose container lies below it. */
 static void notice_sharing(struct task_map *tasks, const struct thread_record *record)
 {

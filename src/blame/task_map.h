@@ -44,6 +44,8 @@ struct account *task_map_workload(struct task_map *tasks, uint32_t tid);
 uint64_t task_map_address(const struct task_map *tasks, uint32_t tid);
 /* False if the thread is not known. */
 bool task_map_describe(const struct task_map *tasks, uint32_t tid, struct timeline_thread *thread);
+/* What is known of a thread in `threads`, as the tracer would describe it. */
+struct thread_record task_map_record(const struct task_map *tasks, uint32_t tid);
 /* The party of a limit, by its cgroup's inode. NULL if that is not known. */
 struct account *task_map_limiter(struct task_map *tasks, uint32_t inode);
 

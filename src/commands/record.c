@@ -120,16 +120,16 @@ static int record(int argc, char **argv)
         return print_error(&error);
     struct trace_options options = settings->trace;
     options.max_pairs = PAIRS_PER_SECOND;
-    run.collector = collector_open(&options, &error);
+    run.collector = collector_open_with(&options, monitor_listener(run.monitor), false, &error);
     confine_end(UNTIL_ATTACHED);
     if (run.collector && isatty(STDERR_FILENO))
-        notify("measuring; a workload can have incidents once it has been seen for %u s",
-               settings->rule.warm_up);
+        notify("measuring");
 
     bool failed = !run.collector || collect(&run, settings->duration_ns, &error) < 0;
     if (run.collector)
         collector_close(run.collector);
-    bool finished = monitor_close(run.monitor);
+    /* SIGTERM is how a service manager restarts it. */
+    bool finished = monitor_close(run.monitor, failed || signals_stop_number() == SIGTERM);
     if (failed)
         return print_error(&error);
     return finished ? EXIT_DONE : EXIT_FAILED;
@@ -141,6 +141,8 @@ const struct command record_command = {
     .summary = "stay on: incidents, recordings and Prometheus metrics",
     .run = record,
     .details = "An incident is a stretch in which a workload waits behind others far more than\n"
-               "it usually does. Each is printed as it opens and as it ends. NAME, -n, --qos and\n"
-               "--cgroup choose who gets incidents and metrics; recordings hold everyone.\n",
+               "usual, loses much of its CPU time to any cause, or has one long wait. Each is\n"
+               "printed as it opens and as it ends, and with --dir its worst moment is captured.\n"
+               "NAME, -n, --qos and --cgroup choose who gets incidents and metrics; recordings\n"
+               "hold everyone.\n",
 };

@@ -22,7 +22,7 @@ struct report_settings {
     struct window_request window;
     const char *baseline, *zone;
     uint64_t every_ns;
-    bool each_host, fleet, incidents, pairs;
+    bool each_host, fleet, incidents, stalls, pairs;
     struct presentation presentation;
 };
 
@@ -50,6 +50,8 @@ static const struct flag view_flags[] = {
     {"all", 'a', NULL, "list everything, not just a screenful", parse_switch,
      FIELD(presentation.everything)},
     {"incidents", 0, NULL, "list the incidents, and nothing else", parse_switch, FIELD(incidents)},
+    {"stalls", 0, NULL, "each captured stall: the thread, its phases, who ran", parse_switch,
+     FIELD(stalls)},
     {"fleet", 0, NULL, "rank offenders and victims over all hosts", parse_switch, FIELD(fleet)},
     {"each-host", 0, NULL, "answer host by host, as JSON and CSV do", parse_switch,
      FIELD(each_host)},
@@ -96,9 +98,16 @@ static int choose_view(struct report_settings *settings)
 
     if (wanted->json + wanted->csv + (wanted->html_path != NULL) > 1)
         return usage_error(&report_command, "give only one of --json, --csv and --html");
-    if (settings->each_host + settings->fleet + settings->incidents + settings->pairs > 1)
+    if (settings->each_host + settings->fleet + settings->incidents + settings->stalls +
+            settings->pairs >
+        1)
+        return usage_error(
+            &report_command,
+            "give only one of --incidents, --stalls, --fleet, --each-host and --pairs");
+    if (settings->stalls &&
+        (wanted->csv || wanted->html_path || settings->baseline || settings->every_ns))
         return usage_error(&report_command,
-                           "give only one of --incidents, --fleet, --each-host and --pairs");
+                           "--stalls goes with none of --csv, --html, --baseline and --every");
     if (settings->pairs && !wanted->csv)
         return usage_error(&report_command, "--pairs needs --csv");
     if ((by_host || settings->incidents) && (wanted->html_path || settings->baseline))
@@ -110,6 +119,7 @@ static int choose_view(struct report_settings *settings)
         return usage_error(&report_command, "--every takes whole seconds, as recordings do");
     wanted->step_ms = (int64_t)(settings->every_ns / NS_PER_MS);
     wanted->view = settings->incidents   ? VIEW_INCIDENTS
+                   : settings->stalls    ? VIEW_STALLS
                    : settings->fleet     ? VIEW_FLEET
                    : settings->pairs     ? VIEW_PAIRS
                    : settings->each_host ? VIEW_HOSTS
@@ -171,9 +181,13 @@ static void confine(const struct report_settings *settings)
 
 static int report(struct report_settings *settings, struct file_set *set, struct error *error)
 {
-    struct host_scan scan = {.set = set, .query = &settings->query};
+    struct host_scan scan = {.set = set,
+                             .query = &settings->query,
+                             .is_for_people =
+                                 !settings->presentation.json && !settings->presentation.csv};
 
     confine(settings);
+    zone_from_environment();
     if ((settings->zone && zone_choose(settings->zone, error) < 0) ||
         file_set_load(set, &settings->paths, &settings->hosts, error) < 0 ||
         choose_windows(settings, set, error) < 0)
@@ -215,6 +229,7 @@ const struct command report_command = {
                "-2h, in the local zone unless it names one.\n\n"
                "  schedblame report DIR checkout --at 03:02        who hurt it then?\n"
                "  schedblame report DIR --at 03:02 --baseline -1d  and a day earlier?\n"
+               "  schedblame report DIR --stalls --since -12h      what stalled last night?\n"
                "  schedblame report nodes/ --since -1h             who does it everywhere?\n"
                "  schedblame report DIR --html ticket.html\n",
 };

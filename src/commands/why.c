@@ -6,6 +6,7 @@
 #include "confine/thread.h"
 #include "model/flags.h"
 #include "os/clock.h"
+#include "os/mapped_file.h"
 #include "os/output_files.h"
 #include "os/signals.h"
 #include "output/message.h"

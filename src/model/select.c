@@ -126,7 +126,7 @@ bool name_matches(const char *name, const struct identity *identity)
 }
 
 /* The workload of a -p or -t did not come from the tracer, so compare paths or names, not keys. */
-static bool is_same_workload(const struct identity *workload, const struct identity *identity)
+bool is_same_workload(const struct identity *workload, const struct identity *identity)
 {
     const char *path = workload->labels[LABEL_CGROUP], *other = identity->labels[LABEL_CGROUP];
     bool same_name = strcmp(workload->labels[LABEL_NAME], identity->labels[LABEL_NAME]) == 0;

@@ -32,6 +32,9 @@ bool selector_names_process(const struct selector *selector, const char *process
 /* The process for whose name alone the workload was chosen, or NULL. */
 const char *selector_process_of(const struct selector *selector, const struct identity *identity);
 
+/* For identities from different sources, whose keys cannot be compared. */
+bool is_same_workload(const struct identity *workload, const struct identity *identity);
+
 /* Whether `path` is `ancestor` or lies below it. False if either is NULL. */
 bool cgroup_contains(const char *ancestor, const char *path);
 

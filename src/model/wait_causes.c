@@ -23,6 +23,10 @@ struct wait_causes {
         struct wait_cause **items;
         size_t count, capacity;
     } split;
+    struct {
+        struct wait_phase *items;
+        size_t count, capacity;
+    } phases;
 };
 
 static uint64_t list_key(unsigned cpu, uint32_t throttled_party)
@@ -30,8 +34,8 @@ static uint64_t list_key(unsigned cpu, uint32_t throttled_party)
     return (uint64_t)(cpu + 1) << 32 | throttled_party;
 }
 
-static struct wait_cause *cause_called(struct wait_causes *causes, const char *words,
-                                       const char *name)
+static struct wait_cause *cause_called(struct wait_causes *causes, enum verdict_kind verdict,
+                                       const char *words, const char *name)
 {
     struct index_cell *cell =
         index_put(&causes->by_label, hash_string(hash_string(0, words), name));
@@ -40,6 +44,7 @@ static struct wait_cause *cause_called(struct wait_causes *causes, const char *w
         struct wait_cause *cause = cell->pointer = allocate(1, sizeof(*cause));
 
         cause->label = format_string("%s%s", words, name);
+        cause->verdict = verdict;
     }
     return cell->pointer;
 }
@@ -69,10 +74,10 @@ struct wait_causes *wait_causes_new(const struct interval *interval)
     causes->interval = interval;
     causes->behind = allocate(interval->party_count, sizeof(*causes->behind));
     causes->limit_of = allocate(interval->party_count, sizeof(*causes->limit_of));
-    causes->own = cause_called(causes, "behind ", "its own threads");
-    causes->idle = cause_called(causes, "CPU waking from idle", "");
-    causes->unnamed_limit = cause_called(causes, "stopped by a limit", "");
-    causes->unknown = cause_called(causes, "waiting, cause unknown", "");
+    causes->own = cause_called(causes, VERDICT_SELF, "behind ", "its own threads");
+    causes->idle = cause_called(causes, VERDICT_HEALTHY, "CPU waking from idle", "");
+    causes->unnamed_limit = cause_called(causes, VERDICT_THROTTLED, "stopped by a limit", "");
+    causes->unknown = cause_called(causes, VERDICT_UNKNOWN, "waiting, cause unknown", "");
     for (size_t i = 0; i < timeline->span_count; i++) {
         const struct span *span = &timeline->spans[i];
 
@@ -106,6 +111,7 @@ void wait_causes_free(struct wait_causes *causes)
     free(causes->behind);
     free(causes->limit_of);
     free(causes->split.items);
+    free(causes->phases.items);
     free(causes);
 }
 
@@ -140,7 +146,9 @@ static struct wait_cause *cause_of_run(struct wait_causes *causes, const struct 
     if (run->party == wait->party)
         return causes->own;
     if (!causes->behind[run->party])
-        causes->behind[run->party] = cause_called(causes, "behind ", runner->labels[LABEL_NAME]);
+        causes->behind[run->party] =
+            cause_called(causes, runner->kind <= KIND_HOST ? VERDICT_NEIGHBORS : VERDICT_HOST,
+                         "behind ", runner->labels[LABEL_NAME]);
     return causes->behind[run->party];
 }
 
@@ -153,13 +161,14 @@ static struct wait_cause *cause_of_throttle(struct wait_causes *causes, uint32_t
     const char *words =
         limiter->key == KEY_REALTIME_LIMIT ? "stopped by the " : "stopped by the limit of ";
     if (!causes->limit_of[party])
-        causes->limit_of[party] = cause_called(causes, words, limiter->labels[LABEL_NAME]);
+        causes->limit_of[party] =
+            cause_called(causes, VERDICT_THROTTLED, words, limiter->labels[LABEL_NAME]);
     return causes->limit_of[party];
 }
 
 /* Takes the front of `rest`, up to `until_ns`, for the cause. */
 static void take(struct wait_causes *causes, struct span *rest, uint64_t until_ns,
-                 struct wait_cause *cause)
+                 struct wait_cause *cause, uint32_t tid)
 {
     until_ns = min_u64(until_ns, rest->to_ns);
     if (until_ns <= rest->from_ns)
@@ -167,6 +176,7 @@ static void take(struct wait_causes *causes, struct span *rest, uint64_t until_n
     if (!cause->ns)
         LIST_ADD(&causes->split, cause);
     cause->ns += until_ns - rest->from_ns;
+    LIST_ADD(&causes->phases, ((struct wait_phase){rest->from_ns, until_ns, cause, tid}));
     rest->from_ns = until_ns;
 }
 
@@ -182,11 +192,12 @@ static void take_by_runs(struct wait_causes *causes, struct span *rest, uint64_t
         const struct span *run = i < runs.count ? runs.items[i] : NULL;
         uint64_t gap_end_ns = run ? min_u64(run->from_ns, until_ns) : until_ns;
 
-        take(causes, rest, min_u64(gap_end_ns, interval->timeline->began_ns), causes->unknown);
+        take(causes, rest, min_u64(gap_end_ns, interval->timeline->began_ns), causes->unknown, 0);
         take(causes, rest, gap_end_ns,
-             !run && rest->flags & SPAN_GOES_ON ? causes->unknown : no_run);
+             !run && rest->flags & SPAN_GOES_ON ? causes->unknown : no_run, 0);
         if (run)
-            take(causes, rest, min_u64(run->to_ns, until_ns), cause_of_run(causes, rest, run));
+            take(causes, rest, min_u64(run->to_ns, until_ns), cause_of_run(causes, rest, run),
+                 run->tid);
     }
 }
 
@@ -196,6 +207,7 @@ struct wait_cause *const *wait_causes_split(struct wait_causes *causes, const st
     struct span rest = *wait;
     struct span_list throttles = {0};
 
+    causes->phases.count = 0;
     while (causes->split.count)
         causes->split.items[--causes->split.count]->ns = 0;
     if (wait->party != NO_PARTY)
@@ -204,7 +216,7 @@ struct wait_cause *const *wait_causes_split(struct wait_causes *causes, const st
         const struct span *throttle = throttles.items[i];
 
         take_by_runs(causes, &rest, throttle->from_ns);
-        take(causes, &rest, throttle->to_ns, cause_of_throttle(causes, throttle->other));
+        take(causes, &rest, throttle->to_ns, cause_of_throttle(causes, throttle->other), 0);
     }
     take_by_runs(causes, &rest, rest.to_ns);
 
@@ -219,4 +231,10 @@ struct wait_cause *const *wait_causes_split(struct wait_causes *causes, const st
         }
     }
     return split;
+}
+
+const struct wait_phase *wait_causes_phases(const struct wait_causes *causes, size_t *count)
+{
+    *count = causes->phases.count;
+    return causes->phases.items;
 }

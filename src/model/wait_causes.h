@@ -1,11 +1,18 @@
 /* What held a thread up during one wait of a timeline, to the nanosecond. Pure. */
 #pragma once
 
-#include "model/interval.h"
+#include "model/verdict.h"
 
 struct wait_cause {
     char *label; /* "behind batch"; not escaped */
     uint64_t ns;
+    enum verdict_kind verdict; /* that much of it would give; healthy for an idle CPU's waking */
+};
+
+struct wait_phase {
+    uint64_t from_ns, to_ns;
+    const struct wait_cause *cause;
+    uint32_t tid; /* of the thread that ran, or 0 */
 };
 
 struct wait_causes;
@@ -20,3 +27,5 @@ void wait_causes_free(struct wait_causes *causes);
  */
 struct wait_cause *const *wait_causes_split(struct wait_causes *causes, const struct span *wait,
                                             size_t *count);
+/* The same wait in order of time, and for as long. */
+const struct wait_phase *wait_causes_phases(const struct wait_causes *causes, size_t *count);

@@ -18,9 +18,6 @@
  */
 #define MOST_LEFT_OUT (BASELINE_SAMPLES / 4)
 
-/* Caps the threshold, so that constant starvation stays an incident and never becomes normal. */
-#define HIGHEST_THRESHOLD 0.9
-
 /*
  * A workload's spread is the distance from its mean to its p99. An incident takes this many spreads
  * above the mean, summed over its seconds: one second far out, or three at the threshold.
@@ -39,6 +36,7 @@ const struct anomaly_rule default_anomaly_rule = {
     .min_ratio = 0.05,
     .min_wait_ns_per_s = 10 * NS_PER_MS,
     .warm_up = 60,
+    .long_wait_ns = 90 * NS_PER_MS,
 };
 
 double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint64_t demand_ns,
@@ -57,6 +55,13 @@ double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint
 static bool is_counted(const struct baseline *baseline, uint16_t sample)
 {
     return !(sample & SAMPLE_ANOMALOUS) || baseline->anomalous_count > MOST_LEFT_OUT;
+}
+
+bool baseline_is_warm(const struct baseline *baseline, const struct anomaly_rule *rule)
+{
+    unsigned left_out = is_counted(baseline, SAMPLE_ANOMALOUS) ? 0 : baseline->anomalous_count;
+
+    return baseline->count - left_out >= rule->warm_up || baseline->count == BASELINE_SAMPLES;
 }
 
 /* A shortcut: true if enough samples reach `ratio` that the p99 must too. It often stops early. */
@@ -93,8 +98,7 @@ static struct baseline_stats compute_stats(const struct baseline *baseline)
                                    (double)p99 / SAMPLE_ONE};
 }
 
-/* On this scale a hog that halves a workload's speed adds the same, however contended that was. */
-static double slowdown(double ratio)
+double slowdown(double ratio)
 {
     return -log(1 - fmin(ratio, 0.99));
 }
@@ -102,14 +106,14 @@ static double slowdown(double ratio)
 struct anomaly_score baseline_score(const struct baseline *baseline,
                                     const struct anomaly_rule *rule, double ratio)
 {
-    if (baseline->count < rule->warm_up || ratio <= rule->min_ratio ||
-        (ratio <= HIGHEST_THRESHOLD && is_within_p99(baseline, ratio)))
+    if (!baseline_is_warm(baseline, rule) || ratio <= rule->min_ratio ||
+        is_within_p99(baseline, ratio))
         return (struct anomaly_score){0};
 
     struct baseline_stats stats = compute_stats(baseline);
     /* A ratio cannot pass 1, so near 1 the factor divides the share not lost instead. */
     double scaled = fmin(rule->factor * stats.p99, 1 - (1 - stats.p99) / rule->factor);
-    double threshold = fmax(fmin(scaled, HIGHEST_THRESHOLD), rule->min_ratio);
+    double threshold = fmax(scaled, rule->min_ratio);
     double mean = slowdown(stats.mean);
     double spread = fmax(slowdown(stats.p99) - mean, LEAST_SPREAD);
 

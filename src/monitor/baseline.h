@@ -12,6 +12,7 @@ struct anomaly_rule {
     double min_ratio;           /* ...but never less than this */
     uint64_t min_wait_ns_per_s; /* less waiting than this is never an anomaly */
     unsigned warm_up;           /* samples needed before any is judged */
+    uint64_t long_wait_ns;      /* one such wait is an incident, whatever is usual */
 };
 
 extern const struct anomaly_rule default_anomaly_rule;
@@ -41,6 +42,10 @@ struct anomaly_score {
 double anomaly_ratio(const struct anomaly_rule *rule, uint64_t external_ns, uint64_t demand_ns,
                      uint64_t duration_ns);
 
+/* On this scale a hog that halves a workload's speed adds the same, however contended that was. */
+double slowdown(double ratio);
+
+bool baseline_is_warm(const struct baseline *baseline, const struct anomaly_rule *rule);
 struct anomaly_score baseline_score(const struct baseline *baseline,
                                     const struct anomaly_rule *rule, double ratio);
 void baseline_add(struct baseline *baseline, double ratio, bool anomalous);

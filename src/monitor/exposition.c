@@ -150,7 +150,27 @@ static void write_incidents(struct metric_writer *writer, const struct series_ta
 
     if (!count)
         return;
-    begin(writer, "incident_ongoing", "1 during the workload's latest incident, and then 0.");
+    begin(writer, "incident_lost_ratio", "The share of its demand lost in its latest incident.");
+    for (at = first; at < first + count; at++)
+        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS],
+                  (*at)->values[INCIDENT_DEMAND_NS]);
+    begin(writer, "incident_longest_wait_seconds", "Its longest single wait then.");
+    for (at = first; at < first + count; at++)
+        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LONGEST_NS]);
+    begin(writer, "incident_end_timestamp_seconds", "When that incident last did harm.");
+    for (at = first; at < first + count; at++)
+        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_END_NS]);
+}
+
+static void write_contentions(struct metric_writer *writer, const struct series_table *incidents)
+{
+    struct series *const *first = incidents->all, *const * at;
+    size_t count = incidents->count;
+
+    if (!count)
+        return;
+    begin(writer, "incident_ongoing",
+          "1 while it waits behind others far more than usual, then 0.");
     for (at = first; at < first + count; at++)
         end_count(sample(writer, (*at)->labels), (*at)->values[INCIDENT_ONGOING]);
     begin(writer, "incident_start_timestamp_seconds", "When that incident began.");
@@ -158,15 +178,15 @@ static void write_incidents(struct metric_writer *writer, const struct series_ta
         end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_START_NS]);
     begin(writer, "incident_external_seconds", "Its wait behind others then, less hand-offs.");
     for (at = first; at < first + count; at++)
-        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_EXTERNAL_NS]);
+        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS]);
     begin(writer, "incident_contention_ratio", "That wait as a share of the workload's demand.");
     for (at = first; at < first + count; at++)
-        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_EXTERNAL_NS],
+        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS],
                   (*at)->values[INCIDENT_DEMAND_NS]);
     begin(writer, "incident_culprit_ratio", "The largest culprit's share of that wait.");
     for (at = first; at < first + count; at++)
         end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_CULPRIT_NS],
-                  (*at)->values[INCIDENT_EXTERNAL_NS]);
+                  (*at)->values[INCIDENT_LOST_NS]);
 }
 
 /* The labels are the JSON keys, without "_ns". `times` picks the losses that are durations. */
@@ -269,6 +289,7 @@ struct exposition *exposition_new(const struct metrics *metrics,
     write_blame(&writer, metrics);
     write_descriptions(&writer, &metrics->workloads);
     write_incidents(&writer, &metrics->incidents);
+    write_contentions(&writer, &metrics->contentions);
     write_host(&writer, &metrics->host);
     write_health(&writer, metrics, health);
     funlockfile(writer.out);

@@ -25,11 +25,12 @@ static void write_field(FILE *out, const char *name, const char *value)
 static void write_entry(FILE *out, const struct incident *incident)
 {
     fprintf(out, "SYSLOG_IDENTIFIER=schedblame\nPRIORITY=%d\nMESSAGE=",
-            incident->ongoing ? LOG_WARNING : LOG_NOTICE);
+            incident->ongoing && !incident->is_usual ? LOG_WARNING : LOG_NOTICE);
     incident_print_text(out, incident);
     fprintf(out, "SCHEDBLAME_INCIDENT=%016" PRIx64 "\n", incident_id(incident));
     write_field(out, "VICTIM", incident->victim->labels[LABEL_NAME]);
     write_field(out, "NAMESPACE", incident->victim->labels[LABEL_NAMESPACE]);
+    write_field(out, "CAUSE", incident_cause_name(incident));
     if (incident->culprit_count)
         write_field(out, "CULPRIT", incident->culprits[0].identity->labels[LABEL_NAME]);
     fputs("SCHEDBLAME_JSON=", out);

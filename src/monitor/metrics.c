@@ -118,9 +118,11 @@ void metrics_add(struct metrics *metrics, const struct interval *interval,
     metrics->workloads.limits = (struct series_limits){limits->workloads, limits->expiry_ns};
     metrics->pairs.limits = (struct series_limits){limits->pairs, limits->expiry_ns};
     metrics->incidents.limits = (struct series_limits){INCIDENTS_SHOWN, INCIDENT_SHOWN_NS};
+    metrics->contentions.limits = metrics->incidents.limits;
     series_age(&metrics->workloads, interval->duration_ns);
     series_age(&metrics->pairs, interval->duration_ns);
     series_age(&metrics->incidents, interval->duration_ns);
+    series_age(&metrics->contentions, interval->duration_ns);
     label_cache_age(&metrics->labels);
 
     add_host(&metrics->host, interval);
@@ -132,13 +134,26 @@ void metrics_add(struct metrics *metrics, const struct interval *interval,
     }
 }
 
-void metrics_show_incident(struct metrics *metrics, const struct incident *incident, bool is_new)
+static void set_incident_values(struct series *series, const struct incident *incident)
+{
+    series->values[INCIDENT_ONGOING] = incident->ongoing;
+    series->values[INCIDENT_START_NS] = (uint64_t)incident->start_wall_ns;
+    series->values[INCIDENT_END_NS] = (uint64_t)incident->end_wall_ns;
+    series->values[INCIDENT_DEMAND_NS] = incident_demand_ns(incident);
+    series->values[INCIDENT_LOST_NS] = incident_harm_ns(incident);
+    series->values[INCIDENT_CULPRIT_NS] = incident->culprit_count
+                                              ? incident_culprit_harm_ns(incident->culprits)
+                                              : incident_harm_ns(incident);
+    series->values[INCIDENT_LONGEST_NS] = incident->longest_wait_ns;
+}
+
+/* Users alert on these as "a neighbour took far more than usual", so they hold no other kind. */
+static void show_contention(struct metrics *metrics, const struct incident *incident)
 {
     const struct party_labels *victim = label_cache_get(&metrics->labels, incident->victim);
     struct series *series =
-        series_touch(&metrics->incidents, victim->key, incident_harm_ns(incident), true);
+        series_touch(&metrics->contentions, victim->key, incident_harm_ns(incident), true);
 
-    metrics->host.incidents += is_new;
     if (!series)
         return;
     const struct incident_culprit *top = incident->culprit_count ? incident->culprits : NULL;
@@ -147,13 +162,28 @@ void metrics_show_incident(struct metrics *metrics, const struct incident *incid
         top ? pair_labels(victim->as_victim, label_cache_get(&metrics->labels, top->identity),
                           top->realtime)
             : format_string("%s," OTHER_CULPRIT, victim->as_victim);
-    series->values[INCIDENT_ONGOING] = incident->ongoing;
-    series->values[INCIDENT_START_NS] = (uint64_t)incident->start_wall_ns;
-    series->values[INCIDENT_DEMAND_NS] =
-        incident->run_ns + incident->internal_ns + incident->external_ns + incident->throttled_ns;
-    series->values[INCIDENT_EXTERNAL_NS] = incident_harm_ns(incident);
-    series->values[INCIDENT_CULPRIT_NS] =
-        top ? incident_culprit_harm_ns(top) : incident_harm_ns(incident);
+    set_incident_values(series, incident);
+}
+
+void metrics_show_incident(struct metrics *metrics, const struct incident *incident, bool is_new)
+{
+    const struct party_labels *victim = label_cache_get(&metrics->labels, incident->victim);
+    char *labels = format_string("%s,cause=\"%s\",unusual=\"%s\"", victim->as_victim,
+                                 verdict_name(incident_cause(incident)),
+                                 incident->is_usual ? "false" : "true");
+    struct series *series = series_touch(&metrics->incidents, hash_string(victim->key, labels),
+                                         incident_harm_ns(incident), true);
+
+    metrics->host.incidents += is_new;
+    if (series) {
+        free(series->labels);
+        series->labels = labels;
+        set_incident_values(series, incident);
+    } else {
+        free(labels);
+    }
+    if (incident->kind == HARM_OTHERS && !incident->is_usual)
+        show_contention(metrics, incident);
 }
 
 void metrics_free(struct metrics *metrics)
@@ -161,5 +191,6 @@ void metrics_free(struct metrics *metrics)
     series_free(&metrics->workloads);
     series_free(&metrics->pairs);
     series_free(&metrics->incidents);
+    series_free(&metrics->contentions);
     label_cache_free(&metrics->labels);
 }

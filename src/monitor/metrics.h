@@ -31,8 +31,10 @@ enum incident_value {
     INCIDENT_ONGOING,
     INCIDENT_START_NS,
     INCIDENT_DEMAND_NS,
-    INCIDENT_EXTERNAL_NS,
+    INCIDENT_LOST_NS,
     INCIDENT_CULPRIT_NS,
+    INCIDENT_END_NS,
+    INCIDENT_LONGEST_NS,
 };
 
 struct metrics_limits {
@@ -65,8 +67,9 @@ struct metrics {
     struct label_cache labels;
     struct series_table workloads;
     struct series_table pairs;
-    struct series_table incidents; /* each victim's latest, for some minutes after its end */
-    struct series other;           /* the workloads that have no series */
+    /* Each victim's latest, for some minutes after its end: by cause, and by top culprit. */
+    struct series_table incidents, contentions;
+    struct series other; /* the workloads that have no series */
     struct host_totals host;
 };
 

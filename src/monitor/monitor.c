@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "confine/thread.h"
 #include "model/verdict.h"
-#include "monitor/detector.h"
+#include "monitor/captures.h"
 #include "monitor/outputs.h"
 #include "monitor/server.h"
 #include "os/clock.h"
@@ -21,8 +21,14 @@
 #define SELECTOR_CHECKS 3
 #define WARNING_PAUSE_NS (600 * NS_PER_S)
 
+struct queued_second {
+    struct interval *interval;
+    struct flight_second logged;
+};
+
 struct monitor {
     struct queue intervals;
+    struct flight_log *flight_log;
     pthread_t thread;
     _Atomic uint64_t dropped_intervals;
     atomic_int unfinished_intervals;
@@ -34,6 +40,8 @@ struct monitor {
     struct record_settings *first_settings;
     struct record_settings *settings;
     struct detector *detector;
+    struct captures captures;
+    bool told_of_no_room;
     struct metrics metrics;
     struct monitor_health health;
     struct outputs outputs;
@@ -71,13 +79,32 @@ static void forget_exposition(struct monitor *monitor)
     monitor->exposition = NULL;
 }
 
-static void on_incident(void *context, enum incident_event event, const struct incident *incident)
+static void on_incident(void *context, enum incident_event event, struct incident *incident,
+                        struct incident_severity *severity)
 {
     struct monitor *monitor = context;
+    uint64_t captured_ns = severity ? severity->captured_ns : 0;
 
+    if (severity)
+        captures_consider(&monitor->captures, incident, severity);
     metrics_show_incident(&monitor->metrics, incident, event == INCIDENT_OPENED);
-    if (event != INCIDENT_GREW)
+    if (event != INCIDENT_GREW && event != INCIDENT_AGED)
         outputs_send_incident(&monitor->outputs, incident);
+    else if (event == INCIDENT_AGED || severity->captured_ns != captured_ns)
+        outputs_record_incident(&monitor->outputs, incident);
+}
+
+static void save_capture(struct monitor *monitor)
+{
+    struct captures *captures = &monitor->captures;
+
+    if (captures->due)
+        outputs_send_capture(&monitor->outputs, captures->name, captures->due);
+    captures->due = NULL;
+    if (captures->lacked_room && !monitor->told_of_no_room)
+        notify("an incident has no capture: its second did not fit in --flight-memory, or in a "
+               "quarter of --max-size");
+    monitor->told_of_no_room = captures->lacked_room;
 }
 
 /* Without a warning, the absence of incidents would be taken for a healthy host. */
@@ -119,14 +146,23 @@ static void check_selector(struct monitor *monitor, const struct interval *inter
     free(seen);
 }
 
-static void take_interval(struct monitor *monitor, struct interval *interval)
+static bool wants_captures(const struct record_settings *settings)
+{
+    return settings->directory && settings->flight_bytes;
+}
+
+static void take_second(struct monitor *monitor, const struct queued_second *second)
 {
     const struct record_settings *settings = monitor->settings;
+    struct interval *interval = second->interval;
 
     metrics_add(&monitor->metrics, interval, &settings->limits, &settings->selector);
     warn_if_blind(monitor, interval);
     check_selector(monitor, interval);
+    captures_add_second(&monitor->captures, interval, second->logged,
+                        wants_captures(settings) ? settings->budget.max_bytes ?: UINT64_MAX : 0);
     detector_add(monitor->detector, interval, &settings->rule, &settings->selector);
+    save_capture(monitor);
     outputs_send_interval(&monitor->outputs, interval, &settings->budget);
     forget_exposition(monitor);
 }
@@ -165,7 +201,8 @@ static int apply(struct monitor *monitor, struct record_settings *wanted, struct
     struct exposition *exposition = hold_exposition(monitor);
     struct error undo_error;
     bool failed = (moves && move_server(monitor, wanted->listen, error) < 0) ||
-                  outputs_change(&monitor->outputs, old, wanted, exposition, error) < 0;
+                  outputs_change(&monitor->outputs, old, wanted, exposition,
+                                 old ? NULL : monitor->detector, error) < 0;
 
     if (failed && moves && move_server(monitor, old_address, &undo_error) < 0)
         notify("%s", undo_error.text);
@@ -175,6 +212,7 @@ static int apply(struct monitor *monitor, struct record_settings *wanted, struct
         return -1;
     if (moves && monitor->server)
         notify("serving http://%s/metrics", server_address(monitor->server));
+    flight_log_switch(monitor->flight_log, wants_captures(wanted));
     monitor->sample = wanted->trace.sample;
     monitor->settings = wanted;
     monitor->selector_checks_left = SELECTOR_CHECKS;
@@ -213,8 +251,9 @@ static bool take_queued(struct monitor *monitor)
     queue_await(&monitor->intervals);
     bool last = monitor->stopping;
 
-    for (struct interval *interval; (interval = queue_take(&monitor->intervals));) {
-        take_interval(monitor, interval);
+    for (struct queued_second *second; (second = queue_take(&monitor->intervals));) {
+        take_second(monitor, second);
+        free(second);
         monitor->unfinished_intervals--;
     }
     if (atomic_exchange(&monitor->reload_wanted, false))
@@ -243,12 +282,12 @@ static void *run(void *argument)
     }
 }
 
-static bool finish(struct monitor *monitor)
+static bool finish(struct monitor *monitor, bool may_restart)
 {
     struct outputs *outputs = &monitor->outputs;
 
     server_close(monitor->server);
-    detector_free(monitor->detector);
+    detector_free(monitor->detector, may_restart && outputs->sinks[OUTPUT_RECORDING]);
     outputs_send_interval(outputs, NULL, monitor->settings ? &monitor->settings->budget : NULL);
     bool finished = outputs_stop(outputs, OUTPUT_RECORDING);
     outputs_stop(outputs, OUTPUT_STDOUT);
@@ -263,6 +302,7 @@ static bool finish(struct monitor *monitor)
 
     forget_exposition(monitor);
     metrics_free(&monitor->metrics);
+    captures_free(&monitor->captures);
     if (monitor->settings != monitor->first_settings)
         record_settings_free(monitor->settings);
     record_settings_free(monitor->first_settings);
@@ -286,23 +326,34 @@ struct monitor *monitor_open(struct record_settings *settings, struct error *err
 
     monitor->first_settings = settings;
     monitor->detector = detector_new(on_incident, monitor);
+    monitor->captures.log = monitor->flight_log = flight_log_new(settings->flight_bytes);
     monitor->health.start_wall_ns = clock_wall_ns();
     /* Unlike getrandom(), this cannot wait early in a boot. */
     monitor->metrics.labels.seed = hash_bytes(0, (const void *)getauxval(AT_RANDOM), 16);
     if (apply(monitor, settings, error) == 0 && start_thread(monitor, error) == 0)
         return monitor;
-    finish(monitor);
+    finish(monitor, true);
     return NULL;
+}
+
+struct blame_listener monitor_listener(const struct monitor *monitor)
+{
+    return (struct blame_listener){flight_log_on_event, monitor->flight_log};
 }
 
 void monitor_add(struct monitor *monitor, struct interval *interval)
 {
-    if (queue_add(&monitor->intervals, interval, interval_bytes(interval))) {
+    struct queued_second *second = allocate(1, sizeof(*second));
+
+    *second =
+        (struct queued_second){interval, flight_log_end_second(monitor->flight_log, interval)};
+    if (queue_add(&monitor->intervals, second, interval_bytes(interval))) {
         monitor->unfinished_intervals++;
         return;
     }
     monitor->dropped_intervals++;
     interval_free(interval);
+    free(second);
 }
 
 bool monitor_is_behind(const struct monitor *monitor)
@@ -321,11 +372,11 @@ double monitor_sample(const struct monitor *monitor)
     return monitor->sample;
 }
 
-bool monitor_close(struct monitor *monitor)
+bool monitor_close(struct monitor *monitor, bool may_restart)
 {
     monitor->stopping = true;
     queue_wake(&monitor->intervals);
     pthread_join(monitor->thread, NULL);
     queue_close(&monitor->intervals);
-    return finish(monitor);
+    return finish(monitor, may_restart);
 }

@@ -5,6 +5,7 @@
 #include "monitor/webhook.h"
 #include "os/clock.h"
 #include "os/output_files.h"
+#include "output/format.h"
 #include "output/page.h"
 
 #include <errno.h>
@@ -25,12 +26,14 @@ struct recording_batch {
     struct incident **incidents;
     size_t incident_count, incident_capacity;
     struct recording_budget budget;
+    struct capture_source capture; /* its context is a flight_hold, or NULL */
 };
 
 struct recording_output {
     struct recorder *recorder;
     struct recording_budget budget;
     struct error last_error;
+    bool told_of_crowding;
 };
 
 static int record_batch(void *state, void *item, struct error *error)
@@ -47,6 +50,14 @@ static int record_batch(void *state, void *item, struct error *error)
         failed = recorder_add_interval(recorder, batch->interval, &recording->last_error) < 0;
     for (size_t i = 0; i < batch->incident_count; i++)
         failed |= recorder_add_incident(recorder, batch->incidents[i], &recording->last_error) < 0;
+    if (batch->capture.context)
+        failed |= recorder_add_capture(recorder, &batch->capture, &recording->last_error) < 0;
+    if (recorder_health(recorder)->crowded_out && !recording->told_of_crowding) {
+        notify("--max-size is removing recordings that are younger than --max-age; raise it to "
+               "keep them for %s",
+               format_duration(batch->budget.max_age_ns).text);
+        recording->told_of_crowding = true;
+    }
 
     /* Most calls write nothing, and their success is no sign that the disk has room again. */
     if (!failed && !recorder_health(recorder)->failing)
@@ -73,6 +84,7 @@ static void release_batch(void *item)
     struct recording_batch *batch = item;
 
     interval_free(batch->interval);
+    flight_hold_release(batch->capture.context);
     for (size_t i = 0; i < batch->incident_count; i++)
         incident_free(batch->incidents[i]);
     free(batch->incidents);
@@ -158,12 +170,21 @@ static const char *destination(const struct record_settings *settings, enum outp
     return destinations[output];
 }
 
-static struct sink *open_recording(const struct record_settings *settings, struct error *error)
+static void resume(void *detector, struct incident *incident, bool is_recent)
 {
-    struct recorder *recorder = recorder_open(settings->directory, &settings->budget, error);
+    detector_resume(detector, incident, is_recent);
+}
+
+static struct sink *open_recording(const struct record_settings *settings, struct detector *heir,
+                                   struct error *error)
+{
+    struct recorder *recorder =
+        recorder_open(settings->directory, &settings->budget, settings->trace.root, error);
 
     if (!recorder)
         return NULL;
+    if (heir)
+        recorder_hand_over(recorder, resume, heir);
     struct recording_output *recording = allocate(1, sizeof(*recording));
     recording->recorder = recorder;
     recording->budget = settings->budget;
@@ -183,13 +204,14 @@ static struct sink *open_webhook(const char *url, struct error *error)
 
 /* Tries the output at once where possible, so that a wrong path fails the start or the reload. */
 static struct sink *open_output(enum output output, const struct record_settings *settings,
-                                const struct exposition *exposition, struct error *error)
+                                const struct exposition *exposition, struct detector *heir,
+                                struct error *error)
 {
     const struct sink_type *type = &types[output];
 
     switch (output) {
     case OUTPUT_RECORDING:
-        return open_recording(settings, error);
+        return open_recording(settings, heir, error);
     case OUTPUT_WEBHOOK:
         return open_webhook(settings->webhook, error);
     case OUTPUT_JOURNAL:
@@ -238,7 +260,7 @@ static void remove_textfile(const char *path)
 
 int outputs_change(struct outputs *outputs, const struct record_settings *old,
                    const struct record_settings *wanted, const struct exposition *exposition,
-                   struct error *error)
+                   struct detector *heir, struct error *error)
 {
     struct outputs opened = {0};
     bool differs[OUTPUT_COUNT], failed = false;
@@ -246,7 +268,7 @@ int outputs_change(struct outputs *outputs, const struct record_settings *old,
     for (enum output output = 0; output < OUTPUT_COUNT; output++) {
         differs[output] = !same_string(destination(old, output), destination(wanted, output));
         if (!failed && differs[output] && destination(wanted, output)) {
-            opened.sinks[output] = open_output(output, wanted, exposition, error);
+            opened.sinks[output] = open_output(output, wanted, exposition, heir, error);
             failed = !opened.sinks[output];
         }
     }
@@ -275,6 +297,20 @@ void outputs_send_incident(struct outputs *outputs, const struct incident *incid
     for (enum output output = 0; output < OUTPUT_COUNT; output++)
         if (outputs->sinks[output] && types[output].release == release_incident)
             sink_send(outputs->sinks[output], incident_copy(incident));
+    outputs_record_incident(outputs, incident);
+}
+
+void outputs_send_capture(struct outputs *outputs, const char *name, struct flight_hold *hold)
+{
+    struct capture_source *capture = &current_batch(outputs)->capture;
+
+    *capture = (struct capture_source){
+        .size = hold->seconds[hold->count - 1].end - hold->position, flight_hold_read, hold};
+    memcpy(capture->name, name, CAPTURE_NAME_SIZE);
+}
+
+void outputs_record_incident(struct outputs *outputs, const struct incident *incident)
+{
     if (outputs->sinks[OUTPUT_RECORDING]) {
         struct recording_batch *batch = current_batch(outputs);
         *APPEND(batch->incidents, batch->incident_count, batch->incident_capacity) =

@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "model/flags.h"
 #include "monitor/config.h"
+#include "monitor/flight_log.h"
 #include "monitor/http.h"
 #include "output/message.h"
 
@@ -31,6 +32,16 @@ static int parse_budget(const char *text, void *field, struct error *error)
 
     if (parse_size(text, &bytes, error) < 0 || (bytes && bytes < RECORDING_MIN_BYTES))
         return fail(error, ERROR_USAGE, "a size from 1M up, such as 500M or 2G, or 0 for no limit");
+    *(uint64_t *)field = bytes;
+    return 0;
+}
+
+static int parse_flight_memory(const char *text, void *field, struct error *error)
+{
+    uint64_t bytes = 0;
+
+    if (parse_size(text, &bytes, error) < 0 || (bytes && bytes < 1 << 20) || bytes > 1 << 30)
+        return fail(error, ERROR_USAGE, "a size from 1M to 1G, such as 32M, or 0 for no captures");
     *(uint64_t *)field = bytes;
     return 0;
 }
@@ -70,6 +81,8 @@ static const struct flag own_flags[] = {
      FIELD(budget.max_bytes)},
     {"max-age", 0, "TIME", "and none older than this (default 14d)", parse_duration_or_zero,
      FIELD(budget.max_age_ns)},
+    {"flight-memory", 0, "SIZE", "for captures of stalls; 0 for none (default 6M to 48M)",
+     parse_flight_memory, FIELD(flight_bytes)},
     {"textfile", 0, "FILE", "write metrics to this .prom file, for node_exporter", parse_text,
      FIELD(textfile)},
     {"textfile-interval", 0, "TIME", "how often (default 15s)", parse_duration,
@@ -91,8 +104,10 @@ static const struct flag own_flags[] = {
      FIELD(rule.min_ratio)},
     {"min-lost", 0, "TIME", "and this much time a second (default 10ms)", parse_duration_or_zero,
      FIELD(rule.min_wait_ns_per_s)},
-    {"warm-up", 0, "TIME", "learn a workload this long first (default 60s)", parse_warm_up,
+    {"warm-up", 0, "TIME", "learn what is usual this long first (default 60s)", parse_warm_up,
      FIELD(rule.warm_up)},
+    {"long-wait", 0, "TIME", "one wait this long is an incident too (default 90ms)", parse_duration,
+     FIELD(rule.long_wait_ns)},
     {"match", 0, "NAME", "the same as a NAME argument", parse_text_list, FIELD(selector.names)},
     {0},
 };
@@ -111,6 +126,7 @@ static struct record_settings *defaults(const struct command *command, int argc,
 
     *settings = (struct record_settings){
         .budget = {.max_bytes = UINT64_C(1) << 30, .max_age_ns = 14 * NS_PER_S * 86400},
+        .flight_bytes = FLIGHT_BYTES_BY_CPUS,
         .textfile_interval_ns = 15 * NS_PER_S,
         .rule = default_anomaly_rule,
         .limits = default_metrics_limits,
@@ -190,6 +206,7 @@ const char *record_settings_need_restart(const struct record_settings *a,
         {"debug", x->debug == y->debug},
         {"buffer", x->buffer_kib == y->buffer_kib},
         {"max-groups", x->max_groups == y->max_groups},
+        {"flight-memory", a->flight_bytes == b->flight_bytes},
         {"duration", a->duration_ns == b->duration_ns},
     };
 

@@ -12,6 +12,7 @@
 struct record_settings {
     const char *directory;
     struct recording_budget budget;
+    uint64_t flight_bytes; /* 0 for no captures */
     const char *textfile;
     uint64_t textfile_interval_ns;
     const char *listen;

@@ -12,13 +12,12 @@ static uint64_t run_ns_per_s(const struct interval *interval, size_t party)
     return scale_u64(interval->parties[party].run_ns, NS_PER_S, interval->duration_ns);
 }
 
-bool usage_surged(const struct cpu_usage *usage, const struct interval *interval, uint32_t party)
+bool usage_surged(const struct cpu_usage *usage, const struct interval *interval, uint32_t party,
+                  double factor)
 {
-    const struct index_cell *usual =
-        index_find(&usage->usual_ns_per_s, interval->parties[party].identity->key);
+    uint64_t usual = index_number(&usage->usual_ns_per_s, interval->parties[party].identity->key);
 
-    return run_ns_per_s(interval, party) >
-           (usual ? usual->number * 3 / 2 : 0) + LEAST_SURGE_NS_PER_S;
+    return (double)run_ns_per_s(interval, party) > factor * (double)usual + LEAST_SURGE_NS_PER_S;
 }
 
 static bool decay(void *weight, struct index_cell *cell)

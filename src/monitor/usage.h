@@ -10,7 +10,8 @@ struct cpu_usage {
     uint64_t elapsed_ns;
 };
 
-/* Whether the party ran far more in this interval than in those added before. */
-bool usage_surged(const struct cpu_usage *usage, const struct interval *interval, uint32_t party);
+/* Whether the party ran so many times as much in this interval as in those added before. */
+bool usage_surged(const struct cpu_usage *usage, const struct interval *interval, uint32_t party,
+                  double factor);
 void usage_add(struct cpu_usage *usage, const struct interval *interval);
 void usage_free(struct cpu_usage *usage);

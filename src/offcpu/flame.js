@@ -31,7 +31,11 @@
       { name: stack.waker.comm ?? "[interrupt]", kind: "thread" }, ...framesOf(stack.waker)];
   }
 
-  const newNode = (frame, parent) => ({ frame, parent, children: new Map(), ns: {}, stacks: [] });
+  const allNodes = [];
+  function newNode(frame, parent) {
+    allNodes.push({ number: allNodes.length, frame, parent, children: new Map(), ns: {}, stacks: [] });
+    return allNodes.at(-1);
+  }
   const root = newNode({ name: "all", kind: "thread" }, null);
   for (const stack of data.stacks) {
     let node = root;
@@ -53,15 +57,17 @@
   }
 
   let zoomed = root;
+  const zoom = (node) => node !== zoomed && page.choose({ zoom: node.number || "" });
   const nodes = new WeakMap();
   const search = element("input", {
     id: "search", type: "search", placeholder: "Search functions and threads",
-    "aria-label": "Search", oninput: () => drawGraph(),
+    "aria-label": "Search", oninput: () => page.choose({ search: search.value }, true),
   });
   const matched = element("span", { id: "matched", class: "faint", role: "status" });
   const reset = element("button", { id: "reset", onclick: () => zoom(root) }, "Reset zoom");
   const graph = element("div", {
     id: "graph", onclick: (event) => nodes.has(event.target) && zoom(nodes.get(event.target)),
+    onkeydown: moveFocus,
   });
   const chosen = element("h2", { id: "chosen" });
   const details = element("div", { id: "details" });
@@ -85,7 +91,8 @@
     function place(node, row, left, width, more) {
       const box = element("button", {
         class: `frame ${node.frame.kind} ${more} ${wanted && matches(node) ? "match" : ""}`,
-        "aria-label": node.frame.name,
+        id: `frame-${node.number}`, "aria-label": node.frame.name, "data-row": row,
+        tabindex: node === zoomed ? 0 : -1,
         style: `top:${row * ROW_PX}px;left:${100 * left}%;width:${100 * width}%;` +
           `background:${stripes(node.ns)}`,
       }, width * graphPx < NARROWEST_NAME_PX ? "" : node.frame.name);
@@ -109,9 +116,25 @@
     graph.replaceChildren(whole ? frames : element("p", {}, "No time in the chosen states."));
     graph.style.height = `${Math.max(rows, 2) * ROW_PX}px`;
     graph.classList.toggle("searching", Boolean(wanted));
-    const found = wanted ? matchedTime(root, matches) : 0;
-    matched.textContent = wanted ? `${duration(found)} matches, ${share(found, total(root.ns))}` : "";
+    const found = !wanted ? 0 : ancestors.some(matches) ? whole : matchedTime(zoomed, matches);
+    matched.textContent = wanted && `${duration(found)} matches, ${share(found, whole)}${
+      zoomed === root ? "" : ` of ${zoomed.frame.name}`}`;
     reset.disabled = zoomed === root;
+  }
+
+  // The graph is one stop for Tab, and the arrows move within it.
+  function moveFocus(event) {
+    const node = nodes.get(event.target);
+    const row = [...graph.querySelectorAll(`[data-row="${event.target.dataset.row}"]`)];
+    const next = {
+      ArrowUp: () => document.getElementById(`frame-${node.parent?.number}`),
+      ArrowDown: () => nodes.get(event.target.nextSibling)?.parent === node && event.target.nextSibling,
+      ArrowLeft: () => row[row.indexOf(event.target) - 1],
+      ArrowRight: () => row[row.indexOf(event.target) + 1],
+    }[event.key];
+    if (!next || event.altKey) return;
+    event.preventDefault();
+    if (next()) next().focus();
   }
 
   function stacksBelow(node, found = []) {
@@ -152,9 +175,8 @@
     const states = measured.filter((state) => shown.has(state));
     const ranked = [...own].sort(([, a], [, b]) => total(b) - total(a)).slice(0, FUNCTION_ROWS);
     const find = (name) => () => {
-      search.value = name;
-      drawGraph();
-      search.scrollIntoView({ block: "nearest" });
+      page.choose({ search: name });
+      search.focus();
     };
     functions.replaceChildren(element("table", {},
       element("tr", {}, element("th", {}, "function"),
@@ -167,7 +189,13 @@
         bar((200 * total(ns)) / total(ranked[0][1]), stripes(ns))))));
   }
 
-  function zoom(node) {
+  function draw(choices) {
+    const node = allNodes[Number(choices.zoom)] ?? root;
+    for (const state of measured) {
+      shown[choices[state] ? "delete" : "add"](state);
+      document.getElementById(`show-${state}`).checked = shown.has(state);
+    }
+    if (search.value !== (choices.search ?? "")) search.value = choices.search ?? "";
     zoomed = total(node.ns) ? node : root;
     const stacks = stacksBelow(zoomed).filter((stack) => shown.has(stack.state));
     drawGraph();
@@ -188,11 +216,8 @@
 
   const toggle = (state) => element("label", {},
     element("input", {
-      type: "checkbox", id: `show-${state}`, checked: "",
-      onchange: (event) => {
-        shown[event.target.checked ? "add" : "delete"](state);
-        zoom(zoomed);
-      },
+      type: "checkbox", id: `show-${state}`,
+      onchange: (event) => page.choose({ [state]: event.target.checked ? "" : "hidden" }),
     }),
     element("i", { style: `background:var(--${state})` }),
     `${TITLES[state]} ${duration(data.states_ns[state])}`);
@@ -201,7 +226,7 @@
     element("h1", {}, document.title),
     element("p", { class: "faint" }, `${data.host}, ${duration(data.interval_ns)} up to ` +
       `${data.time.slice(0, 19).replace("T", " ")} UTC. Width is time, added over threads; ` +
-      "callers are above. Click a frame to zoom, Esc to go back."),
+      "callers are above. Click a frame to zoom, or use the arrows and Enter. Esc zooms out."),
     ...data.notes.map((note) => element("p", { class: "warning" }, note)),
     element("div", { id: "controls" }, measured.map(toggle)),
     element("div", { id: "finder" }, search, reset, matched),
@@ -210,7 +235,6 @@
     element("p", { class: "faint" },
       "Time in each function, and in the C library and the kernel on its behalf."),
     functions);
-  addEventListener("resize", drawGraph);
   addEventListener("keydown", (event) => event.key === "Escape" && zoom(root));
-  zoom(root);
+  page.follow(draw);
 })();

@@ -8,6 +8,7 @@
 #include "os/clock.h"
 #include "os/cpus.h"
 #include "os/file_bytes.h"
+#include "os/host_name.h"
 #include "os/signals.h"
 
 #include <errno.h>
@@ -30,6 +31,7 @@ struct unfinished_wait {
 };
 
 struct profiler {
+    char host[HOST_NAME_SIZE];
     struct profile_options options;
     struct targets *targets;
     struct object *object;
@@ -199,6 +201,7 @@ struct profiler *profiler_start(const struct profile_options *options,
 
     profiler->options = *options;
     profiler->targets = targets;
+    host_name(tracer->root, profiler->host);
     if (open_directories(profiler, tracer->root, error) < 0 ||
         prepare(profiler, tracer, error) < 0) {
         profiler_close(profiler);
@@ -381,7 +384,7 @@ int profiler_finish(struct profiler *profiler, struct profile *profile, struct e
                                 .end_wall_ns = clock_wall_ns(),
                                 .window_ns = end_ns - profiler->control.start_ns,
                                 .options = profiler->options};
-    gethostname(profile->host, sizeof(profile->host) - 1);
+    memcpy(profile->host, profiler->host, sizeof(profiler->host));
     read_unfinished(profiler, end_ns);
     object_detach_all(profiler->object);
     ordered_events_flush(profiler->events);

@@ -8,7 +8,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -290,49 +289,4 @@ size_t write_fully(int descriptor, const void *bytes, size_t size)
             break;
     }
     return done;
-}
-
-static int map_descriptor(struct mapped_file *file, int descriptor, unsigned most_gib,
-                          struct error *error)
-{
-    struct stat status;
-
-    if (fstat(descriptor, &status) < 0)
-        return fail(error, ERROR_FAILED, "%s", strerror(errno));
-    if (!S_ISREG(status.st_mode))
-        return fail(error, ERROR_BAD_INPUT, "not a regular file");
-    if (status.st_size > (off_t)most_gib << 30)
-        return fail(error, ERROR_BAD_INPUT,
-                    "over the limit of %u GiB; `head -c %uG` keeps its start", most_gib, most_gib);
-    if (status.st_size == 0)
-        return 0;
-
-    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    if (bytes == MAP_FAILED)
-        return fail(error, ERROR_FAILED, "cannot map it: %s", strerror(errno));
-    *file = (struct mapped_file){.bytes = bytes, .size = (size_t)status.st_size};
-    return 0;
-}
-
-int file_map(struct mapped_file *file, const char *path, unsigned most_gib, struct error *error)
-{
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-
-    *file = (struct mapped_file){.bytes = ""};
-    if (descriptor < 0 && errno == EACCES)
-        return fail(error, ERROR_REFUSED,
-                    "permission denied; recordings are private to their owner, so use sudo or "
-                    "ask for a copy");
-    if (descriptor < 0)
-        return fail(error, ERROR_FAILED, "%s", strerror(errno));
-    int result = map_descriptor(file, descriptor, most_gib, error);
-    close(descriptor);
-    return result;
-}
-
-void file_unmap(struct mapped_file *file)
-{
-    if (file->size)
-        munmap((void *)file->bytes, file->size);
-    *file = (struct mapped_file){0};
 }

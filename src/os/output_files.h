@@ -33,12 +33,3 @@ bool is_same_file(const char *first, const char *second);
 
 /* Returns how many bytes were written; fewer than `size` leaves the reason in errno. */
 size_t write_fully(int descriptor, const void *bytes, size_t size);
-
-struct mapped_file {
-    const void *bytes;
-    size_t size;
-};
-
-/* Maps a regular file for reading. The error's text reads well after "FILE: ". */
-int file_map(struct mapped_file *file, const char *path, unsigned most_gib, struct error *error);
-void file_unmap(struct mapped_file *file);

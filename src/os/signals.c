@@ -13,6 +13,7 @@
 /* A pipe rather than a signalfd, which would need every thread to block these signals. */
 static int ends[2] = {-1, -1};
 static _Atomic uint64_t first_stop_ns;
+static atomic_int stop_number;
 
 static void pass_on(int number)
 {
@@ -28,6 +29,7 @@ static void request_stop(int number)
 {
     uint64_t now_ns = clock_monotonic_ns(), first_ns = 0;
 
+    stop_number = number;
     /* A repeat kills the process, but not within 1 s: timeout(1) and sudo can signal twice. */
     if (!atomic_compare_exchange_strong(&first_stop_ns, &first_ns, now_ns) &&
         now_ns >= first_ns + NS_PER_S) {
@@ -84,6 +86,11 @@ int signals_next(void)
     unsigned char byte;
 
     return read(ends[0], &byte, 1) == 1 ? byte : 0;
+}
+
+int signals_stop_number(void)
+{
+    return stop_number;
 }
 
 bool signals_stop_requested(void)

@@ -25,3 +25,5 @@ struct pollfd closed_stdout_watch(void);
 int signals_next(void);
 /* Whether a signal has asked the command to end. Once true, it stays true. */
 bool signals_stop_requested(void);
+/* The latest signal that did, or 0. */
+int signals_stop_number(void);

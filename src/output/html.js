@@ -7,6 +7,7 @@ const page = (() => {
       if (typeof value === "function") node.addEventListener(name.replace(/^on/, ""), value);
       else if (value !== null && value !== undefined) node.setAttribute(name, value);
     }
+    if (node.matches("input, select")) node.setAttribute("autocomplete", "off");
     for (const child of children.flat(Infinity))
       if (child !== null && child !== undefined && child !== false) node.append(child);
     return node;
@@ -34,21 +35,53 @@ const page = (() => {
     return part < whole && percent >= 99.5 ? ">99%" : `${percent.toFixed(0)}%`;
   }
 
-  // Shows describe(event) beside the pointer while it is over the node; nothing if that is empty.
+  // Shows describe(event) beside the pointer or the keyboard's focus; nothing if that is empty.
   const box = element("div", { id: "tooltip", role: "tooltip", hidden: "" });
   document.body.append(box);
   function tooltip(node, describe) {
-    node.addEventListener("mousemove", (event) => {
-      box.textContent = describe(event) ?? "";
+    function show(event, x, y) {
+      box.textContent = describe(event) || "";
       box.hidden = !box.textContent;
       box.style.left = "0";
-      const below = event.clientY + 16 + box.offsetHeight < innerHeight;
-      const left = Math.min(event.clientX + 14, innerWidth - box.offsetWidth - 20);
-      box.style.left = `${Math.max(0, left)}px`;
-      box.style.top = `${below ? event.clientY + 16 : event.clientY - box.offsetHeight - 8}px`;
+      box.style.left = `${Math.max(0, Math.min(x + 14, innerWidth - box.offsetWidth - 20))}px`;
+      box.style.top = `${y + 16 + box.offsetHeight < innerHeight ? y + 16 : y - box.offsetHeight - 8}px`;
+    }
+    node.addEventListener("mousemove", (event) => show(event, event.clientX, event.clientY));
+    node.addEventListener("focusin", (event) => {
+      const place = event.target.getBoundingClientRect();
+      if (event.target.matches(":focus-visible")) show(event, place.left, place.bottom - 10);
     });
-    node.addEventListener("mouseleave", () => { box.hidden = true; });
+    for (const name of ["mouseleave", "focusout"]) node.addEventListener(name, () => { box.hidden = true; });
     return node;
+  }
+
+  // What the reader has chosen lives in the address alone, and draw() sets both the view and its
+  // controls from it. So Back, a reload and a pasted link cannot leave the two out of step.
+  const chosen = () => Object.fromEntries(new URLSearchParams(location.hash.slice(2)));
+  let draw, drawn;
+  function redraw() {
+    const focused = document.activeElement?.id;
+    drawn = location.hash;
+    box.hidden = true;
+    draw(chosen());
+    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  }
+  function follow(drawer) {
+    let width = innerWidth;
+    draw = drawer;
+    addEventListener("hashchange", () => location.hash !== drawn && redraw());
+    addEventListener("resize", () => width !== (width = innerWidth) && redraw());
+    // A browser puts old values back into controls just after this event.
+    addEventListener("pageshow", (event) => event.persisted && setTimeout(redraw));
+    redraw();
+  }
+  // An empty value is left out. Typing passes `inPlace`, so that Back does not undo one letter.
+  function choose(changes, inPlace) {
+    const kept = Object.entries({ ...chosen(), ...changes }).filter(([, value]) => value || value === 0);
+    const hash = `#?${new URLSearchParams(kept)}`;
+    if (inPlace) location.replace(hash);
+    else location.hash = hash;
+    redraw();
   }
 
   // legend([["behind others", "var(--external)"], ...])
@@ -59,6 +92,6 @@ const page = (() => {
   return {
     data: JSON.parse(document.getElementById("data").textContent),
     root: document.getElementById("page"),
-    element, svg, duration, share, tooltip, legend,
+    element, svg, duration, share, tooltip, legend, follow, choose,
   };
 })();

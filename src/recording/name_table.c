@@ -5,8 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* A bound on what waits in memory while writes fail. */
+#define MOST_SUPERSEDED 4096
+
+static void forget_superseded(struct name_table *names)
+{
+    while (names->superseded_count)
+        identity_release(names->superseded[--names->superseded_count].party.identity);
+}
+
 void name_table_free(struct name_table *names)
 {
+    forget_superseded(names);
+    free(names->superseded);
     for (size_t i = 0; i < names->count; i++)
         identity_release(names->parties[i].identity);
     free(names->parties);
@@ -52,6 +63,14 @@ static bool described_alike(const struct identity *a, const struct identity *b)
     return alike;
 }
 
+static bool has_new_settings(const struct identity *old, const struct identity *new)
+{
+    return old->level_count &&
+           old->level_count ==
+               new->level_count &&memcmp(old->levels, new->levels,
+                                         old->level_count * sizeof(*old->levels)) != 0;
+}
+
 void name_table_update(struct name_table *names, const struct interval *interval, int64_t now_ms)
 {
     for (size_t i = 0; i < interval->party_count; i++) {
@@ -62,8 +81,15 @@ void name_table_update(struct name_table *names, const struct interval *interval
         if (!party->identity || party->identity == identity)
             continue;
         if (!described_alike(party->identity, identity)) {
-            /* If the old identity was never written, the new one covers its time too. */
-            party->since_ms = party->copies ? now_ms : party->since_ms;
+            bool keeps_old = !party->copies && has_new_settings(party->identity, identity) &&
+                             names->superseded_count < MOST_SUPERSEDED;
+
+            if (keeps_old)
+                *APPEND(names->superseded, names->superseded_count, names->superseded_capacity) =
+                    (struct superseded_name){
+                        number, {identity_hold(party->identity), .since_ms = party->since_ms}};
+            /* A name that came late covers the time before it too, if that is not written yet. */
+            party->since_ms = party->copies || keeps_old ? now_ms : party->since_ms;
             party->copies = 0;
         }
         identity_release(party->identity);
@@ -72,31 +98,37 @@ void name_table_update(struct name_table *names, const struct interval *interval
     }
 }
 
+static void put_name(struct encoder *payload, size_t number, const struct named_party *party,
+                     int64_t now_ms)
+{
+    struct encoder description = {0};
+
+    identity_encode(&description, party->identity);
+    encode_number(payload, number);
+    encode_signed(payload, party->since_ms - now_ms);
+    encode_number(payload, description.size);
+    encode_bytes(payload, description.bytes, description.size);
+    encoder_free(&description);
+}
+
 void name_table_put(const struct name_table *names, unsigned copies, int64_t now_ms,
                     struct encoder *file)
 {
-    struct encoder payload = {0}, description = {0};
+    struct encoder payload = {0};
 
-    for (size_t number = FIRST_NAMED_NUMBER; number < names->count; number++) {
-        const struct named_party *party = &names->parties[number];
-
-        if (party->copies >= copies)
-            continue;
-        description.size = 0;
-        identity_encode(&description, party->identity);
-        encode_number(&payload, number);
-        encode_signed(&payload, party->since_ms - now_ms);
-        encode_number(&payload, description.size);
-        encode_bytes(&payload, description.bytes, description.size);
-    }
+    for (size_t i = 0; i < names->superseded_count; i++)
+        put_name(&payload, names->superseded[i].number, &names->superseded[i].party, now_ms);
+    for (size_t number = FIRST_NAMED_NUMBER; number < names->count; number++)
+        if (names->parties[number].copies < copies)
+            put_name(&payload, number, &names->parties[number], now_ms);
     if (payload.size)
         put_record(file, RECORD_NAMES, (struct window){now_ms, now_ms}, &payload);
     encoder_free(&payload);
-    encoder_free(&description);
 }
 
 void name_table_written(struct name_table *names, unsigned copies)
 {
+    forget_superseded(names);
     for (size_t number = FIRST_NAMED_NUMBER; number < names->count; number++)
         if (names->parties[number].copies < copies)
             names->parties[number].copies = copies;

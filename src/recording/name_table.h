@@ -17,6 +17,12 @@ struct name_table {
     uint8_t *kinds;              /* by number */
     size_t count, party_capacity, kind_capacity;
     struct index numbers; /* by key */
+    /* Unwritten identities whose CPU settings have changed since. */
+    struct superseded_name {
+        uint32_t number;
+        struct named_party party;
+    } * superseded;
+    size_t superseded_count, superseded_capacity;
 };
 
 void name_table_free(struct name_table *names);

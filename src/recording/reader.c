@@ -24,12 +24,6 @@ struct file_record {
     enum soundness soundness;
 };
 
-struct description {
-    const struct identity *identity;
-    int64_t since_ms;
-    struct description *earlier;
-};
-
 struct file_reader {
     struct mapped_file file;
     struct reader_facts facts;
@@ -228,6 +222,11 @@ const struct reader_facts *reader_facts(const struct file_reader *reader)
     return &reader->facts;
 }
 
+bool reader_has_shrunk(const struct file_reader *reader)
+{
+    return file_has_shrunk(&reader->file);
+}
+
 /*
  * A minute or total is written after the records that it adds up. Walking backwards thus meets the
  * largest record that fits first, and any record that reaches past its start is already counted.
@@ -258,6 +257,11 @@ void reader_visit(struct file_reader *reader, struct window window, struct visit
 uint32_t reader_party_count(const struct file_reader *reader)
 {
     return (uint32_t)reader->party_count;
+}
+
+const struct description *reader_descriptions(const struct file_reader *reader, uint32_t number)
+{
+    return reader->descriptions[number];
 }
 
 const struct identity *reader_identity(struct file_reader *reader, uint64_t number,

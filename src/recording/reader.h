@@ -1,7 +1,7 @@
 /* Reads one recording file. Its bytes are untrusted; damage is skipped and counted. */
 #pragma once
 
-#include "os/output_files.h"
+#include "os/mapped_file.h"
 #include "recording/stored_interval.h"
 
 /* Comes from the front of a file alone, so that thousands of files can be listed quickly. */
@@ -28,12 +28,22 @@ struct reader_facts {
 };
 
 const struct reader_facts *reader_facts(const struct file_reader *reader);
+bool reader_has_shrunk(const struct file_reader *reader);
 
 /* Visits each interval whose middle is in the window once, using the largest sums that fit. */
 void reader_visit(struct file_reader *reader, struct window window, struct visitor *visitor);
 
 /* One more than the highest number that has a name. */
 uint32_t reader_party_count(const struct file_reader *reader);
+
+struct description {
+    const struct identity *identity;
+    int64_t since_ms;
+    struct description *earlier;
+};
+
+/* The party's latest, which leads to the others; NULL if it has none. Borrowed. */
+const struct description *reader_descriptions(const struct file_reader *reader, uint32_t number);
 /* The party's last identity from before `until_ms`. Borrowed, and never NULL. */
 const struct identity *reader_identity(struct file_reader *reader, uint64_t number,
                                        int64_t until_ms);

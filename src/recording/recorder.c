@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "os/clock.h"
+#include "os/host_name.h"
+#include "recording/reader.h"
 #include "recording/recording_dir.h"
 #include "recording/seconds.h"
 #include "recording/summary.h"
@@ -20,6 +22,7 @@
 #define MOST_HELD_NOTES 16
 /* After a large step forward the clock may be wrong, so max_age_ns is ignored for this long. */
 #define AGE_LIMIT_PAUSE_NS (NS_PER_S * 24 * 3600)
+#define LONGEST_RESTART_MS (10 * MINUTE_MS)
 
 struct held_incident {
     struct incident *incident;
@@ -57,12 +60,13 @@ struct recorder {
 };
 
 /* machine-id and boot_id are hashed because they are private, and recordings get shared. */
-static uint64_t hash_of_id(const char *path)
+static uint64_t hash_of_id(const char *root, const char *name)
 {
-    char id[64];
+    char id[64], *path = format_string("%s%s", root ? root : "", name);
     int file = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t size = file < 0 ? 0 : read(file, id, sizeof(id));
 
+    free(path);
     if (file >= 0)
         close(file);
     return size > 0 ? hash_bytes(0, id, (size_t)size) : 0;
@@ -74,7 +78,7 @@ static int64_t clock_offset_ms(void)
 }
 
 struct recorder *recorder_open(const char *directory, const struct recording_budget *budget,
-                               struct error *error)
+                               const char *root, struct error *error)
 {
     struct recorder *recorder = allocate(1, sizeof(*recorder));
     struct origin *origin = &recorder->origin;
@@ -83,8 +87,9 @@ struct recorder *recorder_open(const char *directory, const struct recording_bud
         free(recorder);
         return NULL;
     }
-    origin->machine = hash_of_id("/etc/machine-id");
-    origin->boot = hash_of_id("/proc/sys/kernel/random/boot_id");
+    origin->machine = hash_of_id(root, "/etc/machine-id");
+    host_name(root, origin->host);
+    origin->boot = hash_of_id(NULL, "/proc/sys/kernel/random/boot_id");
     if (getrandom(&origin->run, sizeof(origin->run), GRND_NONBLOCK) < 0)
         origin->run = hash_bytes(origin->boot, &(int64_t){clock_wall_ns()}, sizeof(int64_t));
     recorder->seconds_tokens = SECONDS_BUCKET;
@@ -93,10 +98,54 @@ struct recorder *recorder_open(const char *directory, const struct recording_bud
     return recorder;
 }
 
+void recorder_hand_over(struct recorder *recorder,
+                        void (*take)(void *context, struct incident *incident, bool is_recent),
+                        void *context)
+{
+    const struct origin *own = &recorder->origin;
+    char *path = recording_dir_newest(&recorder->dir);
+    struct file_reader *reader = NULL;
+    struct file_info info;
+    struct error unread; /* a report says what is wrong with the file */
+    struct index latest = {0};
+    struct incident *incident;
+
+    if (path && file_info_read(&info, path, &unread) == 0 && !strcmp(info.origin.host, own->host))
+        reader = reader_open(path, false, &unread);
+    for (size_t at = 0; reader && (incident = reader_next_incident(reader, &at, LAST_TIME_MS));) {
+        memcpy(incident->host, own->host, sizeof(own->host));
+
+        struct index_cell *cell = index_put(&latest, incident_id(incident));
+        incident_free(cell->pointer);
+        cell->pointer = incident;
+    }
+    INDEX_FOR_EACH (cell, &latest) {
+        int64_t stopped_ms =
+            (int64_t)max_u64(reader_facts(reader)->middles.until_ms, info.times.since_ms);
+
+        incident = cell->pointer;
+        if (incident->ongoing || incident->cut_short)
+            take(context, incident,
+                 info.origin.boot == own->boot &&
+                     ms_of(clock_wall_ns()) - stopped_ms < LONGEST_RESTART_MS);
+        else
+            incident_free(incident);
+    }
+    index_free(&latest);
+    reader_close(reader);
+    free(path);
+}
+
+static void note_storage(struct recorder *recorder)
+{
+    recorder->health.stored_bytes = recorder->dir.stored_bytes;
+    recorder->health.crowded_out = recorder->dir.crowded_out;
+}
+
 static void prune(struct recorder *recorder, int64_t now_ms)
 {
     recording_dir_prune(&recorder->dir, recorder->age_pause_ns ? 0 : now_ms, 0);
-    recorder->health.stored_bytes = recorder->dir.stored_bytes;
+    note_storage(recorder);
 }
 
 void recorder_set_budget(struct recorder *recorder, const struct recording_budget *budget)
@@ -272,7 +321,7 @@ static int write_pending(struct recorder *recorder, enum closing closing, struct
             recording_dir_sync(&recorder->dir);
     }
     recorder->health.failing = result < 0;
-    recorder->health.stored_bytes = recorder->dir.stored_bytes;
+    note_storage(recorder);
     encoder_free(&file);
     encoder_free(&body);
     if (closing == CLOSING_FILE) {
@@ -377,7 +426,7 @@ int recorder_add_interval(struct recorder *recorder, const struct interval *inte
 
 static bool same_incident(const struct incident *a, const struct incident *b)
 {
-    return a->victim->key == b->victim->key && a->start_wall_ns == b->start_wall_ns;
+    return a->start_wall_ns == b->start_wall_ns && incident_id(a) == incident_id(b);
 }
 
 int recorder_add_incident(struct recorder *recorder, const struct incident *incident,
@@ -401,6 +450,18 @@ int recorder_add_incident(struct recorder *recorder, const struct incident *inci
     if (!has_file(recorder))
         begin_file(recorder, incident->host, ms_of(incident->start_wall_ns));
     return write_pending(recorder, CLOSING_NOTHING, error);
+}
+
+int recorder_add_capture(struct recorder *recorder, const struct capture_source *capture,
+                         struct error *error)
+{
+    /* That finds the directory again if it is gone. */
+    int result = has_file(recorder) ? write_pending(recorder, CLOSING_NOTHING, error) : 0;
+
+    if (result == 0)
+        result = recording_dir_put_capture(&recorder->dir, capture, error);
+    note_storage(recorder);
+    return result;
 }
 
 int recorder_close(struct recorder *recorder, struct error *error)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/codec.h"
 #include "base/error.h"
 #include "model/interval.h"
 #include "recording/incident.h"
@@ -18,9 +19,12 @@ struct recording_budget {
 
 #define RECORDING_MIN_BYTES (UINT64_C(1) << 20)
 
-/* Creates the directory if need be. Fails if it is a link, or another recorder is using it. */
+/*
+ * Creates the directory if need be. Fails if it is a link, or another recorder is using it.
+ * `root` is the host's filesystem, or NULL.
+ */
 struct recorder *recorder_open(const char *directory, const struct recording_budget *budget,
-                               struct error *error);
+                               const char *root, struct error *error);
 void recorder_set_budget(struct recorder *recorder, const struct recording_budget *budget);
 
 /*
@@ -30,9 +34,29 @@ void recorder_set_budget(struct recorder *recorder, const struct recording_budge
  */
 int recorder_add_interval(struct recorder *recorder, const struct interval *interval,
                           struct error *error);
-/* Add an incident when it opens, as ongoing, and again when it ends. The last one added counts. */
+/* Add an incident when it opens, as ongoing, and as it ages and ends. The last one added counts. */
 int recorder_add_incident(struct recorder *recorder, const struct incident *incident,
                           struct error *error);
+
+struct capture_source {
+    char name[CAPTURE_NAME_SIZE];
+    uint64_t size; /* at most */
+    /* Gives its bytes piece by piece, and then NULL. */
+    const struct encoder *(*read)(void *context);
+    void *context;
+};
+
+int recorder_add_capture(struct recorder *recorder, const struct capture_source *capture,
+                         struct error *error);
+
+/*
+ * Before anything is added: gives `take` each incident that this host's last recorder in the
+ * directory left open or cut short. `is_recent` if that was minutes ago, and in this boot.
+ */
+void recorder_hand_over(struct recorder *recorder,
+                        void (*take)(void *context, struct incident *incident, bool is_recent),
+                        void *context);
+
 /* Writes the exact totals of the last file, and frees the recorder even if that fails. */
 int recorder_close(struct recorder *recorder, struct error *error);
 
@@ -41,6 +65,7 @@ struct recorder_health {
     uint64_t stored_bytes;   /* all recordings in the directory */
     uint64_t lost_intervals; /* intervals whose per-second detail a failed write lost */
     bool failing;            /* the latest write failed */
+    bool crowded_out;        /* max_bytes has cost a recording that max_age_ns would have kept */
 };
 
 const struct recorder_health *recorder_health(const struct recorder *recorder);

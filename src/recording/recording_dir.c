@@ -1,6 +1,9 @@
 #include "recording/recording_dir.h"
 
+#include "base/index.h"
 #include "base/memory.h"
+#include "base/text.h"
+#include "os/files.h"
 #include "os/output_files.h"
 
 #include <ctype.h>
@@ -15,27 +18,59 @@
 #include <time.h>
 #include <unistd.h>
 
-/* File names are START-RUN-SEQUENCE-HOST, so they sort by time. */
+/* Names are START-RUN-SEQUENCE-HOST, or for a capture START-OWNER-SEQUENCE, and sort by time. */
 #define STAMP_FORMAT "%Y%m%dT%H%M%SZ"
 #define NAME_PATTERN "########T######Z-########-"
 #define STAMP_LENGTH 16
+#define UNFINISHED_CAPTURE ".unfinished" CAPTURE_SUFFIX
+
+static int open_and_lock(const char *path, struct error *error)
+{
+    int fd = output_directory_open(path, error);
+
+    if (fd < 0)
+        return -1;
+    /* The kernel drops a flock when its holder exits, so kill -9 leaves no stale lock. */
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        fail(error, ERROR_FAILED,
+             "another schedblame is recording in %s; stop it, or choose another directory", path);
+    else if (faccessat(fd, ".", W_OK, 0) < 0 && (errno == EACCES || errno == EROFS))
+        fail(error, ERROR_FAILED, "cannot write to %s: %s", path, strerror(errno));
+    else
+        return fd;
+    close(fd);
+    return -1;
+}
 
 int recording_dir_open(struct recording_dir *dir, const char *path, struct error *error)
 {
-    *dir = (struct recording_dir){.file = -1, .fd = output_directory_open(path, error)};
-    if (dir->fd < 0)
-        return -1;
-    /* The kernel drops a flock when its holder exits, so kill -9 leaves no stale lock. */
-    if (flock(dir->fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        fail(error, ERROR_FAILED,
-             "another schedblame is recording in %s; stop it, or choose another directory", path);
-    else if (faccessat(dir->fd, ".", W_OK, 0) < 0 && (errno == EACCES || errno == EROFS))
-        fail(error, ERROR_FAILED, "cannot write to %s: %s", path, strerror(errno));
-    else
-        dir->path = copy_string(path);
-    if (!dir->path)
-        close(dir->fd);
+    *dir = (struct recording_dir){.file = -1, .fd = open_and_lock(path, error)};
+    dir->path = dir->fd < 0 ? NULL : copy_string(path);
     return dir->path ? 0 : -1;
+}
+
+/* Whether the path no longer leads to the directory that is open. */
+static bool is_misplaced(const struct recording_dir *dir)
+{
+    struct stat opened, named;
+
+    if (stat(dir->path, &named) < 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return fstat(dir->fd, &opened) == 0 &&
+           (opened.st_dev != named.st_dev || opened.st_ino != named.st_ino);
+}
+
+/* Call it only with no file open. */
+static int reopen(struct recording_dir *dir, struct error *error)
+{
+    int fd = open_and_lock(dir->path, error);
+
+    if (fd < 0)
+        return -1;
+    close(dir->fd);
+    dir->fd = fd;
+    recording_dir_prune(dir, 0, 0);
+    return 0;
 }
 
 static void end_file(struct recording_dir *dir)
@@ -80,11 +115,20 @@ void recording_dir_begin_file(struct recording_dir *dir, const struct origin *or
              origin->sequence, host);
 }
 
+void capture_name(char name[CAPTURE_NAME_SIZE], int64_t time_ms, uint32_t owner, unsigned sequence)
+{
+    size_t length = write_stamp(name, time_ms);
+
+    snprintf(name + length, CAPTURE_NAME_SIZE - length, "-%08" PRIx32 "-%04u" CAPTURE_SUFFIX, owner,
+             sequence);
+}
+
 bool recording_dir_file_is_gone(const struct recording_dir *dir)
 {
     struct stat status;
 
-    return dir->file >= 0 && fstat(dir->file, &status) == 0 && !status.st_nlink;
+    return dir->file >= 0 &&
+           ((fstat(dir->file, &status) == 0 && !status.st_nlink) || is_misplaced(dir));
 }
 
 static int cannot_append(const struct recording_dir *dir, int reason, struct error *error)
@@ -96,6 +140,8 @@ static int cannot_append(const struct recording_dir *dir, int reason, struct err
 int recording_dir_append(struct recording_dir *dir, const struct encoder *bytes,
                          struct error *error)
 {
+    if (dir->file < 0 && is_misplaced(dir) && reopen(dir, error) < 0)
+        return -1;
     if (dir->budget.max_bytes && dir->stored_bytes + bytes->size > dir->budget.max_bytes)
         recording_dir_prune(dir, 0, bytes->size);
     /* O_EXCL refuses whatever may have been planted under the name, links and FIFOs included. */
@@ -129,12 +175,22 @@ struct stored_file {
 /* Only files named this way are deleted, so renaming a recording keeps it. */
 static bool is_our_name(const char *name)
 {
-    size_t length = strlen(name), suffix = strlen(RECORDING_SUFFIX);
-
     for (size_t i = 0; NAME_PATTERN[i]; i++)
         if (NAME_PATTERN[i] == '#' ? !isxdigit((unsigned char)name[i]) : name[i] != NAME_PATTERN[i])
             return false;
-    return strcmp(name + length - suffix, RECORDING_SUFFIX) == 0;
+    return text_ends_with(name, RECORDING_SUFFIX) || text_ends_with(name, CAPTURE_SUFFIX);
+}
+
+static bool is_capture(const struct stored_file *file)
+{
+    return text_ends_with(file->name, CAPTURE_SUFFIX);
+}
+
+static void free_files(struct stored_file *files, size_t count)
+{
+    while (count)
+        free(files[--count].name);
+    free(files);
 }
 
 static int oldest_first(const void *left, const void *right)
@@ -183,11 +239,93 @@ void recording_dir_prune(struct recording_dir *dir, int64_t now_ms, uint64_t com
         dir->stored_bytes += files[i].size;
     for (size_t i = 0; i < count; i++) {
         bool crowded = budget->max_bytes && dir->stored_bytes + coming_bytes > budget->max_bytes;
+        bool is_old = strcmp(files[i].name, first_kept) < 0;
 
-        if ((crowded || strcmp(files[i].name, first_kept) < 0) &&
-            strcmp(files[i].name, dir->name) != 0 && unlinkat(dir->fd, files[i].name, 0) == 0)
+        if ((crowded || is_old) && strcmp(files[i].name, dir->name) != 0 &&
+            unlinkat(dir->fd, files[i].name, 0) == 0) {
             dir->stored_bytes -= files[i].size;
-        free(files[i].name);
+            dir->crowded_out |= !is_old && budget->max_age_ns && !is_capture(&files[i]);
+        }
     }
-    free(files);
+    free_files(files, count);
+}
+
+char *recording_dir_newest(const struct recording_dir *dir)
+{
+    size_t count;
+    struct stored_file *files = list_files(dir->fd, &count);
+    char *path = NULL;
+
+    for (size_t i = count; !path && i-- > 0;)
+        if (!is_capture(&files[i]))
+            path = format_string("%s/%s", dir->path, files[i].name);
+    free_files(files, count);
+    return path;
+}
+
+static uint64_t owner_of(const char *name)
+{
+    return 1 + strtoull(name + STAMP_LENGTH + 1, NULL, 16);
+}
+
+/* The workload with the most bytes of captures gives up its oldest, so none pushes the rest out. */
+static void make_room_for(const struct recording_dir *dir, const struct capture_source *capture)
+{
+    size_t count;
+    struct stored_file *files = list_files(dir->fd, &count);
+    struct index bytes_by_owner = {0};
+    uint64_t bytes = capture->size;
+
+    for (size_t i = 0; i < count; i++) {
+        if (!is_capture(&files[i]) || !strcmp(files[i].name, capture->name))
+            files[i].size = 0;
+        else
+            index_put(&bytes_by_owner, owner_of(files[i].name))->number += files[i].size;
+        bytes += files[i].size;
+    }
+    while (bytes > max_u64(dir->budget.max_bytes / CAPTURES_SHARE_DIVISOR, capture->size)) {
+        uint64_t owner = index_largest(&bytes_by_owner);
+        struct stored_file *oldest = files;
+
+        while (!oldest->size || owner_of(oldest->name) != owner)
+            oldest++;
+        unlinkat(dir->fd, oldest->name, 0);
+        index_put(&bytes_by_owner, owner)->number -= oldest->size;
+        bytes -= oldest->size;
+        oldest->size = 0;
+    }
+    index_free(&bytes_by_owner);
+    free_files(files, count);
+}
+
+static bool write_capture(int directory, const struct capture_source *capture)
+{
+    int file = openat(directory, UNFINISHED_CAPTURE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool is_written = file >= 0;
+
+    for (const struct encoder *piece; is_written && (piece = capture->read(capture->context));)
+        is_written = write_fully(file, piece->bytes, piece->size) == piece->size;
+    if (file >= 0)
+        close_keeping_errno(file);
+    return is_written && renameat(directory, UNFINISHED_CAPTURE, directory, capture->name) == 0;
+}
+
+int recording_dir_put_capture(struct recording_dir *dir, const struct capture_source *capture,
+                              struct error *error)
+{
+    int result = 0;
+
+    if (dir->budget.max_bytes) {
+        make_room_for(dir, capture);
+        recording_dir_prune(dir, 0, capture->size);
+    }
+    /* One left by a killed recorder would make O_EXCL fail for ever. */
+    unlinkat(dir->fd, UNFINISHED_CAPTURE, 0);
+    if (!write_capture(dir->fd, capture)) {
+        result = fail(error, ERROR_FAILED, "cannot write to %s/%s: %s", dir->path, capture->name,
+                      strerror(errno));
+        unlinkat(dir->fd, UNFINISHED_CAPTURE, 0);
+    }
+    recording_dir_prune(dir, 0, 0);
+    return result;
 }

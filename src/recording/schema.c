@@ -2,6 +2,7 @@
 
 #include "base/index.h"
 #include "base/list.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +10,7 @@
 /* Recordings store these values: new ones may be added, but none may change. */
 _Static_assert(KIND_UNKNOWN == 4 && LABEL_CGROUP == 1 && LABEL_IMAGE == 10, "identities");
 _Static_assert(BLIND_UNCOUNTED == 16 && KNOWS_HANDOFFS == 64 && LOSS_UNPLACED_NS == 6, "bits");
+_Static_assert(HARM_HOST == 3 && BY_LONG_WAIT == 2, "incidents");
 _Static_assert(HISTOGRAM_BUCKETS == 124 && COMM_SIZE == 16, "sizes");
 _Static_assert(KEY_REALTIME_LIMIT < KEY_PLACEHOLDERS, "distinct keys");
 
@@ -165,6 +167,37 @@ void incident_encode(struct encoder *out, const struct incident *incident,
     encode_number(out, incident->handoff_ns);
     for (size_t i = 0; i < incident->culprit_count; i++)
         encode_number(out, incident->culprits[i].handoff_ns);
+    encode_number(out, incident->kind);
+    encode_number(out, incident->rule);
+    encode_number(out, incident->is_usual | incident->cut_short << 1);
+    encode_number(out, incident->longest_wait_ns);
+    encode_number(out, (uint64_t)incident->worst_wall_ns);
+    encode_number(out, incident->lost_ns);
+    encode_number(out, incident->held_by ? number_of(context, incident->held_by) : 0);
+    encode_real(out, incident->limit_cpus);
+    encode_real(out, incident->lasts_above);
+    encode_text(out, incident->capture);
+}
+
+/* Returns the number of `held_by`. */
+static uint64_t decode_cause(struct decoder *in, struct incident *draft)
+{
+    draft->kind = (enum harm_kind)decode_at_most(in, HARM_KINDS - 1);
+    draft->rule = (enum incident_rule)decode_at_most(in, INCIDENT_RULES - 1);
+    uint64_t flags = decode_number(in);
+    draft->is_usual = flags & 1;
+    draft->cut_short = flags & 2;
+    draft->longest_wait_ns = decode_number(in);
+    draft->worst_wall_ns = (int64_t)decode_at_most(in, ns_of(LAST_TIME_MS));
+    draft->lost_ns = decode_number(in);
+    uint64_t held_by = decode_number(in);
+    draft->limit_cpus = decode_real(in);
+    draft->lasts_above = decode_real(in);
+    decode_text(in, draft->capture, sizeof(draft->capture));
+    /* A report opens it beside the recording, so it must lead nowhere else. */
+    if (!text_is_all(draft->capture, HEX_DIGITS "TZ-.ptur"))
+        draft->capture[0] = '\0';
+    return held_by;
 }
 
 struct incident *incident_decode(const struct record *record,
@@ -199,6 +232,8 @@ struct incident *incident_decode(const struct record *record,
         for (size_t i = 0; i < draft.culprit_count; i++)
             draft.culprits[i].handoff_ns = decode_at_most(&in, draft.culprits[i].ns);
     }
+    uint64_t held_by = decoder_left(&in) ? decode_cause(&in, &draft) : 0;
+    draft.held_by = held_by ? identity_of(context, held_by) : NULL;
 
     struct incident *incident = in.failed ? NULL : incident_copy(&draft);
     free(draft.culprits);

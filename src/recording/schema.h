@@ -15,6 +15,7 @@
 
 #define RECORDING_VERSION 1
 #define RECORDING_SUFFIX ".sbr"
+#define CAPTURE_SUFFIX ".capture"
 
 enum record_type {
     RECORD_ORIGIN = 1,

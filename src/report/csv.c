@@ -56,7 +56,7 @@ void csv_print_heading(FILE *out, enum report_view view)
     fputs(PLACE_COLUMNS, out);
     if (view == VIEW_INCIDENTS)
         fputs("ongoing," TERM_COLUMNS "ratio,peak_ratio,baseline,top_culprit,top_culprit_ns,"
-              "handoff_ns\n",
+              "handoff_ns,cause,lost_ns,longest_wait_ns,capture\n",
               out);
     else if (view == VIEW_PAIRS)
         fputs("verdict,culprit,culprit_cgroup,culprit_kind,realtime,ns,handoff_ns\n", out);
@@ -129,11 +129,16 @@ static void print_incident(FILE *out, const struct incident *incident)
     number_field(out, incident->internal_ns);
     number_field(out, incident->external_ns);
     number_field(out, incident->throttled_ns);
-    fprintf(out, ",%.6f,%.6f,%.6f", incident_ratio(incident), incident->peak_ratio,
-            incident->baseline);
+    fprintf(out, ",%.6f,%.6f,", incident_ratio(incident), incident->peak_ratio);
+    if (incident->rule == BY_BASELINE)
+        fprintf(out, "%.6f", incident->baseline);
     text_field(out, culprit ? culprit->identity->labels[LABEL_NAME] : NULL);
     known_field(out, culprit ? culprit->ns : 0, culprit != NULL);
     known_field(out, incident->handoff_ns, !incident->lacks_handoffs);
+    text_field(out, incident_cause_name(incident));
+    number_field(out, incident_harm_ns(incident));
+    known_field(out, incident->longest_wait_ns, incident->longest_wait_ns);
+    text_field(out, incident->capture);
     putc('\n', out);
 }
 

@@ -1,6 +1,6 @@
 #include "report/file_set.h"
 
-#include "base/index.h"
+#include "base/text.h"
 #include "output/message.h"
 
 #include <dirent.h>
@@ -12,6 +12,7 @@
 
 #define MOST_WARNINGS 20
 #define MOST_LEVELS 64
+#define CLOCK_SLACK_MS MS_PER_S
 #define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct directory_walk {
@@ -119,6 +120,68 @@ static void sort_files(struct file_set *set)
         qsort(files, set->file_count, sizeof(*files), by_origin);
 }
 
+static int64_t last_recorded_ms(const struct listed_file *file)
+{
+    struct error error;
+    struct file_reader *reader = reader_open(file->path, false, &error);
+    int64_t until_ms = reader ? reader_facts(reader)->middles.until_ms : 0;
+
+    reader_close(reader);
+    return until_ms;
+}
+
+/* One machine is in one boot at a time. Each boot goes to the first clone that is free by then. */
+static bool separate_clones(struct listed_file *files, size_t count)
+{
+    struct index last_files = {0}, clones = {0}; /* by boot */
+    const struct listed_file **ends = allocate(count, sizeof(*ends));
+    size_t clone_count = 0;
+
+    for (size_t i = 0; i < count; i++)
+        index_put(&last_files, files[i].info.origin.boot | 1)->pointer = &files[i];
+    for (struct listed_file *file = files; file < files + count; file++) {
+        struct index_cell *clone = index_put(&clones, file->info.origin.boot | 1);
+        int64_t since_ms = file->info.times.since_ms + CLOCK_SLACK_MS;
+
+        if (!file->info.origin.boot)
+            continue;
+        if (!clone->number) {
+            size_t at = 0;
+
+            while (at < clone_count && ends[at]->info.times.until_ms > since_ms &&
+                   last_recorded_ms(ends[at]) > since_ms)
+                at++;
+            clone_count += at == clone_count;
+            ends[at] = index_pointer(&last_files, clone->key);
+            clone->number = at + 1;
+        }
+        file->info.origin.machine += clone->number - 1;
+    }
+    index_free(&last_files);
+    index_free(&clones);
+    free(ends);
+    return clone_count > 1;
+}
+
+static bool same_machine(const struct listed_file *a, const struct listed_file *b)
+{
+    return same_name(a, b) && a->info.origin.machine == b->info.origin.machine;
+}
+
+static void separate_all_clones(struct file_set *set)
+{
+    struct listed_file *end = set->files + set->file_count;
+    bool found = false;
+
+    for (struct listed_file *first = set->files, *next; first < end; first = next) {
+        for (next = first + 1; next < end && same_machine(first, next);)
+            next++;
+        found |= separate_clones(first, (size_t)(next - first));
+    }
+    if (found)
+        qsort(set->files, set->file_count, sizeof(*set->files), by_origin);
+}
+
 static bool is_wanted(const struct string_list *patterns, const char *host)
 {
     for (size_t i = 0; i < patterns->count; i++)
@@ -185,7 +248,7 @@ static int walk_paths(struct file_set *set, const struct string_list *paths, str
             result = fail(error, ERROR_FAILED, "%s: %s", paths->items[i], strerror(errno));
         else if (S_ISDIR(status.st_mode))
             add_directory(&walk, paths->items[i], &status);
-        else
+        else if (paths->count == 1 || !text_ends_with(paths->items[i], CAPTURE_SUFFIX))
             add_file(set, paths->items[i]);
     }
     index_free(&walk.directories);
@@ -213,6 +276,7 @@ int file_set_load(struct file_set *set, const struct string_list *paths,
     if (!set->file_count)
         return fail(error, ERROR_FAILED, "no host matches '%.200s'; the first recorded is '%s'",
                     hosts->items[0], first.host);
+    separate_all_clones(set);
     group_by_host(set);
     return 0;
 }
@@ -221,8 +285,18 @@ void file_set_free(struct file_set *set)
 {
     for (size_t i = 0; i < set->file_count; i++)
         free(set->files[i].path);
+    for (size_t i = 0; i < set->host_count; i++)
+        index_free(&set->hosts[i].shared_names);
     free(set->files);
     free(set->hosts);
+}
+
+struct host_files *file_set_host(const struct file_set *set, const char *name)
+{
+    for (size_t i = 0; i < set->host_count; i++)
+        if (strcmp(set->hosts[i].name, name) == 0)
+            return &set->hosts[i];
+    return NULL;
 }
 
 struct edge_finder {

@@ -1,6 +1,7 @@
 /* The recording files under some paths, without duplicates, sorted by host and then time. */
 #pragma once
 
+#include "base/index.h"
 #include "base/list.h"
 #include "recording/reader.h"
 
@@ -14,6 +15,7 @@ struct host_files {
     char name[65]; /* with "#2" and so on, if several machines have this host name */
     struct listed_file *files;
     size_t file_count;
+    struct index shared_names; /* hashes of those that several of its cgroups were seen to have */
 };
 
 struct file_set {
@@ -28,6 +30,9 @@ struct file_set {
 int file_set_load(struct file_set *set, const struct string_list *paths,
                   const struct string_list *hosts, struct error *error);
 void file_set_free(struct file_set *set);
+
+/* By its `name`; NULL if there is none. */
+struct host_files *file_set_host(const struct file_set *set, const char *name);
 
 /* From the start of the first interval to the end of the last. */
 struct window file_set_extent(const struct file_set *set);

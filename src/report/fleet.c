@@ -14,6 +14,8 @@ static int worst_first(const void *left, const void *right)
     const struct incident *a = *(struct incident *const *)left,
                           *b = *(struct incident *const *)right;
 
+    if (a->is_usual != b->is_usual)
+        return a->is_usual - b->is_usual;
     if (incident_harm_ns(a) != incident_harm_ns(b))
         return incident_harm_ns(a) > incident_harm_ns(b) ? -1 : 1;
     return incident_order(left, right);
@@ -70,6 +72,20 @@ static void add_gaps(struct fleet *fleet, const struct host_window *host)
         keep_longest_gaps(fleet);
 }
 
+static void add_changes(struct fleet *fleet, struct setting_changes *changes)
+{
+    for (struct setting_change *change = changes->items; change < changes->items + changes->count;
+         change++) {
+        if (!change->matters)
+            continue;
+        LIST_ADD(&fleet->changes, *change);
+        change->cgroup = change->name = NULL;
+        fleet->change_count++;
+    }
+    if (!fleet->every_incident && fleet->changes.count > (size_t)2 * MOST_KEPT)
+        setting_changes_keep_latest(&fleet->changes, MOST_KEPT);
+}
+
 bool fleet_add(void *context, struct host_window *host, const struct findings *findings)
 {
     struct fleet *fleet = context;
@@ -93,6 +109,7 @@ bool fleet_add(void *context, struct host_window *host, const struct findings *f
     fleet->hidden_incidents += findings->victim_count ? 0 : host->incidents.count;
     fleet->abridged |= !host->exact;
     add_gaps(fleet, host);
+    add_changes(fleet, &host->changes);
     ranking_add(&fleet->ranking, findings, host);
     fleet->incident_count += host->incidents.count;
     while (host->incidents.count)
@@ -106,6 +123,7 @@ void fleet_finish(struct fleet *fleet)
 {
     keep_worst_incidents(fleet);
     keep_longest_gaps(fleet);
+    setting_changes_keep_latest(&fleet->changes, SIZE_MAX);
     ranking_sort(&fleet->ranking);
 }
 
@@ -113,6 +131,7 @@ void fleet_free(struct fleet *fleet)
 {
     ranking_free(&fleet->ranking);
     incident_list_free(&fleet->incidents);
+    setting_changes_free(&fleet->changes);
     free(fleet->gaps);
 }
 

@@ -31,6 +31,8 @@ struct fleet {
     uint64_t missing_ms;
     struct incident_list incidents; /* the worst first, once finished */
     size_t incident_count;
+    struct setting_changes changes; /* that matter; the latest, in order once finished */
+    size_t change_count;
 };
 
 /* A scan_pass's `visit`, with the fleet as its context. Takes the host's incidents. */

@@ -1,5 +1,7 @@
 #include "report/host_scan.h"
 
+#include "report/namesakes.h"
+
 /* Up to this size every record's CRC is checked, so damage is found even where it did no harm. */
 #define MOST_BYTES_CHECKED (UINT64_C(128) << 20)
 /* Past this, only matching workloads are remembered; the others just supply suggestions. */
@@ -57,6 +59,8 @@ size_t host_scan_run(struct host_scan *scan, const struct scan_pass *pass)
                                      .selector = &scan->query->selector,
                                      .thorough = thorough};
 
+        if (pass->only && pass->only != cursor.host)
+            continue;
         for (struct window part = pass->window; go_on && part.since_ms < pass->window.until_ms;
              part.since_ms = part.until_ms) {
             if (pass->step_ms)
@@ -64,6 +68,8 @@ size_t host_scan_run(struct host_scan *scan, const struct scan_pass *pass)
                     (part.since_ms / pass->step_ms + 1) * pass->step_ms, pass->window.until_ms);
 
             struct host_window host = host_window_read(&cursor, part, pass->with_incidents);
+            if (scan->is_for_people && host.interval)
+                tell_namesakes_apart(&host, &cursor.host->shared_names);
             answered += host.interval != NULL;
             go_on = visit_host(scan, pass, &host);
             host_window_free(&host);

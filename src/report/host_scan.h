@@ -7,6 +7,7 @@
 struct host_scan {
     struct file_set *set;
     const struct query *query;
+    bool is_for_people; /* who see no cgroup beside a name */
     /* The workloads seen so far, for host_scan_check(). */
     struct identity_list seen;
     struct index seen_names;
@@ -19,6 +20,7 @@ struct scan_pass {
     /* `findings` is NULL if nothing was recorded. May take the incidents. False ends the pass. */
     bool (*visit)(void *context, struct host_window *host, const struct findings *findings);
     void *context;
+    const struct host_files *only; /* NULL for every host */
 };
 
 /* Returns how many visits had findings. */

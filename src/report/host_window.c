@@ -33,6 +33,7 @@ void host_window_free(struct host_window *host)
     free(host->gaps.items);
     incident_list_free(&host->incidents);
     identity_list_free(&host->existing);
+    setting_changes_free(&host->changes);
 }
 
 void host_cursor_close(struct host_cursor *cursor)
@@ -59,16 +60,21 @@ static struct file_reader *open_file(struct host_cursor *cursor, struct listed_f
 }
 
 static void note_damage(struct recording_faults *faults, struct listed_file *file,
-                        const struct reader_facts *facts)
+                        const struct file_reader *reader)
 {
-    if (!facts->damaged_places)
+    const struct reader_facts *facts = reader_facts(reader);
+
+    if (!facts->damaged_places && !reader_has_shrunk(reader))
         return;
     faults->damaged_files++;
     faults->damaged_bytes += facts->damaged_bytes;
     if (file->warned)
         return;
     file->warned = true;
-    if (facts->torn && facts->damaged_places == 1)
+    if (reader_has_shrunk(reader))
+        print_message("%s: it shrank while it was read, so a part is missing; run the report again",
+                      file->path);
+    else if (facts->torn && facts->damaged_places == 1)
         print_message("%s: the last record is torn; skipped %zu damaged byte%s and read the rest",
                       file->path, facts->damaged_bytes, plural(facts->damaged_bytes));
     else
@@ -153,7 +159,7 @@ static void finish_incidents(struct host_cursor *cursor, struct incident_search 
     size_t kept = 0;
 
     for (struct listed_file *file = last + 1; search->ongoing_count && file < end; file++)
-        if (file->info.origin.run == last->info.origin.run && open_file(cursor, file))
+        if (file->info.origin.boot == last->info.origin.boot && open_file(cursor, file))
             read_incidents(search, cursor->reader, true);
     for (size_t i = 0; i < list->count; i++) {
         if (list->items[i]->ongoing ||
@@ -212,6 +218,26 @@ static void find_gaps(struct host_window *host, const struct time_ranges *record
         host->faults.repeated_ms = counted_ms - covered_ms;
 }
 
+/* A culprit's settings matter as much as its victim's. */
+static void finish_changes(struct host_window *host)
+{
+    struct setting_changes *changes = &host->changes;
+
+    setting_changes_finish(changes, host->name);
+    if (host->interval)
+        restore_tightest_limits(host->interval, changes);
+    for (size_t i = 0; i < changes->count; i++) {
+        for (size_t j = 0; !changes->items[i].matters && j < host->incidents.count; j++) {
+            const struct incident *incident = host->incidents.items[j];
+
+            changes->items[i].matters =
+                incident->culprit_count &&
+                cgroup_contains(changes->items[i].cgroup,
+                                incident->culprits->identity->labels[LABEL_CGROUP]);
+        }
+    }
+}
+
 struct host_window host_window_read(struct host_cursor *cursor, struct window window,
                                     bool with_incidents)
 {
@@ -233,11 +259,13 @@ struct host_window host_window_read(struct host_cursor *cursor, struct window wi
         if (part.since_ms < part.until_ms)
             record_sum_add(cursor->sum, reader, part);
         read_notes(&host.faults, reader, window);
-        if (with_incidents)
+        if (with_incidents) {
             read_incidents(&search, reader, false);
+            setting_changes_read(&host.changes, reader, window, cursor->selector);
+        }
         if (!selector_is_empty(cursor->selector))
             read_existing(&host.existing, reader, cursor->selector, window.until_ms);
-        note_damage(&host.faults, file, reader_facts(reader));
+        note_damage(&host.faults, file, reader);
         if (reader_facts(reader)->middles.until_ms > counted_until_ms) {
             counted_until_ms = reader_facts(reader)->middles.until_ms;
             furthest = file;
@@ -249,6 +277,7 @@ struct host_window host_window_read(struct host_cursor *cursor, struct window wi
     struct window_total total = record_sum_take(cursor->sum, host.name);
     host.interval = total.interval;
     host.exact = total.exact;
+    finish_changes(&host);
     find_gaps(&host, &total.recorded);
     free(total.recorded.items);
     return host;

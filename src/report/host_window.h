@@ -4,6 +4,7 @@
 #include "model/select.h"
 #include "report/file_set.h"
 #include "report/record_sum.h"
+#include "report/setting_changes.h"
 
 struct incident_list {
     struct incident **items;
@@ -39,6 +40,7 @@ struct host_window {
     struct time_ranges gaps;
     struct recording_faults faults;
     struct incident_list incidents; /* by their start; each whole, even if it outlasts the window */
+    struct setting_changes changes; /* read along with those */
     struct identity_list existing;  /* workloads named in the files and matched by the selector */
 };
 

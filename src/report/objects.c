@@ -48,6 +48,15 @@ void objects_print_host(FILE *out, const struct host_window *host, const struct 
         json_end_object(&json);
     }
     json_end_array(&json);
+    json_begin_array(&json, "setting_changes");
+    for (size_t i = 0; i < host->changes.count; i++) {
+        if (!host->changes.items[i].matters)
+            continue;
+        json_begin_object(&json, NULL);
+        setting_change_write_members(&json, &host->changes.items[i]);
+        json_end_object(&json);
+    }
+    json_end_array(&json);
     json_end_line(&json);
 }
 
@@ -100,14 +109,14 @@ static void write_victim(struct json *json, const struct ranking *ranking,
     json_end_object(json);
 }
 
-void objects_write_rankings(struct json *json, const struct ranking *ranking, size_t most)
+static void write_rankings(struct json *json, const struct ranking *ranking)
 {
     json_begin_array(json, "offenders");
-    for (size_t i = 0; i < min_u64(ranking->offenders.count, most); i++)
+    for (size_t i = 0; i < ranking->offenders.count; i++)
         write_offender(json, ranking->offenders.items[i]);
     json_end_array(json);
     json_begin_array(json, "victims");
-    for (size_t i = 0; i < min_u64(ranking->victims.count, most); i++)
+    for (size_t i = 0; i < ranking->victims.count; i++)
         write_victim(json, ranking, ranking->victims.items[i]);
     json_end_array(json);
 }
@@ -134,7 +143,7 @@ void objects_print_fleet(FILE *out, const struct fleet *fleet, size_t unreadable
     json_uint(&json, "incident_count", fleet->incident_count);
     json_uint(&json, "unreadable_files", unreadable_files);
     write_faults(&json, &fleet->faults);
-    objects_write_rankings(&json, &fleet->ranking, SIZE_MAX);
+    write_rankings(&json, &fleet->ranking);
     json_end_line(&json);
 }
 

@@ -10,6 +10,5 @@ void objects_print_gap(FILE *out, const char *host, struct window gap);
 void objects_print_fleet(FILE *out, const struct fleet *fleet, size_t unreadable_files);
 void objects_print_changes(FILE *out, const struct changes *changes);
 
-/* The arrays of "fleet" and "comparison", into an open object, each cut to its first `most`. */
-void objects_write_rankings(struct json *json, const struct ranking *ranking, size_t most);
+/* The array of "comparison", into an open object, cut to its first `most`. */
 void objects_write_changes(struct json *json, const struct changes *changes, size_t most);

@@ -67,6 +67,7 @@ struct host_addition {
     struct party_sum **by_party;
     /* Victims over the whole window, by position + 1. The value is 1 if others were to blame. */
     struct index counted;
+    struct index with_incidents; /* likewise */
 };
 
 static void add_harm(const struct host_addition *adding, struct party_sum *victim,
@@ -114,11 +115,11 @@ static void add_finding(struct host_addition *adding, const struct finding *find
     own->behind_others_ns += row_behind_others_ns(row);
     own->behind_itself_ns += row_behind_itself_ns(row);
     own->harm_ns += row_harm_ns(row);
-    /* For a diluted spike, count only the long wait. Recordings do not say who caused that wait. */
-    if (verdict.diluted) {
+    /* For a diluted spike, count only the long wait. Only an incident can say who caused that. */
+    if (verdict.diluted && !index_find(&adding->with_incidents, own->position + 1)) {
         add_harm(adding, own, verdict.kind == VERDICT_THROTTLED ? verdict.kind : VERDICT_UNKNOWN,
                  row_longest_ns(row));
-    } else if (verdict.victim) {
+    } else if (verdict.victim && !verdict.diluted) {
         add_harm(adding, own, verdict.kind, row_harm_ns(row));
         index_put(&adding->counted, own->position + 1)->number |= by_others;
     }
@@ -130,7 +131,9 @@ static void add_finding(struct host_addition *adding, const struct finding *find
         culprit->blamed_ns += row->culprits[i].ns;
         if (!harm_ns)
             continue;
-        add_pair(adding->ranking, &own->blame, culprit, harm_ns, verdict.victim && i < CHIEF_PAIRS);
+        if (!adding->ranking->skips_blame)
+            add_pair(adding->ranking, &own->blame, culprit, harm_ns,
+                     verdict.victim && i < CHIEF_PAIRS);
         if (by_others && !row->culprits[i].realtime &&
             findings_excuse(adding->findings, finding, party->identity, party->run_ns))
             own->beyond_share_ns += harm_ns;
@@ -157,13 +160,6 @@ static uint64_t overlap_ns(const struct incident *incident, struct window window
     return to_ns > from_ns ? to_ns - from_ns : 0;
 }
 
-static enum verdict_kind incident_verdict(const struct incident *incident)
-{
-    if (!incident->culprit_count || incident->culprits->identity->kind == KIND_UNKNOWN)
-        return VERDICT_UNKNOWN;
-    return incident->culprits->identity->kind <= KIND_HOST ? VERDICT_NEIGHBORS : VERDICT_HOST;
-}
-
 /* A burst vanishes in the average of a long window, but its incident does not. */
 static void add_incident(const struct host_addition *adding, const struct incident *incident,
                          struct window window)
@@ -177,7 +173,7 @@ static void add_incident(const struct host_addition *adding, const struct incide
     if (!lost_ns || (counted && counted->number))
         return;
     if (!counted)
-        add_harm(adding, victim, incident_verdict(incident), lost_ns);
+        add_harm(adding, victim, incident_cause(incident), lost_ns);
     for (size_t i = 0; i < incident->culprit_count; i++) {
         const struct incident_culprit *named = &incident->culprits[i];
         struct party_sum *culprit = sum_of_member(adding, named->identity);
@@ -203,11 +199,15 @@ void ranking_add(struct ranking *ranking, const struct findings *findings,
     ranking->recorded_ns += interval->duration_ns;
     for (size_t i = 0; i < interval->party_count; i++)
         adding.by_party[i] = sum_of(ranking, interval->parties[i].identity);
+    for (size_t i = 0; i < host->incidents.count; i++)
+        index_put(&adding.with_incidents,
+                  sum_of_member(&adding, host->incidents.items[i]->victim)->position + 1);
     for (size_t i = 0; i < findings->chosen_count; i++)
         add_finding(&adding, &findings->chosen[i]);
     for (size_t i = 0; i < host->incidents.count; i++)
         add_incident(&adding, host->incidents.items[i], host->window);
     index_free(&adding.counted);
+    index_free(&adding.with_incidents);
     free(adding.by_party);
 }
 

@@ -43,6 +43,7 @@ struct sum_list {
 
 /* All zeroes is an empty ranking. */
 struct ranking {
+    bool skips_blame; /* the sums' `blame`, which takes most of the memory */
     struct sum_list all;
     struct index positions; /* by kind and name */
     size_t pair_count;

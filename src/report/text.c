@@ -34,7 +34,7 @@ void text_print_window(const struct page *page, const struct fleet *fleet)
                    format_duration(window_ns(fleet->window)).text, hosts);
 }
 
-char *fleet_sentence(const struct fleet *fleet)
+static char *fleet_sentence(const struct fleet *fleet)
 {
     const struct ranking *ranking = &fleet->ranking;
     size_t victims = ranking->victims.count, seen = fleet->host_count - fleet->silent_hosts;
@@ -148,29 +148,36 @@ void text_print_rankings(const struct page *page, const struct fleet *fleet, boo
     }
 }
 
+/* Leaves out the date and the zone when they are those of the report's first line. */
+static struct figure time_within(struct window window, int64_t time_ms)
+{
+    bool one_zone = local_times_match(time_ms, window.until_ms, "%z");
+    bool one_day = local_times_match(time_ms, window.until_ms - 1, "%F") &&
+                   window_ns(window) <= 24 * 3600 * NS_PER_S;
+
+    return format_local_as(time_ms, !one_zone ? "%m-%d %T %Z" : one_day ? "%T" : "%m-%d %T");
+}
+
 static void add_incident_row(struct table *table, const struct fleet *fleet,
                              const struct incident *incident)
 {
     const struct incident_culprit *culprit = incident->culprit_count ? incident->culprits : NULL;
-    struct window window = fleet->window;
-    int64_t start_ms = ms_of(incident->start_wall_ns);
-    /* Leave out the date and the zone when they are those of the report's first line. */
-    bool one_zone = local_times_match(start_ms, window.until_ms, "%z");
-    bool one_day = local_times_match(start_ms, window.until_ms - 1, "%F") &&
-                   window_ns(window) <= 24 * 3600 * NS_PER_S;
-    const char *format = !one_zone ? "%m-%d %T %Z" : one_day ? "%T" : "%m-%d %T";
+    char *cause = incident_cause_words(incident);
 
-    table_text(table, format_local_as(start_ms, format).text);
+    table_text(table, time_within(fleet->window, ms_of(incident->start_wall_ns)).text);
     table_cell(table, "%s%s", format_duration(incident_duration_ns(incident)).text,
-               incident->ongoing ? "+" : "");
+               incident->ongoing || incident->cut_short ? "+" : "");
     table_text(table, fleet->host_count > 1 ? incident->host : "");
     table_text(table, incident->victim->labels[LABEL_NAME]);
-    table_cell(table, "%.0f%%", 100 * incident_ratio(incident));
-    table_text(table, culprit ? culprit->identity->labels[LABEL_NAME] : "not known");
+    table_text(table, format_share(incident_harm_ns(incident), incident_demand_ns(incident)).text);
+    table_text(table,
+               incident->longest_wait_ns ? format_duration(incident->longest_wait_ns).text : "");
+    table_text(table, cause);
     table_text(
         table,
         culprit ? format_share(incident_culprit_harm_ns(culprit), incident_harm_ns(incident)).text
                 : "");
+    free(cause);
 }
 
 /* The flags that show the worst incident alone. Never wrapped, so that they can be copied. */
@@ -195,8 +202,8 @@ void text_print_incidents(const struct page *page, const struct fleet *fleet, bo
     struct figure start = format_local_as(fleet->window.until_ms, "START %Z");
     const struct column columns[] = {
         {start.text, COLUMN_FIGURE, 0}, {"LASTED", COLUMN_FIGURE, 0}, {"HOST", COLUMN_NAME, 0},
-        {"VICTIM", COLUMN_NAME, 0},     {"LOST", COLUMN_FIGURE, 0},   {"MOST TO", COLUMN_NAME, 0},
-        {"SHARE", COLUMN_FIGURE, 1},
+        {"VICTIM", COLUMN_NAME, 0},     {"LOST", COLUMN_FIGURE, 0},   {"LONGEST", COLUMN_FIGURE, 1},
+        {"MOST TO", COLUMN_NAME, 0},    {"SHARE", COLUMN_FIGURE, 2},
     };
     size_t shown = shown_of(fleet->incidents.count, everything);
 
@@ -210,13 +217,49 @@ void text_print_incidents(const struct page *page, const struct fleet *fleet, bo
     for (size_t i = 0; i < shown; i++)
         add_incident_row(table, fleet, listed[i]);
     putc('\n', page->out);
-    page_paragraph(
-        page, 0, STYLE_BOLD,
-        "%zu incident%s, in which a workload waited far more than usual%s:", fleet->incident_count,
-        plural(fleet->incident_count), shown < fleet->incident_count ? "; the worst" : "");
+    page_paragraph(page, 0, STYLE_BOLD, "%zu incident%s%s:", fleet->incident_count,
+                   plural(fleet->incident_count),
+                   shown < fleet->incident_count ? "; the worst" : "");
     finish_table(table, page, shown, fleet->incident_count);
     print_closer_look(page, fleet);
     free(listed);
+    for (size_t i = 0; i < fleet->incidents.count; i++) {
+        if (*fleet->incidents.items[i]->capture) {
+            page_paragraph(page, 0, STYLE_DIM, "--stalls shows the threads that stalled, and why.");
+            break;
+        }
+    }
+}
+
+void text_print_setting_changes(const struct page *page, const struct fleet *fleet, bool everything)
+{
+    struct figure time = format_local_as(fleet->window.until_ms, "SEEN %Z");
+    const struct column columns[] = {
+        {time.text, COLUMN_FIGURE, 0},
+        {"HOST", COLUMN_NAME, 0},
+        {"SET ON", COLUMN_NAME, 0},
+        {"CHANGE", COLUMN_NAME, 0},
+    };
+    const struct setting_changes *changes = &fleet->changes;
+    size_t shown = shown_of(changes->count, everything);
+
+    if (!shown)
+        return;
+
+    struct table *table = table_new(columns, COUNT_OF(columns));
+    for (size_t i = changes->count - shown; i < changes->count; i++) {
+        char *words = setting_change_words(&changes->items[i]);
+
+        table_text(table, time_within(fleet->window, changes->items[i].time_ms).text);
+        table_text(table, fleet->host_count > 1 ? changes->items[i].host : "");
+        table_text(table, changes->items[i].name);
+        table_text(table, words);
+        free(words);
+    }
+    putc('\n', page->out);
+    page_paragraph(page, 0, STYLE_BOLD, "%zu change%s of CPU settings%s:", fleet->change_count,
+                   plural(fleet->change_count), shown < fleet->change_count ? "; the latest" : "");
+    finish_table(table, page, shown, fleet->change_count);
 }
 
 static void add_change_row(struct table *table, const struct change *change)

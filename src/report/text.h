@@ -9,11 +9,11 @@ void text_print_window(const struct page *page, const struct fleet *fleet);
 /* With `everything`, lists are not cut to a screenful. */
 void text_print_rankings(const struct page *page, const struct fleet *fleet, bool everything);
 void text_print_incidents(const struct page *page, const struct fleet *fleet, bool everything);
+void text_print_setting_changes(const struct page *page, const struct fleet *fleet,
+                                bool everything);
 void text_print_changes(const struct page *page, const struct changes *changes, bool everything);
 void text_print_caveats(const struct page *page, const struct fleet *fleet,
                         size_t unreadable_files);
 
-/* Sums up the ranking in a sentence, which the caller frees. */
-char *fleet_sentence(const struct fleet *fleet);
 /* The victim's chief culprit, or another cause such as "its limit". Borrowed. */
 const char *ranking_cause(const struct ranking *ranking, const struct party_sum *victim);

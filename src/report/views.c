@@ -6,12 +6,11 @@
 #include "report/csv.h"
 #include "report/objects.h"
 #include "report/page.h"
+#include "report/stall_output.h"
 #include "report/text.h"
 #include "report/when.h"
 
 #include <stdlib.h>
-
-#define PAGE_COLUMNS 110
 
 struct report_output {
     const struct presentation *wanted;
@@ -59,8 +58,6 @@ static char *answer_text(const struct report_output *output, const struct findin
     struct memstream text;
     struct page page = output->page;
 
-    if (output->wanted->html_path)
-        page = (struct page){.width = PAGE_COLUMNS};
     page.out = memstream_begin(&text);
     answer_print(
         &page, findings,
@@ -85,6 +82,7 @@ static void print_one_host(struct report_output *output, const struct fleet *fle
     if (changes)
         text_print_changes(page, changes, output->wanted->everything);
     text_print_incidents(page, fleet, output->wanted->everything);
+    text_print_setting_changes(page, fleet, output->wanted->everything);
     text_print_caveats(page, fleet, unreadable_files);
 }
 
@@ -164,7 +162,7 @@ static bool stream_host(void *context, struct host_window *host, const struct fi
 static int stream(struct report_output *output, struct error *error)
 {
     const struct presentation *wanted = output->wanted;
-    struct scan_pass pass = {wanted->window, wanted->step_ms, true, stream_host, output};
+    struct scan_pass pass = {wanted->window, wanted->step_ms, true, stream_host, output, NULL};
 
     if (!host_scan_run(output->scan, &pass))
         return nothing_recorded(output, "window", wanted->window, error);
@@ -193,6 +191,11 @@ static void print_text(struct report_output *output, const struct changes *chang
         return;
     }
     text_print_window(page, fleet);
+    if (wanted->view == VIEW_STALLS) {
+        stalls_print(page, output->scan, fleet, wanted->everything);
+        text_print_caveats(page, fleet, unreadable_files);
+        return;
+    }
     if (wanted->view != VIEW_INCIDENTS)
         text_print_rankings(page, fleet, wanted->everything);
     else if (!fleet->incident_count)
@@ -200,6 +203,8 @@ static void print_text(struct report_output *output, const struct changes *chang
     if (changes)
         text_print_changes(page, changes, wanted->everything);
     text_print_incidents(page, fleet, fleet->every_incident);
+    if (wanted->view != VIEW_INCIDENTS)
+        text_print_setting_changes(page, fleet, wanted->everything);
     text_print_caveats(page, fleet, unreadable_files);
 }
 
@@ -210,9 +215,10 @@ static int show_fleet(struct report_output *output, const struct changes *change
     const struct fleet *fleet = &output->fleet;
 
     if (wanted->html_path)
-        return report_page_save(wanted->html_path, output->scan, fleet, output->answer, changes,
-                                error);
-    if (wanted->json && changes)
+        return report_page_save(wanted->html_path, output->scan, fleet, changes, error);
+    if (wanted->json && wanted->view == VIEW_STALLS)
+        stalls_print_json(stdout, output->scan, fleet);
+    else if (wanted->json && changes)
         objects_print_changes(stdout, changes);
     else if (wanted->json)
         objects_print_fleet(stdout, fleet, output->scan->set->unreadable_count);
@@ -254,9 +260,10 @@ static int gather(struct report_output *output, struct error *error)
     const struct presentation *wanted = output->wanted;
 
     output->fleet.window = wanted->window;
-    output->fleet.every_incident = wanted->everything || wanted->view == VIEW_INCIDENTS;
+    output->fleet.every_incident =
+        wanted->everything || wanted->view == VIEW_INCIDENTS || wanted->view == VIEW_STALLS;
     if (!host_scan_run(output->scan,
-                       &(struct scan_pass){wanted->window, 0, true, gather_host, output}))
+                       &(struct scan_pass){wanted->window, 0, true, gather_host, output, NULL}))
         return nothing_recorded(output, "window", wanted->window, error);
     if (host_scan_check(output->scan, error) < 0)
         return -1;
@@ -268,6 +275,7 @@ int present(struct host_scan *scan, const struct presentation *wanted, struct er
 {
     struct report_output output = {.wanted = wanted, .scan = scan, .page = terminal_page(stdout)};
     bool summed = wanted->html_path || has_baseline(wanted) || wanted->view == VIEW_FLEET ||
+                  wanted->view == VIEW_STALLS ||
                   !(wanted->json || wanted->csv || wanted->step_ms || wanted->view == VIEW_HOSTS);
     int result = summed ? gather(&output, error) : stream(&output, error);
 

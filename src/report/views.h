@@ -8,6 +8,7 @@ enum report_view {
     VIEW_HOSTS,
     VIEW_FLEET,
     VIEW_INCIDENTS,
+    VIEW_STALLS,
     VIEW_PAIRS,
 };
 

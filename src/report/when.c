@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -39,6 +40,23 @@ int zone_choose(const char *name, struct error *error)
     return fail(error, ERROR_USAGE,
                 "no zone '%.200s' in " ZONE_DIRECTORY "; give UTC or one such as Europe/Berlin",
                 name);
+}
+
+/* musl starts no summer time without a rule. These zones mean that of the USA, as glibc has it. */
+void zone_from_environment(void)
+{
+    const char *zone = getenv("TZ");
+    int length = 0;
+
+    if (!zone || sscanf(zone, "%*[A-Za-z]%*[-+0-9:]%*[A-Za-z]%n", &length) || !length ||
+        zone[length + strspn(zone + length, "-+0123456789:")])
+        return;
+
+    char *whole = format_string("%s,M3.2.0,M11.1.0", zone);
+    if (setenv("TZ", whole, 1) < 0)
+        out_of_memory();
+    free(whole);
+    tzset();
 }
 
 static struct tm local_parts(int64_t time_s)

@@ -6,6 +6,8 @@
 
 /* Makes that zone the local one: "UTC", or a name such as "Europe/Berlin". */
 int zone_choose(const char *name, struct error *error);
+/* Makes the zone of TZ the local one. */
+void zone_from_environment(void);
 
 struct time_context {
     int64_t now_ms;       /* what "-2h" and "yesterday" count from */

@@ -13,6 +13,7 @@
 #include "os/clock.h"
 #include "os/cpu_times.h"
 #include "os/files.h"
+#include "os/host_name.h"
 #include "os/thread_times.h"
 #include "workloads/classify.h"
 #include "workloads/names.h"
@@ -22,7 +23,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/utsname.h>
 
 /* Every counter at one moment. */
 struct proc_counters {
@@ -34,6 +34,7 @@ struct proc_counters {
 };
 
 struct fallback {
+    const char *root;
     struct names *names;
     struct proc_counters last;
 };
@@ -223,6 +224,7 @@ struct fallback *fallback_open(const struct trace_options *options, struct error
         return NULL;
     struct fallback *fallback = allocate(1, sizeof(*fallback));
     fallback->names = names;
+    fallback->root = options->root;
 
     struct proc_scan scan = begin_scan(fallback);
     if (!run_scan(fallback, &scan, error))
@@ -244,10 +246,7 @@ static struct interval totals_between(const struct proc_counters *last,
         .busy_ns = now->host.busy_ns - min_u64(last->host.busy_ns, now->host.busy_ns),
         .stolen_ns = now->host.stolen_ns - min_u64(last->host.stolen_ns, now->host.stolen_ns),
     };
-    struct utsname system = {0};
 
-    uname(&system);
-    text_copy(totals.host, sizeof(totals.host), system.nodename);
     return totals;
 }
 
@@ -271,6 +270,7 @@ struct interval *fallback_cut(struct fallback *fallback, uint64_t name_timeout_n
     const struct account *unknown = builder_special(&builder, KEY_UNKNOWN);
     struct interval *interval = NULL;
 
+    host_name(fallback->root, builder.totals.host);
     scan.builder = &builder;
     if (run_scan(fallback, &scan, error) == 0) {
         names_settle(fallback->names, name_timeout_ns);

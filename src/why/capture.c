@@ -3,6 +3,7 @@
 #include "base/codec.h"
 #include "base/units.h"
 #include "os/clock.h"
+#include "os/host_name.h"
 #include "why/cgroup_finder.h"
 #include "why/probes.h"
 #include "why/tickless.h"
@@ -188,13 +189,15 @@ int why_capture_start(struct why_capture *capture, struct error *error)
 {
     const struct why_capture_options *options = &capture->options;
     struct utsname system = {0};
-    struct why_start start = {system.nodename, system.release, .abilities = capture->abilities};
+    char host[HOST_NAME_SIZE];
+    struct why_start start = {host, system.release, .abilities = capture->abilities};
 
     if (probes_attach(capture->object, options->direct_evidence, &start.abilities, error) < 0 ||
         tickless_start(&capture->tickless, capture->object, error) < 0)
         return -1;
 
     uname(&system);
+    host_name(options->trace->root, host);
     start.target = targets_description(capture->targets);
     start.time_ns = clock_kernel_ns();
     start.wall_ns = clock_wall_ns();

@@ -26,8 +26,7 @@ static void forget_explanation(struct episode *episode)
     memset(episode->causes_ns, 0, sizeof(episode->causes_ns));
     memset(episode->proofs, 0, sizeof(episode->proofs));
     memset(episode->levels, 0, sizeof(episode->levels));
-    episode->phase_count = episode->runners.count = 0;
-    episode->timeline_truncated = false;
+    episode->phase_count = episode->joined_count = episode->runners.count = 0;
 }
 
 void episode_reset(struct episode *episode)
@@ -41,23 +40,46 @@ void episode_reset(struct episode *episode)
     };
 }
 
-/* A phase that only continues the one before becomes part of it. */
-static void extend_timeline(struct episode *episode, const struct phase *phase, uint64_t key)
+static uint64_t phase_ns(const struct phase *phase)
 {
-    struct phase *latest = &episode->latest;
+    return phase->end_ns - phase->start_ns;
+}
 
-    if (latest->end_ns && latest->rule == phase->rule && latest->cpu == phase->cpu &&
-        exec_key(&latest->ran) == key) {
-        latest->end_ns = phase->end_ns;
-        if (!episode->timeline_truncated)
-            episode->timeline[episode->phase_count - 1] = *latest;
-        return;
+/* Frees at least half of the timeline. Each joined phase is called after its longest part. */
+static void join_short_phases(struct episode *episode)
+{
+    struct phase *end = episode->timeline + episode->phase_count;
+    uint64_t most_ns = (end[-1].end_ns - episode->timeline->start_ns) / (TIMELINE_MAX / 4) + 1;
+
+    episode->phase_count = 0;
+    for (struct phase *first = episode->timeline, *next; first < end; first = next) {
+        struct phase joined = *first;
+
+        for (next = first + 1; next < end && next->end_ns - first->start_ns <= most_ns; next++)
+            joined = phase_ns(next) > phase_ns(&joined) ? *next : joined;
+        joined.start_ns = first->start_ns;
+        joined.end_ns = next[-1].end_ns;
+        episode->timeline[episode->phase_count++] = joined;
     }
-    *latest = *phase;
-    if (episode->phase_count < TIMELINE_MAX)
-        *APPEND(episode->timeline, episode->phase_count, episode->phase_capacity) = *phase;
-    else
-        episode->timeline_truncated = true;
+    episode->joined_count = episode->phase_count;
+}
+
+/* A phase that only continues the one before becomes part of it. Returns the last phase. */
+static const struct phase *extend_timeline(struct episode *episode, const struct phase *phase,
+                                           uint64_t key)
+{
+    struct phase *last = episode->phase_count ? &episode->timeline[episode->phase_count - 1] : NULL;
+
+    if (last && last->rule == phase->rule && last->cpu == phase->cpu &&
+        exec_key(&last->ran) == key) {
+        last->end_ns = phase->end_ns;
+        return last;
+    }
+    if (episode->phase_count == TIMELINE_MAX)
+        join_short_phases(episode);
+    last = APPEND(episode->timeline, episode->phase_count, episode->phase_capacity);
+    *last = *phase;
+    return last;
 }
 
 void runners_add(struct runners *runners, uint64_t key, const struct runner *more)
@@ -85,16 +107,23 @@ const struct exec_context *runners_behind(const struct runners *runners, enum ca
     return longest ? &longest->who : NULL;
 }
 
-/* Direct evidence beats reconstructed evidence; otherwise the longer phase wins. */
-static bool is_better_proof(const struct proof *best, const struct phase *phase,
-                            const struct why_snapshot *snap)
+static bool has_level(const struct why_snapshot *snap)
 {
-    uint64_t best_ns = best->phase.end_ns - best->phase.start_ns;
+    return snap && has_pick_state(snap) && snap->level < WHY_LEVELS;
+}
+
+/* The level that cost most comes first, then direct evidence, and then the longer phase. */
+static bool is_better_proof(const struct proof *best, const struct phase *phase,
+                            const struct why_snapshot *snap, const uint64_t *levels_ns)
+{
+    uint64_t best_ns = phase_ns(&best->phase);
     bool is_direct = snap && rule_evidence(phase->rule, snap) == EVIDENCE_DIRECT;
 
+    if (has_level(snap) && has_level(&best->snap) && snap->level != best->snap.level)
+        return levels_ns[snap->level] > levels_ns[best->snap.level];
     if (best_ns && is_direct != (rule_evidence(best->phase.rule, &best->snap) == EVIDENCE_DIRECT))
         return is_direct;
-    return phase->end_ns - phase->start_ns > best_ns;
+    return phase_ns(phase) > best_ns;
 }
 
 void episode_add(struct episode *episode, const struct phase *phase,
@@ -102,21 +131,22 @@ void episode_add(struct episode *episode, const struct phase *phase,
 {
     enum cause cause = rule_cause(phase->rule);
     uint64_t ns = phase->end_ns - phase->start_ns, key = exec_key(&phase->ran);
+    const struct phase *whole = extend_timeline(episode, phase, key);
 
     episode->causes_ns[cause] += ns;
-    extend_timeline(episode, phase, key);
     if (cause != CAUSE_THROTTLED && cause != CAUSE_IDLE_WAKE && phase->ran.kind != EXEC_IDLE) {
         struct runner runner = {phase->ran, .ns = ns};
 
         runner.causes_ns[cause] = ns;
         runners_add(&episode->runners, key, &runner);
     }
-    if (snap && has_pick_state(snap) && snap->level < WHY_LEVELS)
+    if (has_level(snap)) {
         episode->levels[snap->level].lost_ns += ns;
-    if (is_better_proof(&episode->proofs[cause], &episode->latest, snap))
-        episode->proofs[cause] = (struct proof){.phase = episode->latest,
-                                                .snap = snap ? *snap : (struct why_snapshot){0},
-                                                .from_cpu = from_cpu};
+        episode->cause_levels_ns[cause][snap->level] += ns;
+    }
+    if (is_better_proof(&episode->proofs[cause], whole, snap, episode->cause_levels_ns[cause]))
+        episode->proofs[cause] = (struct proof){
+            .phase = *whole, .snap = snap ? *snap : (struct why_snapshot){0}, .from_cpu = from_cpu};
 }
 
 /* Ties are broken, so that the order does not depend on the C library. */
@@ -150,7 +180,7 @@ static void prove_by_main_runner(struct episode *episode, enum cause cause)
 
     if (!runner || exec_key(runner) == exec_key(&proof->ran))
         return;
-    for (size_t i = 0; i < episode->phase_count; i++) {
+    for (size_t i = episode->joined_count; i < episode->phase_count; i++) {
         const struct phase *phase = &episode->timeline[i];
 
         if (rule_cause(phase->rule) == cause && phase->end_ns - phase->start_ns > longest_ns &&

@@ -4,7 +4,7 @@
 #include "base/index.h"
 #include "why/rule.h"
 
-#define TIMELINE_MAX 1024
+#define TIMELINE_MAX 4096
 
 enum exec_kind {
     EXEC_UNKNOWN,
@@ -91,12 +91,13 @@ struct episode {
     unsigned depth;
     struct level_loss levels[WHY_LEVELS];
 
-    struct phase latest; /* even past the timeline's end */
-    bool timeline_truncated;
+    uint64_t cause_levels_ns[CAUSE_COUNT][WHY_LEVELS];
+
+    size_t joined_count; /* so many of the first phases stand for several short ones each */
     struct phase *timeline;
     size_t phase_count, phase_capacity;
 
-    /* Complete, even if the timeline is not. Throttled time is charged to no runner. */
+    /* Complete, even if phases were joined. Throttled time is charged to no runner. */
     struct runners runners;
 };
 

@@ -203,7 +203,7 @@ void episode_json(struct json *json, const struct capture_info *info, const stru
     json_uint(json, "migrations", episode->migrations);
     json_uint(json, "repeated_wakeups", episode->repeated_wakeups);
     put_runners(json, info, &episode->runners, true);
-    json_bool(json, "timeline_truncated", episode->timeline_truncated);
+    json_bool(json, "timeline_truncated", episode->joined_count);
     json_begin_array(json, "timeline");
     for (size_t i = 0; i < episode->phase_count; i++) {
         json_begin_object(json, NULL);

@@ -134,7 +134,8 @@
       page.legend(ranked(episode.causes_ns).map(([cause, ns]) => [
         `${data.labels[cause]} ${duration(ns)}, ${share(ns, episode.total_ns)}`, colour(cause)])),
       episode.timeline_truncated && element("p", { class: "warning" },
-        `The timeline stops after ${count(episode.timeline.length, "phase")}; totals do not.`),
+        "It had too many phases to keep, so short ones are joined and called after the longest. " +
+        "The totals are exact."),
       hierarchy(episode),
       proofs(episode, major),
       minor.length > 0 && element("details", {},
@@ -153,21 +154,22 @@
       episode.tainted ? "not explained" : data.labels[ranked(episode.causes_ns)[0]?.[0] ?? "fair"],
       threadName(episode),
       `at ${secondsInto(episode.wake_ns)} s`].join(" \u00b7 ");
-    const select = element("select", { "aria-label": "Episode", onchange: () => show(0) },
+    const step = (by) => () =>
+      page.choose({ wait: Math.min(Math.max(select.selectedIndex + by, 0), kept.length - 1) });
+    const select = element("select", { "aria-label": "Wait", onchange: step(0) },
       kept.map((episode) => element("option", {}, title(episode))));
-    function show(step) {
-      select.selectedIndex = Math.min(Math.max(select.selectedIndex + step, 0), kept.length - 1);
+    page.follow(({ wait }) => {
+      select.selectedIndex = kept[Number(wait)] ? Number(wait) : 0;
       view.replaceChildren(element("div", {}, explanation(kept[select.selectedIndex])));
-    }
-    show(0);
+    });
     return [
       element("h2", {}, "One wait"),
       element("p", { class: "faint" }, kept.length < data.episodes
         ? `${kept.length} of ${count(data.episodes, "wait")}: the slowest, and the slowest that ` +
           "each cause led." : "Every wait, the slowest first."),
       element("div", { class: "chooser" }, select,
-        element("button", { onclick: () => show(-1) }, "Slower"),
-        element("button", { id: "faster", onclick: () => show(1) }, "Faster")),
+        element("button", { onclick: step(-1) }, "Slower"),
+        element("button", { id: "faster", onclick: step(1) }, "Faster")),
       view,
     ];
   }

@@ -153,10 +153,9 @@ static void print_timeline(const struct page *page, const struct capture_info *i
     putc('\n', page->out);
     table_print(table, page, 2);
     if (shown < episode->phase_count)
-        page_paragraph(page, 2, STYLE_DIM, "The %zu longest of %s%zu phases.%s", shown,
-                       episode->timeline_truncated ? "the first " : "", episode->phase_count,
-                       episode->timeline_truncated ? " The timeline stops there; totals do not."
-                                                   : "");
+        page_paragraph(page, 2, STYLE_DIM, "The %zu longest of %zu phases.%s", shown,
+                       episode->phase_count,
+                       episode->joined_count ? " Short ones are joined; totals are exact." : "");
 }
 
 static void print_levels(const struct page *page, const struct capture_info *info,

@@ -115,7 +115,7 @@ static void draw_wait(struct why_trace *trace, const struct cgroup_names *names,
     }
     if (episode->unfinished)
         json_bool(args, "unfinished", true);
-    if (episode->timeline_truncated)
+    if (episode->joined_count)
         json_bool(args, "timeline_truncated", true);
     trace_slice_end(&trace->events);
     free(name);

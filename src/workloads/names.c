@@ -486,6 +486,20 @@ void names_complete(struct names *names, const struct identity **bare)
     *bare = full;
 }
 
+void names_reread_settings(struct names *names, uint64_t key)
+{
+    pthread_mutex_lock(&names->lock);
+    struct name_entry *entry = find_entry(names, key);
+    if (entry && names->reader && entry->settled && entry->next_settings.due_ns == NEVER) {
+        entry->next_settings.due_ns = 0;
+        entry->settled = false;
+        names->unsettled++;
+        index_put(&names->scheduled, key);
+        pthread_cond_signal(&names->work);
+    }
+    pthread_mutex_unlock(&names->lock);
+}
+
 void names_forget(struct names *names, uint64_t key)
 {
     pthread_mutex_lock(&names->lock);

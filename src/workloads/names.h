@@ -29,6 +29,8 @@ const struct identity *names_describe(struct names *names, const struct identity
 void names_request(struct names *names, const struct identity *bare);
 /* Puts the fullest identity known so far in the place of `*bare`, which it releases. */
 void names_complete(struct names *names, const struct identity **bare);
+/* Now, however fresh they are. names_settle() waits for it. */
+void names_reread_settings(struct names *names, uint64_t key);
 void names_forget(struct names *names, uint64_t key);
 
 /* Waits until every first reading has been tried, or the time is up. */

@@ -158,6 +158,13 @@ char *tree_path(const struct tree *tree, uint32_t id)
     return path;
 }
 
+const char *tree_name(const struct tree *tree, uint32_t id)
+{
+    const struct node *node = find_node(tree, id);
+
+    return node ? node->name : NULL;
+}
+
 uint32_t tree_parent(const struct tree *tree, uint32_t id)
 {
     const struct node *node = find_node(tree, id);

@@ -30,6 +30,8 @@ void tree_prune(struct tree *tree);
 
 /* The caller frees it. NULL if the cgroup or one of its ancestors is not known. */
 char *tree_path(const struct tree *tree, uint32_t id);
+/* The last part of that; NULL if it is not known. */
+const char *tree_name(const struct tree *tree, uint32_t id);
 /* 0 for the root, and for a cgroup that is not known. */
 uint32_t tree_parent(const struct tree *tree, uint32_t id);
 bool tree_has(const struct tree *tree, uint32_t id);

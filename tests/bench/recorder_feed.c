@@ -153,5 +153,5 @@ int main(int argc, char **argv)
     }
     fprintf(stderr, "cpu_ns %llu\n", (unsigned long long)(other_threads_cpu_ns() - before_ns));
     free(host.identities);
-    return monitor_close(monitor) ? EXIT_DONE : EXIT_FAILED;
+    return monitor_close(monitor, false) ? EXIT_DONE : EXIT_FAILED;
 }

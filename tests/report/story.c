@@ -73,7 +73,7 @@ static void print_live_answer(struct story_settings *settings)
 static int record(struct story_settings *settings)
 {
     struct error error;
-    struct recorder *recorder = recorder_open(settings->directory, &settings->budget, &error);
+    struct recorder *recorder = recorder_open(settings->directory, &settings->budget, NULL, &error);
 
     if (!recorder)
         return print_error(&error);

@@ -99,7 +99,7 @@ TEST(an_incident_and_the_counters_outlive_reloads_and_idle_clients)
     await_metric("\nschedblame_measured_seconds_total 6.0");
     CHECK_CONTAINS(page, "\nschedblame_incidents_total 1\n");
     CHECK_CONTAINS(strstr(page, "\nschedblame_incident_external_seconds{"), "\"hog\"} 1.5000");
-    CHECK(monitor_close(monitor));
+    CHECK(monitor_close(monitor, false));
     for (size_t i = 0; i < COUNT_OF(idle); i++)
         close(idle[i]);
     CHECK_EQUAL(nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS), 0);

@@ -42,7 +42,7 @@ static struct recorder *start(struct recording_budget budget)
     atexit(clean_up);
     CHECK(mkdtemp(strcpy(directory, "/tmp/schedblame-recording-XXXXXX")));
 
-    struct recorder *recorder = recorder_open(directory, &budget, &error);
+    struct recorder *recorder = recorder_open(directory, &budget, NULL, &error);
     CHECK(recorder);
     return recorder;
 }
@@ -412,11 +412,11 @@ TEST(a_second_recorder_is_refused_until_the_first_has_gone)
 {
     struct recorder *first = start((struct recording_budget){0});
 
-    CHECK(!recorder_open(directory, &(struct recording_budget){0}, &error));
+    CHECK(!recorder_open(directory, &(struct recording_budget){0}, NULL, &error));
     CHECK_CONTAINS(error.text, "another schedblame is recording in");
     CHECK_EQUAL(recorder_close(first, &error), 0);
 
-    struct recorder *second = recorder_open(directory, &(struct recording_budget){0}, &error);
+    struct recorder *second = recorder_open(directory, &(struct recording_budget){0}, NULL, &error);
     CHECK(second);
     CHECK_EQUAL(recorder_close(second, &error), 0);
 }

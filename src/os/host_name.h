@@ -1,0 +1,6 @@
+#pragma once
+
+#define HOST_NAME_SIZE 65
+
+/* A container has a name of its own, so with a `root` it is the one in that filesystem. */
+void host_name(const char *root, char name[HOST_NAME_SIZE]);
