@@ -34,7 +34,73 @@ groups:
             On {{ $labels.instance }} it lost {{ $value | humanizePercentage }} of its demand to
             others, far more than usual. 'schedblame report' on that host lists who ran.
 
-      # Contention that lasts becomes a workload's usual, and makes no more incidents.
+      - alert: SchedblameThrottled
+        expr: >
+          schedblame_incident_lost_ratio{cause="throttled",unusual="true"}
+          and on (job, instance) time() - schedblame_last_update_timestamp_seconds < 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} was stopped by a CPU limit"
+          description: >-
+            On {{ $labels.instance }} it lost {{ $value | humanizePercentage }} of its demand that
+            way, which is not usual for it. 'schedblame report --stalls' there says whose limit.
+
+      - alert: SchedblameSelfContention
+        expr: >
+          schedblame_incident_lost_ratio{cause="self",unusual="true"}
+          and on (job, instance) time() - schedblame_last_update_timestamp_seconds < 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} waited for a CPU behind its own threads"
+          description: >-
+            On {{ $labels.instance }} it lost {{ $value | humanizePercentage }} of its demand that
+            way, which is not usual for it.
+
+      # Waits behind the kernel have SchedblameContention. This is time taken while it ran.
+      - alert: SchedblameHostInterference
+        expr: >
+          schedblame_incident_lost_ratio{cause="host",unusual="true"}
+          unless on (job, instance, name) schedblame_incident_contention_ratio
+          and on (job, instance) time() - schedblame_last_update_timestamp_seconds < 300
+        labels:
+          severity: warning
+        annotations:
+          summary: "Interrupts or the hypervisor took CPU time from {{ $labels.name }}"
+          description: >-
+            On {{ $labels.instance }} it lost {{ $value | humanizePercentage }} of its demand that
+            way, which is not usual for it.
+
+      # It names nobody: a newcomer on a busy CPU waits behind its own victims.
+      - alert: SchedblameStarved
+        expr: >
+          schedblame_incident_lost_ratio{cause=~"neighbors|host|unknown",unusual="false"} > 0.65
+          and time() - schedblame_incident_end_timestamp_seconds < 90
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.name }} hardly gets a CPU, and was never seen to"
+          description: >-
+            On {{ $labels.instance }} it loses {{ $value | humanizePercentage }} of its demand.
+            'schedblame report' on that host lists who runs.
+
+      # Such as a batch job, which is nothing to wake anyone for.
+      - alert: SchedblameAlwaysShortOfCPU
+        expr: >
+          schedblame_incident_lost_ratio{cause=~"throttled|self",unusual="false"}
+          and time() - schedblame_incident_end_timestamp_seconds < 90
+        for: 15m
+        labels:
+          severity: info
+        annotations:
+          summary: "{{ $labels.name }} keeps losing CPU time ({{ $labels.cause }})"
+          description: >-
+            On {{ $labels.instance }} it loses {{ $value | humanizePercentage }} of its demand, as
+            it usually does.
+
+      # Moderate contention that was there from the start makes no incident.
       - alert: SchedblameSustainedContention
         expr: >
           name:schedblame_contention:ratio_rate5m{kind!="other"} > 0.25

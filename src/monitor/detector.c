@@ -185,7 +185,7 @@ static struct streak *streak_for(const struct detector *detector, struct watched
     if (workload->streaks[kind] || !breaks_a_rule(harm))
         return workload->streaks[kind];
 
-    bool began_earlier = harm->evidence[BY_LONG_WAIT] && second->earlier_ns && !supersedes;
+    bool began_earlier = harm->evidence[BY_LONG_WAIT] && second->began_earlier && !supersedes;
     struct streak *streak = begin_streak(detector, workload,
                                          began_earlier ? sums_continue(workload->earlier[kind])
                                                        : sums_begin(kind, second->interval));
@@ -259,7 +259,7 @@ static void judge_row(const struct detector *detector, struct watched_workload *
     struct judged_second second = {.interval = interval, .row = row};
     uint64_t earlier_ns[HARM_KINDS];
 
-    if (workload->earlier[0] && row_lost_ns(row) < row_longest_ns(row)) {
+    if (workload->earlier[0]) {
         for (enum harm_kind kind = 0; kind < HARM_KINDS; kind++)
             earlier_ns[kind] = incident_harm_ns(workload->earlier[kind]);
         second.earlier_ns = earlier_ns;

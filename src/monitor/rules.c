@@ -21,7 +21,7 @@ static const double harmful_shares[HARM_KINDS] = {
 #define LEAST_SECONDS_FOR_A_MEAN 5
 
 /* A stranger is a culprit that takes this many times what it usually does from the workload. */
-#define STRANGER_FACTOR 10
+#define STRANGER_FACTOR 40
 #define LEAST_STRANGERS_SHARE 0.05
 #define LEAST_KNOWN_SHARE 0.01
 #define CULPRITS_LOOKED_AT 4
@@ -152,14 +152,20 @@ static void apply_long_wait(struct judged_second *second, const struct usual_los
 {
     const struct row *row = second->row;
     uint64_t longest_ns = row_longest_ns(row), lost_ns[HARM_KINDS];
-    double rise_ns[HARM_KINDS];
+    double rise_ns[HARM_KINDS], all_ns = 0;
 
     if (longest_ns < rule->long_wait_ns)
         return;
     row_harms(row, lost_ns);
-    for (enum harm_kind kind = 0; kind < HARM_KINDS; kind++) {
-        lost_ns[kind] += second->earlier_ns ? second->earlier_ns[kind] : 0;
+    for (enum harm_kind kind = 0; kind < HARM_HOST; kind++) {
         rise_ns[kind] = (double)lost_ns[kind] - usual->shares[kind] * (double)row_demand_ns(row);
+        all_ns += rise_ns[kind];
+    }
+    second->began_earlier = second->earlier_ns && all_ns < (double)longest_ns;
+    for (enum harm_kind kind = 0; second->began_earlier && kind < HARM_HOST; kind++) {
+        lost_ns[kind] += second->earlier_ns[kind];
+        rise_ns[kind] += (double)second->earlier_ns[kind] -
+                         usual->shares[kind] * (double)row_demand_ns(row);
     }
 
     enum harm_kind kind = rise_ns[HARM_ITSELF] >= rise_ns[HARM_OTHERS] ? HARM_ITSELF : HARM_OTHERS;

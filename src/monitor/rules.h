@@ -33,11 +33,12 @@ struct judged_harm {
 struct judged_second {
     const struct interval *interval;
     const struct row *row;
-    const uint64_t *earlier_ns; /* by kind: what the second before lost; NULL unless it matters */
+    const uint64_t *earlier_ns; /* by kind: what the second before lost; NULL if no wait began in it */
 
     struct judged_harm harms[HARM_KINDS];
     double strangers_share;
     bool woke_up;
+    bool began_earlier; /* its long wait did */
 };
 
 /* Fills in all but the first three members. */

@@ -215,10 +215,10 @@
     return indexAt;
   }
 
-  function lane(view, name, number) {
+  function lane(view, name, number, leastScale) {
     const own = view.steps.map((step) => step.losses.filter((loss) => loss.workload === name));
-    // Each lane has its own scale, so that a heavy loser does not flatten the rest.
-    const most = Math.max(0.001, ...view.steps.map((step, i) => cpus(step, sum(own[i]))));
+    // Each lane has its own scale, down to a tenth, so that a heavy loser does not flatten the rest.
+    const most = Math.max(...view.steps.map((step, i) => cpus(step, sum(own[i]))));
     const picture = svg("svg", { viewBox: "0 0 100 1", preserveAspectRatio: "none", role: "img",
       "shape-rendering": "crispEdges", "aria-label": `CPU time that ${name || "workloads"} lost` },
     view.steps.map((step, i) => {
@@ -226,7 +226,7 @@
       let y = 1;
       return [hasGap(step) && svg("rect", { class: "gap", ...across, y: 0, height: 1, opacity: 1 - 0.7 * coverage(step) }),
         ranked(own[i], "kind").map(([kind, , ns]) => {
-          const height = cpus(step, ns) / most;
+          const height = cpus(step, ns) / Math.max(most, leastScale);
           return svg("rect", { class: `loss ${kind}`, ...across, y: y -= height, height, fill: KINDS[kind][0] });
         })];
     }));
@@ -254,13 +254,14 @@
     const names = [...new Set([...view.victims.map(([name]) => name), ...view.moments.map((one) => one.workload)])];
     // A sudden loss gets a lane before a larger one that is usual.
     const lanes = [...new Set([...view.moments.filter((one) => one.incident?.unusual).map((one) => one.workload), ...names])];
+    const highest = Math.max(...view.steps.map((step) => cpus(step, ranked(step.losses, "workload")[0]?.[2] ?? 0)));
     const ticks = Math.min(view.steps.length, Math.max(2, Math.floor(page.root.clientWidth / 170)));
     const changes = changesIn(view).map((change) => ({ ...change, since_ms: change.time_ms, until_ms: change.time_ms }));
     return section("timeline", "Timeline",
       `CPU time lost, in steps of ${duration(data.step_ms * 1e6)}. Drag across it to choose a range. ` +
       `! is an incident${view.steps.some(hasGap) ? ", and grey was not recorded" : ""}.`,
       legend(new Set(view.losses.map((loss) => loss.kind === "weight" ? "neighbors" : loss.kind))),
-      (lanes.length ? lanes : [view.workload]).slice(0, MOST_LANES).map((name, i) => lane(view, name, i)),
+      (lanes.length ? lanes : [view.workload]).slice(0, MOST_LANES).map((name, i) => lane(view, name, i, highest / 10)),
       element("div", { id: "ticks" }, Array.from({ length: ticks }, (_, i) => {
         const step = view.steps[Math.floor(i * view.steps.length / ticks)];
         return element("span", { style: `left:${view.place(step.since_ms)}%` }, step.since);

@@ -32,7 +32,7 @@ static void compare(struct setting_changes *changes, const struct identity *befo
 
         char *cgroup = format_string("%.*s", (int)end, path);
         LIST_ADD(changes,
-                 ((struct setting_change){NULL, after->since_ms, cgroup,
+                 ((struct setting_change){NULL, after->since_ms - MS_PER_S / 2, cgroup,
                                           copy_string(path[end] ? cgroup : now->labels[LABEL_NAME]),
                                           level, *old, *new, selector_matches(selector, now)}));
     }

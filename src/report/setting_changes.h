@@ -8,7 +8,7 @@
 
 struct setting_change {
     const char *host; /* borrowed */
-    int64_t time_ms;  /* of the first second that was known to have it */
+    int64_t time_ms;  /* the start of the first second that was known to have it */
     char *cgroup, *name;
     size_t level; /* of that cgroup, as in an identity */
     struct cpu_settings before, after;

@@ -9,12 +9,11 @@ import random
 import signal
 import sys
 import time
-from datetime import datetime
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from harness import Cgroups, Load  # noqa: E402
-from harness.monitoring import Recorder  # noqa: E402
+from harness.monitoring import Recorder, span  # noqa: E402
 
 SECONDS = int(sys.argv[1]) if len(sys.argv) > 1 else 300
 WORKLOADS = 20
@@ -65,10 +64,6 @@ class Steady:
             load.stop(signal.SIGTERM)
 
 
-def span(incident):
-    return [datetime.fromisoformat(incident[key]).timestamp() for key in ("start", "end")]
-
-
 def overlaps(incident, burst):
     start, end = span(incident)
     return start < burst["end"] and burst["start"] < end
@@ -87,7 +82,8 @@ def main():
                 Load(cgroup=hog, cpus=burst["cpu"], seconds=seconds).wait()
                 bursts.append({**burst, "end": time.time()})
                 steady.keep_up_for(10 - seconds + chance.random())
-            incidents = [line for line in recorder.stop().json() if not line["ongoing"]]
+            incidents = [line for line in recorder.stop().json()
+                         if not line["ongoing"] and line["culprits"]]
 
     hits = [(burst, cgroup) for burst in bursts for cgroup in steady.cgroups[burst["cpu"]::2]]
     caught = [burst for burst, cgroup in hits if any(

@@ -99,6 +99,12 @@ class Cgroups:
             self._shell("allow_realtime", path)
         return Cgroup(self._cpu, self.top.directory / path)
 
+    def limit(self, cgroup, quota_us, period_us=100_000):
+        """Sets its quota, or with None lifts it."""
+        unlimited = "max" if (cgroup.directory / "cpu.max").exists() else -1
+        self._shell("set_quota", cgroup.directory.relative_to(self.top.directory),
+                    quota_us or unlimited, period_us)
+
     def unit(self, path):
         """A cgroup such as "system.slice/db.service" that is no CPU group of its own."""
         (self.unit_top.directory / path).mkdir(parents=True)

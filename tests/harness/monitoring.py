@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 import urllib.request
+from datetime import datetime
 from decimal import Decimal
 
 from .programs import Tracer
@@ -60,6 +61,11 @@ class Page:
 
     def ns(self, metric, /, **wanted):
         return int(self.sum(metric, **wanted) * 10**9)
+
+
+def span(incident):
+    """Its start and end, as time.time() gives them."""
+    return [datetime.fromisoformat(incident[key]).timestamp() for key in ("start", "end")]
 
 
 def said(process):

@@ -37,14 +37,14 @@ def _script(cases):
     return "set -e; . ./stage.sh; start_services\n" + "\n".join(case.script() for case in cases)
 
 
-def on_host(cases, out, watch="2s"):
+def on_host(cases, out, watch="2s", timeout=None):
     with _prepared() as directory, Cgroups() as cgroups:
         settings = {"OUT": out, "LOAD": LOAD, "SCHEDBLAME": BINARY, "WATCH": watch,
                     "POSTGRES": POSTGRES / "postgres", "BTF": ""}
         subprocess.run(["unshare", "--net", "--ipc", "sh", "-c",
                         f". {SHELL_LIBRARY}; {_script(cases)}"],
                        env=cgroups.environment() | settings, cwd=directory, check=True,
-                       timeout=60 + 15 * len(cases))
+                       timeout=timeout or 60 + 15 * len(cases))
 
 
 def _programs():

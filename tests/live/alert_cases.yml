@@ -87,3 +87,35 @@ tests:
           - {labels: '{alertname="SchedblameOutputFailing",instance="full"}', value: 1}
           - {labels: '{alertname="SchedblameConfigRefused",instance="typo"}', value: 1}
           - {labels: '{alertname="SchedblameSustainedContention",instance="busy"}', value: 1}
+
+  - name: each new cause has an alert of its own, and a job at its limit only informs
+    interval: 1m
+    input_series:
+      - {series: 'schedblame_last_update_timestamp_seconds{instance="n"}', values: 0+60x20}
+      - series: schedblame_incident_lost_ratio{instance="n",name="limited",cause="throttled",unusual="true"}
+        values: 0.9x20
+      - series: schedblame_incident_lost_ratio{instance="n",name="threads",cause="self",unusual="true"}
+        values: 0.5x20
+      - series: schedblame_incident_lost_ratio{instance="n",name="stolen",cause="host",unusual="true"}
+        values: 0.5x20
+      - series: schedblame_incident_lost_ratio{instance="n",name="batch",cause="throttled",unusual="false"}
+        values: 0.8x20
+      - series: schedblame_incident_end_timestamp_seconds{instance="n",name="batch",cause="throttled",unusual="false"}
+        values: 0+60x20
+      - series: schedblame_incident_lost_ratio{instance="n",name="newborn",cause="neighbors",unusual="false"}
+        values: 0.8x20
+      - series: schedblame_incident_end_timestamp_seconds{instance="n",name="newborn",cause="neighbors",unusual="false"}
+        values: 0+60x20
+      - series: schedblame_incident_lost_ratio{instance="n",name="brief",cause="neighbors",unusual="false"}
+        values: 0.8x20
+      - series: schedblame_incident_end_timestamp_seconds{instance="n",name="brief",cause="neighbors",unusual="false"}
+        values: 0x20
+    promql_expr_test:
+      - eval_time: 16m
+        expr: count by (alertname, name, severity) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="SchedblameThrottled",name="limited",severity="warning"}', value: 1}
+          - {labels: '{alertname="SchedblameSelfContention",name="threads",severity="warning"}', value: 1}
+          - {labels: '{alertname="SchedblameHostInterference",name="stolen",severity="warning"}', value: 1}
+          - {labels: '{alertname="SchedblameStarved",name="newborn",severity="warning"}', value: 1}
+          - {labels: '{alertname="SchedblameAlwaysShortOfCPU",name="batch",severity="info"}', value: 1}

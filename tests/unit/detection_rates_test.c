@@ -1,18 +1,23 @@
 /*
  * How often the detector is wrong, on seeded series: 20 steady workloads for each kind of noise,
- * first alone and then with bursts planted. It prints the table of docs/accuracy.md.
+ * with bursts planted. The noise is three neighbours', and the bursts are a
+ * fourth party's, or in a harder trial those neighbours' too. It prints the table of docs/accuracy.md.
  */
 #include "check.h"
 #include "made_seconds.h"
 
+#include "base/memory.h"
 #include "monitor/detector.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define WORKLOADS 20
 #define HOURS 6
 #define FIRST_KEY 100
+#define NEIGHBORS 3
+#define HOG (WORKLOADS + NEIGHBORS)
 
 enum noise {
     NORMAL,
@@ -30,6 +35,11 @@ static const char *const noise_names[NOISE_COUNT] = {"normal",    "log-normal", 
 static const double levels[] = {0, 0.002, 0.01, 0.02, 0.04, 0.07, 0.1, 0.2, 0.3, 0.4};
 static const double demands[] = {0.1, 0.5, 1, 4};
 
+enum bursts {
+    BY_A_STRANGER,
+    BY_THE_NEIGHBORS,
+};
+
 struct workload {
     double drift;
     /* The next burst, or the one under way: a hog takes this share of what it would have got. */
@@ -44,6 +54,7 @@ struct tally {
 struct trial {
     uint64_t seed;
     enum noise noise;
+    enum bursts bursts;
     unsigned second;
     struct workload workloads[WORKLOADS];
     unsigned false_incidents;
@@ -112,16 +123,31 @@ static double percent_caught(const struct tally *tally)
 }
 
 static void judge_incident(void *context, enum incident_event event,
-                           const struct incident *incident)
+                           struct incident *incident, struct incident_severity *severity)
 {
     struct trial *trial = context;
     struct workload *workload = &trial->workloads[incident->victim->key - FIRST_KEY];
     bool in_burst = trial->second > workload->start_s && trial->second < workload->end_s + 2;
 
+    if (event == INCIDENT_OPENED && !in_burst && getenv("V")) fprintf(stderr,"%s t=%u w=%lu rule=%d usual=%d base=%.3f thr=%.3f peak=%.3f d=%.0f\n", noise_names[trial->noise], trial->second, incident->victim->key-FIRST_KEY, incident->rule, incident->is_usual, incident->baseline, incident->threshold, incident->peak_ratio, incident_duration_ns(incident)/1e9);
     if (event == INCIDENT_OPENED && !in_burst)
         trial->false_incidents++;
-    if (event != INCIDENT_ENDED && in_burst)
+    if (severity && in_burst)
         workload->caught = true;
+}
+
+/* The neighbours split their part anew each second. */
+static void blame(struct trial *trial, struct row *row, double neighbors_ns, double hog_ns)
+{
+    row->culprit_count = row->external_ns = 0;
+    for (uint32_t party = WORKLOADS; party <= HOG; party++) {
+        double ns = party == HOG ? hog_ns : neighbors_ns * (party + 1 < HOG ? uniform(trial) : 1);
+
+        neighbors_ns -= ns;
+        row->culprits[row->culprit_count++] = (struct culprit){party, .ns = (uint64_t)ns};
+        row->external_ns += (uint64_t)ns;
+    }
+    row_rank_culprits(row);
 }
 
 static void next_second(struct trial *trial, struct interval *interval)
@@ -139,30 +165,34 @@ static void next_second(struct trial *trial, struct interval *interval)
         double overlap_s =
             fmin(trial->second, workload->end_s) - fmax(trial->second - 1, workload->start_s);
         double ratio = usual_ratio(trial, i), demand_ns = demands[i % 4] * NS_PER_S;
-        ratio += (1 - ratio) * workload->share * fmax(overlap_s, 0);
-        interval->rows[i].run_ns = (uint64_t)((1 - ratio) * demand_ns);
-        interval->rows[i].external_ns = (uint64_t)(ratio * demand_ns);
+        double burst = (1 - ratio) * workload->share * fmax(overlap_s, 0);
+        double by_hog = trial->bursts == BY_A_STRANGER ? burst : 0;
+        struct row *row = &interval->rows[i];
+
+        interval->parties[i].run_ns = row->run_ns = (uint64_t)((1 - ratio - burst) * demand_ns);
+        blame(trial, row, (ratio + burst - by_hog) * demand_ns, by_hog * demand_ns);
     }
 }
 
-static struct trial run_trial(enum noise noise, bool with_bursts)
+static struct trial run_trial(enum noise noise, enum bursts bursts)
 {
-    struct trial trial = {.seed = 2026 + noise, .noise = noise};
+    struct trial trial = {.seed = 2026 + noise, .noise = noise, .bursts = bursts};
     struct detector *detector = detector_new(judge_incident, &trial);
     struct interval *interval = second_new(0);
 
     for (unsigned i = 0; i < WORKLOADS; i++) {
         struct workload *workload = &trial.workloads[i];
         second_add_row(interval, second_add_party(interval, FIRST_KEY + i, "steady"), 0);
-        workload->start_s = workload->end_s = INFINITY;
-        if (with_bursts)
-            plan_burst(&trial, workload);
+        interval->rows[i].culprits = allocate(NEIGHBORS + 1, sizeof(struct culprit));
+        plan_burst(&trial, workload);
     }
+    for (unsigned i = WORKLOADS; i <= HOG; i++)
+        second_add_party(interval, FIRST_KEY + i, "other");
     while (trial.second < HOURS * 3600) {
         next_second(&trial, interval);
         detector_add(detector, interval, &default_anomaly_rule, &(struct selector){0});
     }
-    detector_free(detector);
+    detector_free(detector, false);
     interval_free(interval);
     return trial;
 }
@@ -172,20 +202,19 @@ TEST(at_most_one_false_incident_an_hour_while_95_percent_of_bursts_are_caught)
     bool met = true;
 
     for (enum noise noise = 0; noise < NOISE_COUNT; noise++) {
-        struct trial steady = run_trial(noise, false), bursty = run_trial(noise, true);
+        struct trial bursty = run_trial(noise, BY_A_STRANGER);
+        struct trial hidden = run_trial(noise, BY_THE_NEIGHBORS);
+        unsigned most_false = (unsigned)max_u64(bursty.false_incidents, hidden.false_incidents);
 
-        /*
-         * With a heavy tail, a workload that usually loses 20% or more has a p99 as high as many
-         * of the bursts, and a rule that asks for more than the p99 must miss those.
-         */
+        /* With a heavy tail, many bursts by the same neighbours are just what their noise does. */
         bool heavy_tailed = noise == SKEWED || noise == EXPONENTIAL;
 
-        printf("| %s | %.2f | %u | %.1f%% | %.1f%% |\n", noise_names[noise],
-               (double)steady.false_incidents / HOURS, bursty.all.planted,
-               percent_caught(&bursty.all), percent_caught(&bursty.mild));
-        met &= steady.false_incidents <= HOURS && bursty.false_incidents <= HOURS &&
-               bursty.all.planted > 1000 && percent_caught(&bursty.mild) >= 95 &&
-               (heavy_tailed || percent_caught(&bursty.all) >= 95);
+        printf("| %s | %.2f | %u | %.1f%% | %.1f%% | %.1f%% |\n", noise_names[noise],
+               (double)most_false / HOURS, bursty.all.planted, percent_caught(&bursty.all),
+               percent_caught(&hidden.all), percent_caught(&hidden.mild));
+        met &= most_false <= HOURS && bursty.all.planted > 1000 &&
+               percent_caught(&bursty.all) >= 95 && percent_caught(&hidden.mild) >= 95 &&
+               (heavy_tailed || percent_caught(&hidden.all) >= 95);
     }
     CHECK(met);
 }

@@ -1,51 +1,5 @@
-#include "check.h"
-#include "made_seconds.h"
-
-#include "monitor/detector.h"
-
-struct bench {
-    struct detector *detector;
-    struct anomaly_rule rule;
-    struct selector selector;
-    unsigned second, opened, ended;
-    struct incident *latest;
-};
-
-static void keep(void *context, enum incident_event event, const struct incident *incident)
-{
-    struct bench *bench = context;
-
-    bench->opened += event == INCIDENT_OPENED;
-    bench->ended += event == INCIDENT_ENDED;
-    incident_free(bench->latest);
-    bench->latest = incident_copy(incident);
-}
-
-static void add(struct bench *bench, struct interval *interval)
-{
-    detector_add(bench->detector, interval, &bench->rule, &bench->selector);
-    interval_free(interval);
-}
-
-static void wait_for(struct bench *bench, unsigned seconds, unsigned waited_ms)
-{
-    while (seconds--)
-        add(bench, second_of_contention(++bench->second, waited_ms));
-}
-
-static void begin(struct bench *bench, unsigned seconds, unsigned usual_ms)
-{
-    *bench = (struct bench){.detector = detector_new(keep, bench), .rule = default_anomaly_rule};
-    wait_for(bench, seconds, usual_ms);
-}
-
-static void end(struct bench *bench)
-{
-    detector_free(bench->detector);
-    CHECK_EQUAL(bench->ended, bench->opened);
-    incident_free(bench->latest);
-    selector_free(&bench->selector);
-}
+/* The rule of the baseline. */
+#include "detector_fixture.h"
 
 TEST(consecutive_seconds_and_a_short_gap_are_one_incident)
 {
@@ -70,13 +24,13 @@ TEST(consecutive_seconds_and_a_short_gap_are_one_incident)
     end(&bench);
 }
 
-TEST(nothing_is_judged_before_60_samples_and_a_zero_baseline_is_one)
+TEST(a_baseline_takes_60_samples_and_may_be_zero)
 {
     for (unsigned samples = 59; samples <= 60; samples++) {
         struct bench bench;
 
         begin(&bench, samples, 0);
-        wait_for(&bench, 1, 900);
+        wait_for(&bench, 1, 250);
         CHECK_EQUAL(bench.opened, samples == 60);
         end(&bench);
     }
@@ -84,7 +38,7 @@ TEST(nothing_is_judged_before_60_samples_and_a_zero_baseline_is_one)
 
 TEST(the_threshold_is_the_factor_times_the_p99_until_that_nears_1)
 {
-    const unsigned usual_ms[] = {10, 200, 600, 950}, threshold_ms[] = {50, 400, 800, 900};
+    const unsigned usual_ms[] = {10, 200, 400}, threshold_ms[] = {50, 400, 700};
 
     for (size_t i = 0; i < COUNT_OF(usual_ms); i++) {
         struct bench bench;
@@ -112,17 +66,18 @@ TEST(one_burst_does_not_hide_the_next)
     end(&bench);
 }
 
-TEST(a_lasting_shift_becomes_the_usual_but_starvation_never_does)
+TEST(an_incident_lasts_as_long_as_its_harm_and_does_not_hide_the_next)
 {
     struct bench bench;
 
     begin(&bench, 600, 10);
-    wait_for(&bench, 1000, 400);
-    CHECK_EQUAL(bench.opened, 1);
+    wait_for(&bench, 3000, 400);
+    CHECK(bench.opened == 1 && bench.ended == 0);
+    wait_for(&bench, 3, 10);
+    CHECK_EQUAL(incident_duration_ns(bench.latest), 3000 * NS_PER_S);
     CHECK_EQUAL(bench.ended, 1);
-    wait_for(&bench, 2000, 990);
+    wait_for(&bench, 1, 250);
     CHECK_EQUAL(bench.opened, 2);
-    CHECK(bench.latest->ongoing);
     end(&bench);
 }
 
@@ -139,20 +94,6 @@ TEST(a_nearly_idle_workload_has_no_incidents_and_keeps_a_low_baseline)
     CHECK_EQUAL(bench.opened, 0);
     wait_for(&bench, 1, 300);
     CHECK_EQUAL(bench.opened, 1);
-    end(&bench);
-}
-
-TEST(a_workloads_own_limit_and_own_threads_make_no_incident)
-{
-    struct bench bench;
-
-    begin(&bench, 60, 10);
-    for (unsigned i = 0; i < 20; i++) {
-        struct interval *interval = second_of_contention(++bench.second, 10);
-        *(i < 10 ? &interval->rows[0].throttled_ns : &interval->rows[0].internal_ns) = NS_PER_S;
-        add(&bench, interval);
-    }
-    CHECK_EQUAL(bench.opened, 0);
     end(&bench);
 }
 
@@ -203,6 +144,23 @@ TEST(a_job_that_wakes_up_at_any_moment_does_not_accuse_its_victim)
     }
 }
 
+TEST(a_service_whose_traffic_has_doubled_has_an_incident_behind_a_steady_neighbor)
+{
+    struct bench bench;
+
+    begin(&bench, 0, 0);
+    while (bench.second++ < 105) {
+        struct interval *interval = second_of_contention(bench.second, bench.second > 100 ? 400 : 10);
+
+        interval->parties[0].run_ns = interval->rows->run_ns =
+            (bench.second > 100 ? 600 : 300) * NS_PER_MS;
+        interval->parties[1].run_ns = 400 * NS_PER_MS;
+        add(&bench, interval);
+    }
+    CHECK(bench.opened == 1 && !bench.latest->is_usual);
+    end(&bench);
+}
+
 TEST(two_that_wake_up_together_both_have_an_incident)
 {
     struct bench bench;
@@ -227,6 +185,21 @@ TEST(nobody_is_accused_from_seconds_that_went_largely_unseen)
     CHECK_EQUAL(bench.opened, 0);
     wait_for(&bench, 1, 500);
     CHECK_EQUAL(bench.opened, 1);
+    end(&bench);
+}
+
+TEST(seconds_that_went_unseen_end_no_incident)
+{
+    struct bench bench;
+
+    begin(&bench, 60, 10);
+    wait_for(&bench, 2, 500);
+    for (unsigned i = 0; i < 10; i++) {
+        struct interval *interval = second_of_contention(++bench.second, 0);
+        interval->losses[LOSS_NS] = NS_PER_S;
+        add(&bench, interval);
+    }
+    CHECK(bench.opened == 1 && bench.ended == 0);
     end(&bench);
 }
 

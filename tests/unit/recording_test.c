@@ -5,6 +5,7 @@
 #include "answer/interval_json.h"
 #include "base/crc.h"
 #include "model/findings.h"
+#include "os/output_files.h"
 #include "output/page.h"
 #include "report/host_window.h"
 

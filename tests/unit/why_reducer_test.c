@@ -33,7 +33,7 @@ static void take_episode(void *context, const struct episode *episode)
     }
     for (int cause = 0; cause < CAUSE_COUNT; cause++) {
         sum_ns += episode->causes_ns[cause];
-        if (!episode->tainted && !episode->timeline_truncated)
+        if (!episode->tainted && !episode->joined_count)
             CHECK_EQUAL(by_cause_ns[cause], episode->causes_ns[cause]);
     }
     for (size_t i = 0; i < episode->runners.count; i++)
@@ -303,7 +303,7 @@ TEST(a_long_timeline_is_capped_and_its_totals_are_not)
     for (int i = 0; i < 3000; i++)
         made_send(&stream, switch_record(now_ns += 10, HOG + i % 2, HOG + !(i % 2), 0));
     made_send(&stream, switch_record(now_ns, HOG, VICTIM, 100));
-    CHECK(last.timeline_truncated && last.phase_count == TIMELINE_MAX);
+    CHECK(last.joined_count && last.phase_count == TIMELINE_MAX);
     CHECK(ran_ns(HOG) == 15000 && ran_ns(OTHER_HOG) == 15000);
 }
 
