@@ -81,9 +81,12 @@ static bool is_within_rate(uint64_t due_ns, uint64_t now_ns, unsigned burst, uin
     return due_ns <= now_ns + (burst - 1) * pause_ns;
 }
 
-static bool begin_capture(struct captures *captures, const struct identity *victim,
+static bool begin_capture(struct captures *captures, const struct incident *incident,
                           uint64_t severity_ns)
 {
+    const struct identity *victim = incident->victim;
+    /* Jobs that are always at their limits must leave room for an outage. */
+    unsigned host_burst = incident->is_usual ? HOST_BURST / 3 : HOST_BURST;
     /* A crash loop has a new container each time, but it is one workload. */
     uint64_t key = hash_string(0, victim->labels[LABEL_WORKLOAD] ?: victim->labels[LABEL_NAME]);
     struct capture_rate *rate = index_put_zeroed(&captures->rates, key, sizeof(*rate));
@@ -91,7 +94,7 @@ static bool begin_capture(struct captures *captures, const struct identity *vict
     size_t first = captures->count - min_u64(captures->count, SECONDS_BEFORE + 1);
 
     /* Small stalls must not use up the turn of a large one. */
-    if (!is_within_rate(captures->host_due_ns, now_ns, HOST_BURST, HOST_PAUSE_NS) ||
+    if (!is_within_rate(captures->host_due_ns, now_ns, host_burst, HOST_PAUSE_NS) ||
         (!is_within_rate(rate->due_ns, now_ns, WORKLOAD_BURST, WORKLOAD_PAUSE_NS) &&
          severity_ns <= 2 * rate->worst_ns))
         return false;
@@ -122,8 +125,7 @@ void captures_consider(struct captures *captures, struct incident *incident,
 
     if (!captures->most_bytes || !(needs_one || may_grow))
         return;
-    if (grow_latest(captures) ||
-        (needs_one && begin_capture(captures, incident->victim, latest_ns))) {
+    if (grow_latest(captures) || (needs_one && begin_capture(captures, incident, latest_ns))) {
         memcpy(incident->capture, captures->name, CAPTURE_NAME_SIZE);
         severity->captured_ns = max_u64(captured_ns, latest_ns);
         severity->captured_wait_ns = incident->longest_wait_ns;

@@ -16,12 +16,11 @@
 /* A job that is at its limit for some seconds in each minute has one incident, and not a flood. */
 #define RECURRING_GAP_NS (60 * NS_PER_S)
 #define SHORTEST_RECURRING_NS (5 * NS_PER_S)
+#define MOST_SHORT_RECURRENCES 20
 /* One long incident must not become its victim's usual, and so hide the next. */
 #define MOST_SAMPLES_OF_AN_INCIDENT 60
 #define FIRST_AGE_NS (10 * NS_PER_S)
 #define LONGEST_AGE_NS (300 * NS_PER_S)
-/* A capture holds no more of a wait. */
-#define LONGEST_RANKED_WAIT_NS (3 * NS_PER_S)
 /* A baseline outlives its workload's last sample by a minute for each sample, up to a day. */
 #define KEPT_NS_PER_SAMPLE (60 * NS_PER_S)
 #define KEPT_NS_WHEN_FULL (86400 * NS_PER_S)
@@ -130,13 +129,9 @@ static void rank_second(struct streak *streak, const struct judged_second *secon
 {
     struct incident *sums = streak->sums;
     struct incident_severity *severity = &streak->severity;
-    /* A longer wait may be another kind's. */
-    uint64_t longest_ns = harm->evidence[BY_LONG_WAIT]
-                              ? row_longest_ns(second->row)
-                              : min_u64(row_longest_ns(second->row), harm->lost_ns);
 
-    sums->longest_wait_ns = max_u64(sums->longest_wait_ns, longest_ns);
-    severity->latest_ns = min_u64(longest_ns, LONGEST_RANKED_WAIT_NS) + harm->lost_ns;
+    sums->longest_wait_ns = max_u64(sums->longest_wait_ns, harm->longest_wait_ns);
+    severity->latest_ns = severity_of(harm->longest_wait_ns, harm->lost_ns);
     if (severity->latest_ns > severity->worst_ns) {
         severity->worst_ns = severity->latest_ns;
         sums->worst_wall_ns = sums->end_wall_ns - (int64_t)second->interval->duration_ns;
@@ -171,7 +166,9 @@ static bool is_superseded(struct streak *streak, const struct judged_harm *harm)
         return false;
     if (!harm->evidence[BY_BASELINE])
         streak->evidence[BY_BASELINE] = 0;
-    return streak->evidence[BY_BASELINE] + harm->evidence[BY_BASELINE] >= 1;
+    return streak->evidence[BY_BASELINE] + harm->evidence[BY_BASELINE] >= 1 ||
+           (!harm->is_usual && harm->is_worse &&
+            harm->evidence[BY_SHARE] + harm->evidence[BY_LONG_WAIT] >= 1);
 }
 
 static struct streak *streak_for(const struct detector *detector, struct watched_workload *workload,
@@ -190,10 +187,19 @@ static struct streak *streak_for(const struct detector *detector, struct watched
                                          began_earlier ? sums_continue(workload->earlier[kind])
                                                        : sums_begin(kind, second->interval));
     streak->evidence[BY_BASELINE] = supersedes;
-    if (harm->is_usual && harm->evidence[BY_SHARE] &&
-        detector->now_ns < workload->recurs_until_ns[kind])
+    if (harm->is_usual &&
+        ((harm->evidence[BY_SHARE] && detector->now_ns < workload->recurs_until_ns[kind]) ||
+         (kind != HARM_OTHERS && workload->usual.incidents[kind].count > MOST_SHORT_RECURRENCES)))
         streak->gap_ns = RECURRING_GAP_NS;
     return streak;
+}
+
+/* An unusual incident is over once the harm is back to the usual, however bad that is. */
+static bool goes_on(const struct incident *incident, const struct judged_harm *harm)
+{
+    return harm->share > incident->lasts_above ||
+           (breaks_a_rule(harm) &&
+            (incident->is_usual || !harm->is_usual || !harm->evidence[BY_SHARE]));
 }
 
 static void judge_harm(const struct detector *detector, struct watched_workload *workload,
@@ -209,7 +215,7 @@ static void judge_harm(const struct detector *detector, struct watched_workload 
         take_rule(streak, harm);
     streak->seconds++;
     sums_add(streak->sums, second->interval, second->row, harm->lost_ns);
-    if (!breaks_a_rule(harm) && !(is_open && harm->share > streak->sums->lasts_above))
+    if (!(is_open ? goes_on(streak->sums, harm) : breaks_a_rule(harm)))
         return;
     streak->harmed_ns = detector->now_ns;
     rank_second(streak, second, harm);
@@ -217,8 +223,10 @@ static void judge_harm(const struct detector *detector, struct watched_workload 
         streak->evidence[rule] += harm->evidence[rule];
         is_open |= streak->evidence[rule] >= 1;
     }
-    if (is_open)
-        report_growth(detector, streak);
+    if (!is_open)
+        return;
+    usual_add_harm(&workload->usual, kind, streak->severity.latest_ns, !streak->incident);
+    report_growth(detector, streak);
 }
 
 static void forget_earlier(struct watched_workload *workload)
@@ -353,8 +361,8 @@ static void inherit(struct detector *detector, struct watched_workload *workload
         streak->incident = incident;
         streak->is_inherited = true;
         streak->severity.worst_ns = streak->severity.captured_ns =
-            min_u64(incident->longest_wait_ns, LONGEST_RANKED_WAIT_NS) +
-            scale_u64(incident_harm_ns(incident), NS_PER_S, incident_duration_ns(incident) + 1);
+            severity_of(incident->longest_wait_ns, scale_u64(incident_harm_ns(incident), NS_PER_S,
+                                                             incident_duration_ns(incident) + 1));
         detector->inherited.items[i] = detector->inherited.items[--detector->inherited.count];
     }
 }

@@ -106,6 +106,9 @@ static void put_event(struct flight_log *log, struct encoder *list, struct blame
     event_encode_fields(&log->fields, event);
 
     struct stored_event head = {event.kind, (uint32_t)log->fields.size};
+    /* With very many threads, what begins a second would leave no room for the second itself. */
+    if (list == &log->next && list->size > log->size / 4)
+        return;
     if (list) {
         encode_bytes(list, &head, sizeof(head));
         encode_bytes(list, log->fields.bytes, head.size);
@@ -137,7 +140,8 @@ static void begin_second(struct flight_log *log)
 {
     uint64_t start = log->open.end;
 
-    log->open = (struct flight_second){start, start + log->next_body, start, log->next.size > 0};
+    log->open = (struct flight_second){start, start + log->next_body, start,
+                                       log->next.size > 0 && log->next.size <= log->size / 4};
     write_to_ring(log, log->next.bytes, log->next.size);
     log->next.size = log->scans.size = 0;
     log->is_between_seconds = false;

@@ -12,6 +12,7 @@ static const double harmful_shares[HARM_KINDS] = {
     [HARM_OTHERS] = 0.65, [HARM_LIMIT] = 0.2, [HARM_ITSELF] = 0.35, [HARM_HOST] = 0.25};
 #define HARMFUL_SHARE_AT_START 0.45
 #define HARMFUL_SHARE_OF_A_STRANGER 0.3
+#define HARMFUL_SHARE_IN_ALL 0.8
 /* At exactly that share. A larger one takes fewer. */
 #define SECONDS_NEEDED 5
 /* An incident lasts down to this part of the share that opens it, so that it does not flap. */
@@ -19,6 +20,16 @@ static const double harmful_shares[HARM_KINDS] = {
 
 #define MEAN_SECONDS 300
 #define LEAST_SECONDS_FOR_A_MEAN 5
+
+/* Incidents are usual once they have come this often, over its life or these last hours. */
+#define RECURRING_SECONDS 600
+#define LEAST_RECURRENCES 2.5
+#define REMEMBERED_SECONDS 21600
+#define SEVERITY_SECONDS 30
+/* A workload that usually loses a little has an outage when it is slowed this much more. */
+#define OUTAGE_FACTOR 8
+/* A capture holds no more of a wait. */
+#define LONGEST_RANKED_WAIT_NS (3 * NS_PER_S)
 
 /* A stranger is a culprit that takes this many times what it usually does from the workload. */
 #define STRANGER_FACTOR 40
@@ -29,6 +40,11 @@ static const double harmful_shares[HARM_KINDS] = {
 /* More traffic makes a service run more, but not five times as much. */
 #define WAKING_FACTOR 5
 #define SURGE_FACTOR 1.5
+
+uint64_t severity_of(uint64_t longest_wait_ns, uint64_t lost_ns)
+{
+    return min_u64(longest_wait_ns, LONGEST_RANKED_WAIT_NS) + lost_ns;
+}
 
 void row_harms(const struct row *row, uint64_t lost_ns[HARM_KINDS])
 {
@@ -132,11 +148,14 @@ static void apply_share(struct judged_second *second, enum harm_kind kind,
                         const struct usual_losses *usual, const struct anomaly_rule *rule)
 {
     struct judged_harm *harm = &second->harms[kind];
-    double harmful = harmful_shares[kind];
+    double harmful = harmful_shares[kind], all = 0;
 
+    for (enum harm_kind each = 0; each < HARM_KINDS; each++)
+        all += second->harms[each].share;
     if (kind == HARM_OTHERS && usual->was_there_first && !baseline_is_warm(&usual->to_others, rule))
         harmful = HARMFUL_SHARE_AT_START;
-    harm->evidence[BY_SHARE] = evidence_of_share(harm->share, harmful, rule);
+    harm->evidence[BY_SHARE] = fmax(evidence_of_share(harm->share, harmful, rule),
+                                    evidence_of_share(all, HARMFUL_SHARE_IN_ALL, rule));
     if (kind == HARM_OTHERS && usual->strangers_share < HARMFUL_SHARE_OF_A_STRANGER / 2)
         harm->evidence[BY_SHARE] =
             fmax(harm->evidence[BY_SHARE],
@@ -164,8 +183,8 @@ static void apply_long_wait(struct judged_second *second, const struct usual_los
     second->began_earlier = second->earlier_ns && all_ns < (double)longest_ns;
     for (enum harm_kind kind = 0; second->began_earlier && kind < HARM_HOST; kind++) {
         lost_ns[kind] += second->earlier_ns[kind];
-        rise_ns[kind] += (double)second->earlier_ns[kind] -
-                         usual->shares[kind] * (double)row_demand_ns(row);
+        rise_ns[kind] +=
+            (double)second->earlier_ns[kind] - usual->shares[kind] * (double)row_demand_ns(row);
     }
 
     enum harm_kind kind = rise_ns[HARM_ITSELF] >= rise_ns[HARM_OTHERS] ? HARM_ITSELF : HARM_OTHERS;
@@ -176,23 +195,47 @@ static void apply_long_wait(struct judged_second *second, const struct usual_los
     second->harms[kind].evidence[BY_LONG_WAIT] = lost_ns[kind] >= rule->long_wait_ns / 2;
 }
 
+/* Whether too little is known of it to say that it has fared better. A job starts gently. */
+static bool is_new(const struct usual_losses *usual, enum harm_kind kind,
+                   const struct anomaly_rule *rule)
+{
+    return usual->seconds < LEAST_SECONDS_FOR_A_MEAN ||
+           ((kind == HARM_LIMIT || kind == HARM_ITSELF) && !usual->was_there_first &&
+            usual->seconds < rule->warm_up);
+}
+
+static bool recurs(const struct usual_losses *usual, enum harm_kind kind)
+{
+    double seconds = fmin(usual->seconds, REMEMBERED_SECONDS);
+
+    return usual->incidents[kind].count > fmax(LEAST_RECURRENCES, seconds / RECURRING_SECONDS);
+}
+
 static void compare_with_usual(struct judged_second *second, enum harm_kind kind,
-                               const struct usual_losses *usual)
+                               const struct usual_losses *usual, const struct anomaly_rule *rule)
 {
     struct judged_harm *harm = &second->harms[kind];
-    double harmful = harmful_shares[kind];
+    double harmful = harmful_shares[kind], mean = usual->shares[kind];
+    bool by_share = harm->evidence[BY_SHARE], is_accustomed = mean >= harmful / 2;
     bool yields =
         kind == HARM_OTHERS &&
         (second->woke_up || identity_is_idle_class(identity_at(second, second->row->party)));
+    bool is_outage =
+        !by_share || (mean < 0.5 && slowdown(harm->share) > OUTAGE_FACTOR * slowdown(mean));
 
     if (harm->evidence[BY_BASELINE])
         return;
+    harm->is_worse = (double)severity_of(harm->longest_wait_ns, harm->lost_ns) >
+                     2 * usual->incidents[kind].severity_ns;
     harm->is_usual =
-        yields || usual->seconds < LEAST_SECONDS_FOR_A_MEAN || usual->shares[kind] >= harmful / 2;
+        yields || is_new(usual, kind, rule) ||
+        (harm->is_worse ? is_accustomed && !is_outage : is_accustomed || recurs(usual, kind));
     harm->lasts_above = HYSTERESIS * harmful;
-    if (harm->evidence[BY_SHARE])
+    if (is_accustomed && !(harm->is_usual && by_share))
+        harm->lasts_above = fmax(harm->lasts_above, mean + (1 - mean) / 4);
+    else if (by_share)
         harm->lasts_above =
-            fmin(harm->lasts_above, ((harm->is_usual ? 0 : usual->shares[kind]) + harm->share) / 2);
+            fmin(harm->lasts_above, ((harm->is_usual ? 0 : mean) + harm->share) / 2);
 }
 
 void rules_judge(struct judged_second *second, const struct usual_losses *usual,
@@ -211,6 +254,8 @@ void rules_judge(struct judged_second *second, const struct usual_losses *usual,
     }
     for (enum harm_kind kind = 0; kind < HARM_KINDS; kind++) {
         second->harms[kind].lost_ns = lost_ns[kind];
+        /* A longer wait may be another kind's. */
+        second->harms[kind].longest_wait_ns = min_u64(row_longest_ns(row), lost_ns[kind]);
         second->harms[kind].share =
             anomaly_ratio(rule, lost_ns[kind], row_demand_ns(row), interval->duration_ns);
         largest = lost_ns[kind] >= lost_ns[largest] ? kind : largest;
@@ -229,9 +274,13 @@ void rules_judge(struct judged_second *second, const struct usual_losses *usual,
         apply_long_wait(second, usual, rule);
     }
     for (enum harm_kind kind = 0; kind < HARM_KINDS; kind++) {
-        second->harms[kind].evidence[BY_BASELINE] *= (double)interval->duration_ns / NS_PER_S;
-        second->harms[kind].evidence[BY_SHARE] *= (double)interval->duration_ns / NS_PER_S;
-        compare_with_usual(second, kind, usual);
+        struct judged_harm *harm = &second->harms[kind];
+
+        harm->evidence[BY_BASELINE] *= (double)interval->duration_ns / NS_PER_S;
+        harm->evidence[BY_SHARE] *= (double)interval->duration_ns / NS_PER_S;
+        if (harm->evidence[BY_LONG_WAIT])
+            harm->longest_wait_ns = row_longest_ns(row);
+        compare_with_usual(second, kind, usual, rule);
     }
 }
 
@@ -265,6 +314,8 @@ void usual_add(struct usual_losses *usual, const struct judged_second *second,
 
     for (enum harm_kind kind = HARM_OTHERS + 1; kind < HARM_KINDS; kind++)
         move_mean(&usual->shares[kind], second->harms[kind].share, weight);
+    for (enum harm_kind kind = 0; kind < HARM_KINDS; kind++)
+        move_mean(&usual->incidents[kind].count, 0, 1.0 / REMEMBERED_SECONDS);
     if (learning == LEARN_NO_BASELINE)
         return;
     move_mean(&usual->shares[HARM_OTHERS], second->harms[HARM_OTHERS].share, others_weight);
@@ -273,6 +324,16 @@ void usual_add(struct usual_losses *usual, const struct judged_second *second,
     baseline_add(&usual->to_strangers, second->strangers_share, learning);
     if (learning == LEARN_ALL)
         add_neighbors(usual, second, others_weight);
+}
+
+void usual_add_harm(struct usual_losses *usual, enum harm_kind kind, uint64_t severity_ns,
+                    bool opens)
+{
+    struct past_incidents *past = &usual->incidents[kind];
+
+    past->count += opens;
+    move_mean(&past->severity_ns, (double)severity_ns,
+              1.0 / (double)min_u64(++past->seconds, SEVERITY_SECONDS));
 }
 
 void usual_free(struct usual_losses *usual)

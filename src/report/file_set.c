@@ -120,21 +120,24 @@ static void sort_files(struct file_set *set)
         qsort(files, set->file_count, sizeof(*files), by_origin);
 }
 
-static int64_t last_recorded_ms(const struct listed_file *file)
+static int64_t last_recorded_ms(struct listed_file *file)
 {
     struct error error;
-    struct file_reader *reader = reader_open(file->path, false, &error);
-    int64_t until_ms = reader ? reader_facts(reader)->middles.until_ms : 0;
 
-    reader_close(reader);
-    return until_ms;
+    if (!file->last_recorded_ms) {
+        struct file_reader *reader = reader_open(file->path, false, &error);
+
+        file->last_recorded_ms = reader ? reader_facts(reader)->middles.until_ms : -1;
+        reader_close(reader);
+    }
+    return file->last_recorded_ms;
 }
 
 /* One machine is in one boot at a time. Each boot goes to the first clone that is free by then. */
 static bool separate_clones(struct listed_file *files, size_t count)
 {
     struct index last_files = {0}, clones = {0}; /* by boot */
-    const struct listed_file **ends = allocate(count, sizeof(*ends));
+    struct listed_file **ends = allocate(count, sizeof(*ends));
     size_t clone_count = 0;
 
     for (size_t i = 0; i < count; i++)

@@ -8,7 +8,8 @@
 struct listed_file {
     char *path;
     struct file_info info;
-    bool warned; /* damage is reported once per file */
+    int64_t last_recorded_ms; /* 0 until it is needed */
+    bool warned;              /* damage is reported once per file */
 };
 
 struct host_files {

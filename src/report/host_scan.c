@@ -67,7 +67,7 @@ size_t host_scan_run(struct host_scan *scan, const struct scan_pass *pass)
                 part.until_ms = (int64_t)min_u64(
                     (part.since_ms / pass->step_ms + 1) * pass->step_ms, pass->window.until_ms);
 
-            struct host_window host = host_window_read(&cursor, part, pass->with_incidents);
+            struct host_window host = host_window_read(&cursor, part, pass->detail);
             if (scan->is_for_people && host.interval)
                 tell_namesakes_apart(&host, &cursor.host->shared_names);
             answered += host.interval != NULL;

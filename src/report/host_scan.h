@@ -16,7 +16,7 @@ struct host_scan {
 struct scan_pass {
     struct window window;
     int64_t step_ms; /* splits the window at multiples of this; 0 does not split it */
-    bool with_incidents;
+    enum window_detail detail;
     /* `findings` is NULL if nothing was recorded. May take the incidents. False ends the pass. */
     bool (*visit)(void *context, struct host_window *host, const struct findings *findings);
     void *context;

@@ -39,8 +39,9 @@ void host_window_free(struct host_window *host)
 void host_cursor_close(struct host_cursor *cursor)
 {
     reader_close(cursor->reader);
-    cursor->reader = NULL;
-    cursor->open_file = NULL;
+    INDEX_FOR_EACH (cell, &cursor->finished)
+        incident_free(cell->pointer);
+    index_free(&cursor->finished);
 }
 
 /* Can fail: the recorder may have deleted the file since it was listed. */
@@ -50,7 +51,7 @@ static struct file_reader *open_file(struct host_cursor *cursor, struct listed_f
 
     if (cursor->open_file == file)
         return cursor->reader;
-    host_cursor_close(cursor);
+    reader_close(cursor->reader);
     cursor->open_file = file;
     cursor->reader = reader_open(file->path, cursor->thorough, &error);
     if (!cursor->reader && !file->warned)
@@ -108,8 +109,18 @@ struct incident_search {
     struct host_window *host;
     const struct selector *selector;
     struct index positions; /* an incident's id to its position + 1 */
+    const struct index *finished;
     size_t ongoing_count;
 };
+
+static void replace_incident(struct incident **slot, struct incident *later, struct window window)
+{
+    /* A capture from within the window says more about it. */
+    if (ms_of(later->worst_wall_ns) >= window.until_ms && *(*slot)->capture)
+        memcpy(later->capture, (*slot)->capture, CAPTURE_NAME_SIZE);
+    incident_free(*slot);
+    *slot = later;
+}
 
 static void read_incidents(struct incident_search *search, struct file_reader *reader,
                            bool only_known)
@@ -124,9 +135,9 @@ static void read_incidents(struct incident_search *search, struct file_reader *r
         if (known) {
             struct incident **slot = &host->incidents.items[known->number - 1];
 
-            search->ongoing_count += incident->ongoing - (*slot)->ongoing;
-            incident_free(*slot);
-            *slot = incident;
+            if (!only_known || !index_find(search->finished, incident_id(incident)))
+                search->ongoing_count += incident->ongoing - (*slot)->ongoing;
+            replace_incident(slot, incident, host->window);
         } else if (!only_known && selector_matches(search->selector, incident->victim) &&
                    reader_facts(reader)->middles.until_ms > host->window.since_ms) {
             LIST_ADD(&host->incidents, incident);
@@ -158,10 +169,20 @@ static void finish_incidents(struct host_cursor *cursor, struct incident_search 
     const struct listed_file *end = cursor->host->files + cursor->host->file_count;
     size_t kept = 0;
 
+    for (size_t i = 0; i < list->count; i++)
+        search->ongoing_count -=
+            list->items[i]->ongoing && index_find(&cursor->finished, incident_id(list->items[i]));
     for (struct listed_file *file = last + 1; search->ongoing_count && file < end; file++)
         if (file->info.origin.boot == last->info.origin.boot && open_file(cursor, file))
             read_incidents(search, cursor->reader, true);
     for (size_t i = 0; i < list->count; i++) {
+        struct index_cell *finished = index_put(&cursor->finished, incident_id(list->items[i]));
+
+        if (finished->pointer)
+            replace_incident(&list->items[i], incident_copy(finished->pointer),
+                             search->host->window);
+        else
+            finished->pointer = incident_copy(list->items[i]);
         if (list->items[i]->ongoing ||
             ms_of(list->items[i]->end_wall_ns) > search->host->window.since_ms)
             list->items[kept++] = list->items[i];
@@ -239,11 +260,12 @@ static void finish_changes(struct host_window *host)
 }
 
 struct host_window host_window_read(struct host_cursor *cursor, struct window window,
-                                    bool with_incidents)
+                                    enum window_detail detail)
 {
     struct listed_file *first = cursor->host->files, *end = first + cursor->host->file_count;
     struct host_window host = {.name = cursor->host->name, .window = window};
-    struct incident_search search = {.host = &host, .selector = cursor->selector};
+    struct incident_search search = {
+        .host = &host, .selector = cursor->selector, .finished = &cursor->finished};
     struct listed_file *furthest = NULL;
     int64_t counted_until_ms = 0;
 
@@ -259,10 +281,10 @@ struct host_window host_window_read(struct host_cursor *cursor, struct window wi
         if (part.since_ms < part.until_ms)
             record_sum_add(cursor->sum, reader, part);
         read_notes(&host.faults, reader, window);
-        if (with_incidents) {
+        if (detail >= WITH_INCIDENTS)
             read_incidents(&search, reader, false);
+        if (detail >= WITH_CHANGES)
             setting_changes_read(&host.changes, reader, window, cursor->selector);
-        }
         if (!selector_is_empty(cursor->selector))
             read_existing(&host.existing, reader, cursor->selector, window.until_ms);
         note_damage(&host.faults, file, reader);

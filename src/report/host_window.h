@@ -40,8 +40,8 @@ struct host_window {
     struct time_ranges gaps;
     struct recording_faults faults;
     struct incident_list incidents; /* by their start; each whole, even if it outlasts the window */
-    struct setting_changes changes; /* read along with those */
-    struct identity_list existing;  /* workloads named in the files and matched by the selector */
+    struct setting_changes changes;
+    struct identity_list existing; /* workloads named in the files and matched by the selector */
 };
 
 void host_window_free(struct host_window *host);
@@ -54,9 +54,17 @@ struct host_cursor {
     /* The last file read stays open, for the next window is likely to be in it too. */
     const struct listed_file *open_file;
     struct file_reader *reader;
+    /* Incidents as they ended, by id, so that later files are searched once for each. */
+    struct index finished;
+};
+
+enum window_detail {
+    ONLY_SUMS,
+    WITH_CHANGES,
+    WITH_INCIDENTS /* and changes */
 };
 
 /* Damage is reported on stderr as well, once for each file. */
 struct host_window host_window_read(struct host_cursor *cursor, struct window window,
-                                    bool with_incidents);
+                                    enum window_detail detail);
 void host_cursor_close(struct host_cursor *cursor);

@@ -64,7 +64,7 @@ static void write_recorded_answer(struct moment_writer *writer, const char *host
     struct host_scan scan = {writer->scan->set, &query, .is_for_people = true};
 
     query.by = by;
-    host_scan_run(&scan, &(struct scan_pass){window, 0, true, answer_for_victim, writer,
+    host_scan_run(&scan, &(struct scan_pass){window, 0, WITH_CHANGES, answer_for_victim, writer,
                                              file_set_host(scan.set, host)});
     host_scan_free(&scan);
 }

@@ -10,6 +10,7 @@
 #define LARGE_FLEET 50
 #define MOST_VICTIMS_OF_A_STEP 100
 #define MOST_CULPRITS_OF_A_VICTIM 5
+#define CLOCK_DRIFT_MS 100
 
 static int64_t choose_step_ms(struct window window, size_t most_steps)
 {
@@ -36,13 +37,21 @@ static bool add_to_step(void *context, struct host_window *host, const struct fi
     step->ranking.skips_blame = true;
     if (!findings)
         return true;
-    /* A step's average can hide a shorter incident, but not a longer one. */
+    /* Seconds belong to the step that has their middle, and so must an incident's. */
+    with_incidents.window.until_ms = ms_of(host->interval->end_wall_ns);
+    if (!host->gaps.count)
+        with_incidents.window.since_ms =
+            ms_of(host->interval->end_wall_ns - (int64_t)host->interval->duration_ns);
     for (size_t i = 0; i < fleet->incidents.count; i++) {
         struct incident *incident = fleet->incidents.items[i];
-        struct window during = {ms_of(incident->start_wall_ns), ms_of(incident->end_wall_ns)};
+        struct window during = {ms_of(incident->start_wall_ns) + CLOCK_DRIFT_MS,
+                                ms_of(incident->end_wall_ns) - CLOCK_DRIFT_MS};
+        /* A step's average can hide an incident. A lasting one may pause, and averages show it. */
+        bool is_lasting =
+            incident->is_usual && during.until_ms - during.since_ms > timeline->step_ms;
 
-        if (windows_overlap(during, host->window) && !strcmp(incident->host, host->name) &&
-            during.until_ms - during.since_ms + MS_PER_S / 2 < timeline->step_ms)
+        if (windows_overlap(during, with_incidents.window) && !is_lasting &&
+            !strcmp(incident->host, host->name))
             LIST_ADD(&with_incidents.incidents, incident);
     }
     ranking_add(&step->ranking, findings, &with_incidents);

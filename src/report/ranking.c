@@ -174,7 +174,8 @@ static void add_incident(const struct host_addition *adding, const struct incide
         return;
     if (!counted)
         add_harm(adding, victim, incident_cause(incident), lost_ns);
-    for (size_t i = 0; i < incident->culprit_count; i++) {
+    /* A newcomer on a busy CPU waits behind its own victims, so only a verdict may accuse them. */
+    for (size_t i = 0; !incident->is_usual && i < incident->culprit_count; i++) {
         const struct incident_culprit *named = &incident->culprits[i];
         struct party_sum *culprit = sum_of_member(adding, named->identity);
         struct culprit part = {.realtime = named->realtime,

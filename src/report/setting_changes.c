@@ -95,8 +95,8 @@ void setting_changes_finish(struct setting_changes *changes, const char *host)
         identity_release(cell->pointer);
     index_free(&changes->latest);
     setting_changes_keep_latest(changes, SIZE_MAX);
-    for (struct setting_change *next = changes->items; next < changes->items + changes->count;
-         next++) {
+    for (size_t i = 0; i < changes->count; i++) {
+        struct setting_change *next = &changes->items[i];
         struct index_cell *cell = index_put(&by_cgroup, hash_string(0, next->cgroup));
         struct setting_change *last = cell->pointer;
 
@@ -150,7 +150,10 @@ void restore_tightest_limits(struct interval *interval, const struct setting_cha
 {
     for (const struct row *row = interval->rows; row < interval->rows + interval->row_count;
          row++) {
-        for (size_t i = 0; row->throttled_by != NO_PARTY && i < changes->count; i++) {
+        /* A limit that held only briefly must not excuse the neighbours for the whole window. */
+        if (row->throttled_by == NO_PARTY || row->throttled_ns < row_behind_others_ns(row))
+            continue;
+        for (size_t i = 0; i < changes->count; i++) {
             restore_limit(&interval->parties[row->party], &changes->items[i]);
             restore_limit(&interval->parties[row->throttled_by], &changes->items[i]);
         }

@@ -15,6 +15,7 @@ struct thread_wait {
     uint32_t tid;
     uint64_t from_ns, to_ns;
     bool goes_on;
+    uint64_t harm_ns; /* of the incident's kind */
 };
 
 struct stall_search {
@@ -68,10 +69,26 @@ static bool is_in_incident(const struct incident *incident, const struct interva
            (incident->ongoing || middle_ns < incident->end_wall_ns);
 }
 
+static uint64_t harm_in(struct wait_causes *causes, const struct span *wait, enum harm_kind kind)
+{
+    size_t count;
+    struct wait_cause *const *parts = wait_causes_split(causes, wait, &count);
+    uint64_t ns[HARM_KINDS] = {0};
+
+    for (size_t i = 0; i < count; i++)
+        ns[parts[i]->verdict == VERDICT_THROTTLED ? HARM_LIMIT
+           : parts[i]->verdict == VERDICT_SELF    ? HARM_ITSELF
+                                                  : HARM_OTHERS] +=
+            parts[i]->verdict == VERDICT_HEALTHY ? 0 : parts[i]->ns;
+    return ns[kind];
+}
+
+/* A longer wait for another reason belongs to another incident. */
 static void find_longest(struct stall_search *search, const struct interval *cut)
 {
     struct stall *stall = search->stall;
     struct wait_list waits = waits_of(cut, stall->incident->victim);
+    struct wait_causes *causes = wait_causes_new(cut);
 
     search->began_ns = search->began_ns ?: cut->timeline->began_ns;
     search->ended_ns = cut->timeline->ended_ns;
@@ -81,14 +98,18 @@ static void find_longest(struct stall_search *search, const struct interval *cut
         bool continues = wait->goes_on && span->from_ns <= wait->to_ns + LONGEST_SEAM_NS;
 
         *wait = (struct thread_wait){span->tid, continues ? wait->from_ns : span->from_ns,
-                                     span->to_ns, span->flags & (SPAN_GOES_ON | SPAN_MIGRATED)};
-        if (wait->to_ns - wait->from_ns > stall->ns && is_in_incident(stall->incident, cut)) {
+                                     span->to_ns, span->flags & (SPAN_GOES_ON | SPAN_MIGRATED),
+                                     continues ? wait->harm_ns : 0};
+        if (wait->goes_on || wait->to_ns - wait->from_ns > search->longest.harm_ns)
+            wait->harm_ns += harm_in(causes, span, stall->incident->kind);
+        if (wait->harm_ns > search->longest.harm_ns && is_in_incident(stall->incident, cut)) {
             search->longest = *wait;
             stall->ns = wait->to_ns - wait->from_ns;
             stall->start_wall_ns =
                 (int64_t)((uint64_t)cut->end_wall_ns - (search->ended_ns - wait->from_ns));
         }
     }
+    wait_causes_free(causes);
     free(waits.items);
 }
 
@@ -215,7 +236,7 @@ static int search_file(struct stall *stall, const struct mapped_file *file, stru
         return -1;
     stall->findings = findings_new(stall->interval, &stall->query);
     if (!stall->causes.count || !stall->findings->chosen_count)
-        return fail(error, ERROR_FAILED, "no thread of it waited; --replay shows what it lost");
+        return fail(error, ERROR_FAILED, "it holds no such wait; --replay shows what was lost");
     qsort(stall->causes.items, stall->causes.count, sizeof(*stall->causes.items), largest_first);
     return 0;
 }

@@ -162,7 +162,8 @@ static bool stream_host(void *context, struct host_window *host, const struct fi
 static int stream(struct report_output *output, struct error *error)
 {
     const struct presentation *wanted = output->wanted;
-    struct scan_pass pass = {wanted->window, wanted->step_ms, true, stream_host, output, NULL};
+    struct scan_pass pass = {wanted->window, wanted->step_ms, WITH_INCIDENTS,
+                             stream_host,    output,          NULL};
 
     if (!host_scan_run(output->scan, &pass))
         return nothing_recorded(output, "window", wanted->window, error);
@@ -262,8 +263,8 @@ static int gather(struct report_output *output, struct error *error)
     output->fleet.window = wanted->window;
     output->fleet.every_incident =
         wanted->everything || wanted->view == VIEW_INCIDENTS || wanted->view == VIEW_STALLS;
-    if (!host_scan_run(output->scan,
-                       &(struct scan_pass){wanted->window, 0, true, gather_host, output, NULL}))
+    if (!host_scan_run(output->scan, &(struct scan_pass){wanted->window, 0, WITH_INCIDENTS,
+                                                         gather_host, output, NULL}))
         return nothing_recorded(output, "window", wanted->window, error);
     if (host_scan_check(output->scan, error) < 0)
         return -1;

@@ -49,6 +49,8 @@ def main():
     with Cgroups() as cgroups, tempfile.TemporaryDirectory() as folder, \
             contextlib.ExitStack() as loads, ThreadPoolExecutor() as pool:
         services = [cgroups.create(f"service-{cpu}") for cpu in (0, 1)]
+        hogs = [cgroups.create(f"hog-{cpu}") for cpu in (0, 1)]
+        cgroups.share_realtime(*services, *hogs)
         for cpu, service in enumerate(services):
             for cgroup, run_us in ((service, 500), (cgroups.create(f"light-{cpu}"), 100)):
                 loads.enter_context(Load(cgroup=cgroup, cpus=cpu, run_us=run_us, sleep_us=1500,

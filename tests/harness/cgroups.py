@@ -105,6 +105,14 @@ class Cgroups:
         self._shell("set_quota", cgroup.directory.relative_to(self.top.directory),
                     quota_us or unlimited, period_us)
 
+    def share_realtime(self, *children):
+        """Lets each of four or fewer run in real time, for 400 ms in 4 s."""
+        self._shell("allow_realtime", "")
+        for child in children:
+            if (child.directory / "cpu.rt_runtime_us").exists():
+                (child.directory / "cpu.rt_period_us").write_text("4000000")
+                (child.directory / "cpu.rt_runtime_us").write_text("400000")
+
     def unit(self, path):
         """A cgroup such as "system.slice/db.service" that is no CPU group of its own."""
         (self.unit_top.directory / path).mkdir(parents=True)

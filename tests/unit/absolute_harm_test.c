@@ -1,7 +1,7 @@
 /* The rules that need no baseline, and incidents that outlive their recorder. */
 #include "detector_fixture.h"
 
-#define MS(count) ((uint64_t)(count) * NS_PER_MS)
+#define MS(count) ((uint64_t)(count)*NS_PER_MS)
 
 struct losses {
     unsigned run_ms, others_ms, limit_ms, itself_ms, stolen_ms, longest_ms;
@@ -102,13 +102,15 @@ TEST(a_burst_on_top_of_lasting_harm_has_an_incident_of_its_own)
 {
     struct bench bench;
 
-    begin(&bench, 300, 500);
-    CHECK(bench.opened == 1 && bench.latest->is_usual);
-    wait_for(&bench, 5, 950);
-    CHECK(bench.opened == 2 && bench.ended == 1 && !bench.latest->is_usual);
-    wait_for(&bench, 3, 500);
-    CHECK_EQUAL(bench.ended, 2);
-    end(&bench);
+    for (unsigned usual_ms = 500; usual_ms <= 700; usual_ms += 200) {
+        begin(&bench, 300, usual_ms);
+        CHECK(bench.opened == 1 && bench.latest->is_usual);
+        wait_for(&bench, 5, 980);
+        CHECK(bench.opened == 2 && bench.ended == 1 && !bench.latest->is_usual);
+        wait_for(&bench, 3, usual_ms);
+        CHECK_EQUAL(bench.ended, 2);
+        end(&bench);
+    }
 }
 
 TEST(a_job_at_its_limit_is_one_quiet_incident_and_hardly_more_if_it_pauses)
@@ -126,6 +128,72 @@ TEST(a_job_at_its_limit_is_one_quiet_incident_and_hardly_more_if_it_pauses)
     end(&bench);
 }
 
+TEST(a_job_that_starts_gently_or_comes_in_short_bursts_soon_stops_being_news)
+{
+    static const struct {
+        unsigned calm_seconds, seconds;
+        struct losses losses;
+    } jobs[] = {
+        {50, 10, {.run_ms = 200, .limit_ms = 800}},
+        {7, 3, {.run_ms = 200, .limit_ms = 800}},
+        {4, 1, {.run_ms = 900, .limit_ms = 95, .longest_ms = 95}},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        struct bench bench;
+
+        begin(&bench, 0, 0);
+        add(&bench, second_new(++bench.second));
+        lose(&bench, 5, calm);
+        while (bench.second < 7200) {
+            lose(&bench, jobs[i].seconds, jobs[i].losses);
+            CHECK(bench.latest->is_usual || (bench.opened > 1 && bench.opened <= 3));
+            lose(&bench, jobs[i].calm_seconds, calm);
+        }
+        CHECK(bench.opened <= 22);
+        end(&bench);
+    }
+}
+
+TEST(outages_that_recur_in_a_workload_long_calm_stay_unusual)
+{
+    struct bench bench;
+
+    begin(&bench, 20000, 5);
+    for (unsigned i = 1; i <= 12; i++) {
+        lose(&bench, 19, at_limit);
+        CHECK(bench.opened == i && !bench.latest->is_usual);
+        lose(&bench, 280, calm);
+    }
+    end(&bench);
+}
+
+TEST(an_outage_on_top_of_usual_throttling_is_unusual_and_ends_with_the_outage)
+{
+    for (unsigned usual_ms = 150; usual_ms <= 250; usual_ms += 100) {
+        struct losses usual = {.run_ms = 1000 - usual_ms, .limit_ms = usual_ms};
+        struct bench bench;
+
+        begin(&bench, 0, 0);
+        lose(&bench, 600, usual);
+        lose(&bench, 19, (struct losses){.run_ms = 100, .limit_ms = 900});
+        lose(&bench, 3, usual);
+        CHECK(!bench.latest->is_usual && !bench.latest->ongoing);
+        CHECK_EQUAL(incident_duration_ns(bench.latest), 19 * NS_PER_S);
+        end(&bench);
+    }
+}
+
+TEST(losses_of_several_kinds_add_up)
+{
+    struct bench bench;
+
+    begin(&bench, 0, 0);
+    lose(&bench, 5, (struct losses){.run_ms = 100, .others_ms = 440, .itself_ms = 300});
+    CHECK(bench.opened == 1 && incident_cause(bench.latest) == VERDICT_NEIGHBORS);
+    end(&bench);
+}
+
 TEST(one_long_wait_goes_to_the_loss_that_rose_wherever_a_cut_divides_it)
 {
     for (unsigned before_ms = 0; before_ms <= 100; before_ms += 5) {
@@ -133,8 +201,10 @@ TEST(one_long_wait_goes_to_the_loss_that_rose_wherever_a_cut_divides_it)
 
         begin(&bench, 0, 0);
         lose(&bench, 20, (struct losses){.run_ms = 1500, .itself_ms = 300});
-        lose(&bench, 1, (struct losses){1500, before_ms, .itself_ms = 300, .longest_ms = before_ms});
-        lose(&bench, 1, (struct losses){1500, 100 - before_ms, .itself_ms = 300, .longest_ms = 100});
+        lose(&bench, 1,
+             (struct losses){1500, before_ms, .itself_ms = 300, .longest_ms = before_ms});
+        lose(&bench, 1,
+             (struct losses){1500, 100 - before_ms, .itself_ms = 300, .longest_ms = 100});
         CHECK_EQUAL(bench.opened, 1);
         CHECK_EQUAL(incident_cause(bench.latest), VERDICT_NEIGHBORS);
         CHECK_EQUAL(bench.latest->longest_wait_ns, MS(100));

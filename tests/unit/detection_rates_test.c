@@ -1,7 +1,8 @@
 /*
  * How often the detector is wrong, on seeded series: 20 steady workloads for each kind of noise,
  * with bursts planted. The noise is three neighbours', and the bursts are a
- * fourth party's, or in a harder trial those neighbours' too. It prints the table of docs/accuracy.md.
+ * fourth party's, or in a harder trial those neighbours' too. It prints the table of
+ * docs/accuracy.md.
  */
 #include "check.h"
 #include "made_seconds.h"
@@ -11,7 +12,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #define WORKLOADS 20
 #define HOURS 6
@@ -122,14 +122,13 @@ static double percent_caught(const struct tally *tally)
     return 100.0 * tally->caught / tally->planted;
 }
 
-static void judge_incident(void *context, enum incident_event event,
-                           struct incident *incident, struct incident_severity *severity)
+static void judge_incident(void *context, enum incident_event event, struct incident *incident,
+                           struct incident_severity *severity)
 {
     struct trial *trial = context;
     struct workload *workload = &trial->workloads[incident->victim->key - FIRST_KEY];
     bool in_burst = trial->second > workload->start_s && trial->second < workload->end_s + 2;
 
-    if (event == INCIDENT_OPENED && !in_burst && getenv("V")) fprintf(stderr,"%s t=%u w=%lu rule=%d usual=%d base=%.3f thr=%.3f peak=%.3f d=%.0f\n", noise_names[trial->noise], trial->second, incident->victim->key-FIRST_KEY, incident->rule, incident->is_usual, incident->baseline, incident->threshold, incident->peak_ratio, incident_duration_ns(incident)/1e9);
     if (event == INCIDENT_OPENED && !in_burst)
         trial->false_incidents++;
     if (severity && in_burst)

@@ -14,7 +14,8 @@ struct bench {
     struct incident *latest;
 };
 
-static inline void keep(void *context, enum incident_event event, struct incident *incident, struct incident_severity *severity)
+static inline void keep(void *context, enum incident_event event, struct incident *incident,
+                        struct incident_severity *severity)
 {
     struct bench *bench = context;
 

@@ -150,7 +150,8 @@ TEST(a_service_whose_traffic_has_doubled_has_an_incident_behind_a_steady_neighbo
 
     begin(&bench, 0, 0);
     while (bench.second++ < 105) {
-        struct interval *interval = second_of_contention(bench.second, bench.second > 100 ? 400 : 10);
+        struct interval *interval =
+            second_of_contention(bench.second, bench.second > 100 ? 400 : 10);
 
         interval->parties[0].run_ns = interval->rows->run_ns =
             (bench.second > 100 ? 600 : 300) * NS_PER_MS;

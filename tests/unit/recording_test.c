@@ -78,7 +78,7 @@ static struct host_window read_back(const struct made_host *host, unsigned from,
                                  .selector = &(struct selector){0},
                                  .thorough = true};
     struct window window = {(host->start_s + from) * MS_PER_S, (host->start_s + to) * MS_PER_S};
-    struct host_window result = host_window_read(&cursor, window, true);
+    struct host_window result = host_window_read(&cursor, window, WITH_INCIDENTS);
 
     host_cursor_close(&cursor);
     record_sum_free(cursor.sum);
