@@ -230,6 +230,8 @@ void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_
         is_current = false;
     if (runner.group)
         group_rq_find(rq, runner);
+    if (is_current && runner.flags & TASK_REALTIME && rq->counts_runner)
+        runqueue_take_promotion(rq, runner);
     observe_queue(rq, scan);
     if (is_current) {
         bool has_moved = runner.group != rq->runner.group ||

@@ -200,6 +200,8 @@ enum sample_source {
 void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count);
 /* Ends the open run at rq->now_ns, and starts another of the same task. */
 void runqueue_split_run(struct runqueue *rq);
+/* The running task, which its group's counter was taken to hold, is found to be real-time. */
+void runqueue_take_promotion(struct runqueue *rq, struct cfs_rq_sample runner);
 /* The running task turns out to be, or becomes, this one. */
 void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid);
 /* This task got the CPU at that time with no hook. The run before it goes to `unknown`. */

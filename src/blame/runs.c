@@ -165,6 +165,20 @@ OUT_OF_LINE void take_runner_out(struct runqueue *rq, struct group_rq *old)
     group_rq_settle(rq, old, rq->now_ns);
 }
 
+/*
+ * No hook tells that the running task has turned real-time. It has left its group's counter, so
+ * the one task that the last sample counted was not the runner, but has waited since.
+ */
+void runqueue_take_promotion(struct runqueue *rq, struct cfs_rq_sample runner)
+{
+    struct group_rq *group = rq->counts_runner;
+
+    if (group->inode != runner.group || !runner.tasks || group->cpu_group->has_children)
+        return;
+    rq->counts_runner = NULL;
+    group_rq_settle(rq, group, max_u64(group->sampled_ns, rq->run_began_ns));
+}
+
 void runqueue_set_runner(struct runqueue *rq, struct cfs_rq_sample runner, uint32_t tid)
 {
     struct group_rq *group = group_rq_of(rq, runner), *old = rq->counts_runner;
@@ -265,8 +279,11 @@ static inline void take_switch(struct runqueue *rq, const struct log_entry *entr
 {
     struct cfs_rq_sample ran = entry->seen[0], runs = entry->seen[1];
     struct group_rq *prev = group_rq_of(rq, ran), *next = group_rq_of(rq, runs);
-    struct group_rq *counted = rq->counts_runner;
 
+    if (UNLIKELY(ran.flags & TASK_REALTIME) && rq->counts_runner)
+        runqueue_take_promotion(rq, ran);
+
+    struct group_rq *counted = rq->counts_runner;
     end_run(rq, prev, ran.flags, entry->tag & TAG_RUNNABLE ? SPAN_RUNNABLE : 0);
     start_run(rq, runs, next);
     rq->switched_ns = entry->time_ns;

@@ -2,7 +2,7 @@
 
     with Browser() as browser:
         browser.open(path)
-        browser.click("#victims td")
+        browser.click("#heat td")
         assert browser.evaluate("document.title") == ...
         assert browser.problems == [] and browser.requests == []
 """
@@ -21,6 +21,8 @@ import time
 import unittest
 
 PATIENCE_S = 120
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, " ": 32, "ArrowUp": 38, "ArrowRight": 39,
+             "ArrowDown": 40}
 FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
     "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
@@ -177,6 +179,46 @@ class Browser:
     def type(self, selector, text):
         self.click(selector)
         self.call("Input.insertText", text=text)
+
+    def drag(self, selector, start, end):
+        """From one fraction of the element's width to another."""
+        first, last = self.hover(selector, start), self.hover(selector, end)
+        for kind, point in ("mousePressed", first), ("mouseMoved", last), ("mouseReleased", last):
+            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point)
+
+    def press(self, *keys):
+        for key in keys:
+            text = {"Enter": "\r", " ": " "}.get(key, "")
+            for kind in ("keyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key, text=text,
+                          windowsVirtualKeyCode=KEY_CODES[key])
+
+    def tab_to(self, selector):
+        for _ in range(100):
+            self.press("Tab")
+            if self.evaluate(f"document.activeElement.matches({json.dumps(selector)})"):
+                return
+        raise AssertionError(f"Tab does not reach {selector}")
+
+    def back(self):
+        self.evaluate("""new Promise(done => {
+            addEventListener("hashchange", () => setTimeout(done, 50), {once: true});
+            history.back();
+        })""")
+
+    def values(self, selector):
+        return self.evaluate(f"""[...document.querySelectorAll({json.dumps(selector)})].map(
+            e => e.type === "checkbox" ? e.checked : e.selectedOptions?.[0].text ?? e.value)""")
+
+    def overflow_at(self, width):
+        """What sticks out of a window so wide, or must be scrolled sideways within it."""
+        self.resize(width, 900)
+        try:
+            return self.evaluate("""new Promise(requestAnimationFrame).then(() =>
+                [...document.querySelectorAll("html, .scroll, pre")].filter(
+                    e => e.scrollWidth > e.clientWidth).map(e => e.outerHTML.slice(0, 200)))""")
+        finally:
+            self.resize(1280, 900)
 
     def screenshot(self, path):
         """Saves the whole page as a PNG."""

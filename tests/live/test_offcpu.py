@@ -184,12 +184,13 @@ class Outputs(unittest.TestCase):
         whole = profile("all")
         with Browser() as browser:
             def frame(name):
-                """Gives the widest frame of that name an id, and returns its selector."""
-                browser.evaluate(f"""document.getElementById("this")?.removeAttribute("id");
-                    [...document.querySelectorAll(".frame")]
+                """The selector of the widest frame of that name."""
+                return "#" + browser.evaluate(f"""[...document.querySelectorAll(".frame")]
                     .filter(e => e.ariaLabel.startsWith({json.dumps(name)}))
-                    .sort((a, b) => b.offsetWidth - a.offsetWidth)[0].id = "this" """)
-                return "#this"
+                    .sort((a, b) => b.offsetWidth - a.offsetWidth)[0].id""")
+
+            def seen():
+                return browser.values("input") + browser.texts("#chosen, #matched, .frame")
 
             def width(name):
                 return browser.evaluate(f"document.querySelector('{frame(name)}').offsetWidth / "
@@ -216,6 +217,21 @@ class Outputs(unittest.TestCase):
             percent = int(re.search(r"(\d+)%", browser.texts("#matched")[0])[1])
             self.assertAlmostEqual(percent / 100, time_ns(whole, "planted_spin") / time_ns(whole),
                                    delta=0.0051)
+
+            searched = seen()
+            browser.click(frame("sleeper"))
+            self.assertRegex(browser.texts("#matched")[0], r"^0 matches, 0% of sleeper")
+            browser.back()
+            browser.tab_to("#show-oncpu")
+            browser.press(" ")
+            self.assertNotEqual(seen(), searched)
+            browser.back()
+            self.assertEqual(seen(), searched)
+            browser.tab_to(".frame")
+            browser.press("ArrowDown", "ArrowRight", "Enter")
+            self.assertIn("Waits under", browser.texts("#chosen")[0])
+            browser.press("Escape")
+            self.assertEqual((seen(), browser.overflow_at(700)), (searched, []))
 
             for state in BLOCKED:
                 browser.click(f"#show-{state}")

@@ -8,10 +8,12 @@ import socket
 import stat
 import subprocess
 import tempfile
+import time
 import unittest
 from pathlib import Path
 
-from harness import BINARY, Cgroups, Load, Process, require_root, run, tolerance_ns, workload
+from harness import (BINARY, BUILD, Cgroups, Load, Process, require_root, run, tolerance_ns,
+                     workload)
 from harness.monitoring import Page, Receiver, Recorder, free_ports, get, said, until
 
 JOURNALD = Path("/lib/systemd/systemd-journald")
@@ -144,6 +146,12 @@ class OutputTest(Case):
         self.assertEqual(Page(textfile.read_text()).sum("output_items_total", output="webhook",
                                                         outcome="failed"), 2)
         self.assertRegex(result.stdout, r"/a has lost \d+% of its demand to others .*: \S+/b ")
+
+    def test_it_says_once_that_the_size_limit_removes_young_files(self):
+        Process(BUILD / "story", "--dir", self.folder, "--start", int(time.time()) - 600,
+                "--seconds", 150, "--workloads", 100, "--victims", 100).wait()
+        result = run("record", "--dir", self.folder, "--max-size", "1M", "-d", 2.1)
+        self.assertEqual(result.stderr.count("younger than --max-age"), 1, result.stderr)
 
     def test_it_admits_to_what_it_cannot_see(self):
         result = run("record", *self.contend(), "--max-groups", 1, "-d", 2.2, "no-such")

@@ -13,7 +13,8 @@
 struct story_settings {
     struct made_host host;
     const char *directory;
-    unsigned start_s, seconds, gap_at, gap_seconds, step_at, step_back_s, live_at, live_seconds;
+    unsigned start_s, seconds, gap_at, gap_seconds, step_at, step_back_s, restart_at, live_at,
+        live_seconds;
     struct recording_budget budget;
     bool killed;
 };
@@ -34,6 +35,7 @@ static const struct flag flags[] = {
     {"gap", 0, "N", "how many are", parse_number, FIELD(gap_seconds)},
     {"step-at", 0, "N", "the second before which the clock steps", parse_number, FIELD(step_at)},
     {"step-back", 0, "S", "by how much", parse_number, FIELD(step_back_s)},
+    {"restart-at", 0, "N", "when the victim gets a new container", parse_number, FIELD(restart_at)},
     {"live-at", 0, "N", "the first second of the live answer", parse_number, FIELD(live_at)},
     {"live", 0, "N", "its seconds; 0 prints none", parse_number, FIELD(live_seconds)},
     {"max-size", 0, "SIZE", "of the directory", parse_size, FIELD(budget.max_bytes)},
@@ -70,6 +72,18 @@ static void print_live_answer(struct story_settings *settings)
     rollup_free(rollup);
 }
 
+static void restart_victim(struct made_host *host)
+{
+    const struct identity *old = host->identities[MADE_CHECKOUT];
+    struct identity draft = {.key = old->key + 1000000};
+
+    memcpy(draft.labels, old->labels, sizeof(draft.labels));
+    draft.labels[LABEL_CGROUP] = "/restarted";
+    draft.labels[LABEL_CONTAINER_ID] = "0123456789abcdef";
+    host->identities[MADE_CHECKOUT] = identity_new(&draft);
+    identity_release(old);
+}
+
 static int record(struct story_settings *settings)
 {
     struct error error;
@@ -80,6 +94,8 @@ static int record(struct story_settings *settings)
     for (unsigned second = 0; second < settings->seconds; second++) {
         if (second == settings->step_at)
             settings->host.start_s -= settings->step_back_s;
+        if (second && second == settings->restart_at)
+            restart_victim(&settings->host);
         if (!is_dropped(settings, second) &&
             made_host_record(&settings->host, second, recorder, &error) < 0)
             return print_error(&error);

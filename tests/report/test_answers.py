@@ -2,6 +2,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 import subprocess
 import unittest
@@ -100,6 +101,18 @@ class OneHost(InScratch):
             self.assertRegex(result.stdout, r"START CET.*\n +04:02:10")
         self.refused(report(self.dir, "--at", "2025-10-26 02:30", env=berlin), 2, "ambiguous")
         self.refused(report(self.dir, "--tz", "Europe/Berlim"), 2, "no zone 'Europe/Berlim'")
+
+    def test_a_zone_without_rules_has_summer_time(self):
+        for zone in "EST5EDT", "America/New_York":
+            text = report(self.dir, env={**ENVIRONMENT, "TZ": zone}).stdout
+            self.assertRegex(text, r"2026-03-09 23:00:00 to \S+ EDT")
+
+    def test_a_restarted_container_is_told_from_its_namesake(self):
+        story(self.own, seconds=40, victims=5, restart_at=20)
+        names = set(re.findall(r"checkout\S+ \((\w+)\)", report(
+            self.own, env={**ENVIRONMENT, "COLUMNS": "200"}).stdout))
+        self.assertEqual(len(names), 2)
+        self.assertIn("0123456789ab", names)
 
     def test_a_baseline_shows_who_got_worse_and_why(self):
         arguments = [self.dir, "--at", "03:02", "--baseline", "-1m", "--by", "workload"]

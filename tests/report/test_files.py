@@ -27,6 +27,33 @@ class Format(InScratch):
                     self.assertEqual(within(case["answer"], result.json()[0]), case["answer"])
                     self.assertEqual(result.stderr, "")
 
+    def test_a_released_file_and_a_new_one_make_one_report(self):
+        old = FIXTURES / "format-1-small.sbr"
+        alone, = report(old, "--json").json()
+        story(self.own, host=alone["host"] + "-new", **HOST)
+        new, = report(self.own, "--json").json()
+        both = report(old, self.own, "--json", "--html", self.own / "page.html")
+        for found, expected in zip(both.json(), (alone, new), strict=True):
+            for key in "workloads", "incidents":
+                self.assertEqual(found[key], expected[key])
+        self.assertEqual([one["cause"] for one in alone["incidents"]], ["neighbors"])
+
+    def test_clones_with_one_name_and_machine_id_count_apart_and_a_reboot_does_not(self):
+        for boot, start in enumerate((0, 5, 200), 1):
+            story(self.own / "made", start=THREE_O_CLOCK + start, seconds=30)
+            made, = (self.own / "made").iterdir()
+            origin, *records = layout.split(made.read_bytes())
+            made.unlink()
+            cursor = layout.Cursor(origin.payload)
+            host = cursor.take(cursor.number())
+            cursor.number(), cursor.number()
+            payload = bytes([len(host), *host, 9, 2 * boot]) + origin.payload[cursor.at:]
+            (self.own / f"{boot}.sbr").write_bytes(
+                layout.join([origin._replace(payload=payload), *records]))
+        self.assertEqual([(one["host"], round(one["interval_ns"] / 1e9))
+                          for one in report(self.own, "--json").json()],
+                         [("node-17", 60), ("node-17#2", 30)])
+
     def test_a_reader_written_from_the_document_agrees_at_every_level(self):
         story(self.own, **HOST)
         for path in [*self.own.iterdir(), *FIXTURES.glob("*.sbr")]:

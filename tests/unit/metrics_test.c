@@ -267,3 +267,25 @@ TEST(blindness_shows_and_what_the_kernel_cannot_tell_is_absent)
     CHECK_CONTAINS(page_of(&bench), "reason=\"uncounted\"} 1\n");
     end(&bench);
 }
+
+TEST(only_unusual_waits_behind_others_reach_the_series_of_the_neighbour_alerts)
+{
+    struct interval *second = second_of_contention(1, 500);
+
+    for (unsigned i = 0; i < 2 * HARM_KINDS; i++) {
+        struct bench bench = {.limits = {10, 10, 60 * NS_PER_S}};
+        struct incident incident = {.victim = second->parties->identity,
+                                    .kind = i / 2,
+                                    .is_usual = i % 2,
+                                    .run_ns = 500,
+                                    .external_ns = 500,
+                                    .lost_ns = 500};
+
+        add(&bench, second_new(1));
+        metrics_show_incident(&bench.metrics, &incident, true);
+        CHECK(strstr(page_of(&bench), "\nschedblame_incident_lost_ratio{"));
+        CHECK_EQUAL(strstr(page_of(&bench), "\nschedblame_incident_contention_ratio{") != NULL, !i);
+        end(&bench);
+    }
+    interval_free(second);
+}

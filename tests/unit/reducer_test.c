@@ -249,6 +249,26 @@ TEST(a_real_time_runner_is_in_no_counter)
     finish();
 }
 
+TEST(a_runner_that_turns_real_time_does_not_hide_its_groups_waiter)
+{
+    begin(1, 1);
+    simulated_wake(cpu, 0);
+    struct cfs_rq_sample alone = simulated_sample(cpu, 0), promoted = alone;
+    promoted.flags = TASK_REALTIME;
+    log_switch(idle, alone, 999, 0);
+    simulated_pass(cpu, 5 * MS);
+    simulated_log(cpu,
+                  (struct log_entry){ENTRY_WAKEUP | 1000 << TAG_SUBJECT_SHIFT, .seen = {alone}});
+    simulated_pass(cpu, 200 * MS);
+    log_switch(promoted, alone, 1000, 200 * MS);
+    cpu->runner = 0;
+    cut();
+    CHECK_EQUAL(row_of("/g0")->internal_ns, 200 * MS);
+    CHECK_EQUAL(row_of("/g0")->longest_wait_ns, 200 * MS);
+    CHECK_EQUAL(row_of("/g0")->blind_spots, 0);
+    finish();
+}
+
 TEST(interrupts_and_stolen_time_are_taken_out_of_the_runners_blame)
 {
     begin(2, 1);

@@ -294,17 +294,35 @@ TEST(repeated_wakeups_coalesce)
     CHECK(episode_count == 1 && waited_ns == 100 && last.repeated_wakeups == 1);
 }
 
-TEST(a_long_timeline_is_capped_and_its_totals_are_not)
+TEST(a_long_timeline_is_joined_and_covers_the_whole_wait)
 {
     uint64_t now_ns = 100;
 
     start(EEVDF);
     wake(now_ns, HOG, ineligible(VICTIM));
-    for (int i = 0; i < 3000; i++)
+    for (int i = 0; i < 30000; i++)
         made_send(&stream, switch_record(now_ns += 10, HOG + i % 2, HOG + !(i % 2), 0));
     made_send(&stream, switch_record(now_ns, HOG, VICTIM, 100));
-    CHECK(last.joined_count && last.phase_count == TIMELINE_MAX);
-    CHECK(ran_ns(HOG) == 15000 && ran_ns(OTHER_HOG) == 15000);
+    CHECK(last.joined_count && last.phase_count <= TIMELINE_MAX);
+    CHECK_EQUAL(last.timeline[last.phase_count - 1].end_ns, now_ns);
+    CHECK(ran_ns(HOG) == 150000 && ran_ns(OTHER_HOG) == 150000);
+}
+
+TEST(the_proof_is_from_the_level_that_cost_most_and_not_from_the_longest_phase)
+{
+    struct why_snapshot own = ineligible(VICTIM), above = own;
+    uint64_t now_ns = 100;
+
+    own.depth = above.depth = 2;
+    above.level = 1;
+    start(EEVDF);
+    wake(now_ns, HOG, own);
+    now_ns += 500;
+    for (int i = 0; i < 20; i++, now_ns += 100)
+        send_with(switch_record(now_ns, HOG + i % 2, HOG + !(i % 2), 0), above);
+    made_send(&stream, switch_record(now_ns, HOG, VICTIM, 100));
+    CHECK(last.levels[0].lost_ns == 500 && last.levels[1].lost_ns == 2000);
+    CHECK_EQUAL(last.proofs[CAUSE_INELIGIBLE].snap.level, 1);
 }
 
 TEST(each_lost_boundary_is_counted_and_explains_nothing)

@@ -120,6 +120,23 @@ class Page(unittest.TestCase):
         self.choose("waking the CPU")
         self.assertEqual(self.browser.texts("#waker"), ["woken bytimer interrupt"])
 
+    def test_keys_choose_a_wait_and_back_restores_both_it_and_the_chooser(self):
+        def seen():
+            return self.browser.values("select") + self.browser.texts("#episode")
+        first = seen()
+        self.browser.tab_to("select")
+        self.browser.press("ArrowDown")
+        second = seen()
+        self.browser.tab_to("#faster")
+        self.browser.press("Enter")
+        self.assertEqual(len({*first, *second, *seen()}), 6)
+        for earlier in second, first:
+            self.browser.back()
+            self.assertEqual(seen(), earlier)
+
+    def test_it_fits_half_a_screen(self):
+        self.assertEqual(self.browser.overflow_at(700), [])
+
     def test_it_fits_a_phone(self):
         self.addCleanup(self.browser.resize, 1280, 900)
         self.browser.resize(400, 800)
