@@ -98,6 +98,20 @@ struct recorder *recorder_open(const char *directory, const struct recording_bud
     return recorder;
 }
 
+/* They may be out of date, and would read as a change when the incident is recorded again. */
+static void drop_settings(const struct identity **place)
+{
+    const struct identity *old = *place;
+
+    if (!old || !old->level_count)
+        return;
+
+    struct identity draft = {.key = old->key, .kind = old->kind};
+    memcpy(draft.labels, old->labels, sizeof(draft.labels));
+    *place = identity_new(&draft);
+    identity_release(old);
+}
+
 void recorder_hand_over(struct recorder *recorder,
                         void (*take)(void *context, struct incident *incident, bool is_recent),
                         void *context)
@@ -124,6 +138,10 @@ void recorder_hand_over(struct recorder *recorder,
             (int64_t)max_u64(reader_facts(reader)->middles.until_ms, info.times.since_ms);
 
         incident = cell->pointer;
+        drop_settings(&incident->victim);
+        drop_settings(&incident->held_by);
+        for (size_t i = 0; i < incident->culprit_count; i++)
+            drop_settings(&incident->culprits[i].identity);
         if (incident->ongoing || incident->cut_short)
             take(context, incident,
                  info.origin.boot == own->boot &&

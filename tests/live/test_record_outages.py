@@ -64,19 +64,20 @@ class Outages(unittest.TestCase):
         self.assertEqual((outage["unusual"], outage["ongoing"], outage["cut_short"]),
                          (True, False, False))
         self.assertEqual(outage["throttled_by"]["limit_cpus"], 0.02)
-        text = self.report(self.service.path).stdout
+        text = self.report("--cgroup", self.service.path).stdout
         for change in "none -> 0.02", "0.02 -> none":
             self.assertIn(change, text)
         self.assertNotIn("limit none", text)
 
     def test_the_stall_has_its_thread_its_length_its_culprit_and_a_capture_that_opens(self):
-        stall, = [one for one in self.report("--stalls", "--json", self.service.path).json()
-                  if one["incident"]["cause"] == "neighbors"]
+        stall, = [one for one in self.report("--stalls", "--json").json()
+                  if (one["incident"]["cgroup"], one["incident"]["cause"])
+                  == (self.service.path, "neighbors")]
         self.assertEqual(stall["thread"]["comm"], "load")
         self.assertAlmostEqual(stall["stall_ns"], stall["incident"]["longest_wait_ns"], delta=1e6)
         self.assertGreater(stall["stall_ns"], 145e6)
-        text = " ".join(self.report("--stalls", self.service.path).stdout.split())
-        self.assertRegex(text, rf"Thread load \(\d+\) of \S+ stalled for .*behind {self.hog.path}")
+        text = " ".join(self.report("--stalls").stdout.split())
+        self.assertRegex(text, rf"Thread load \(\d+\) of [^.]+ ms, [^.]*behind {self.hog.path}")
         self.assertIn("Next: schedblame --replay", text)
         replay = run("--replay", stall["capture"], "--trace", self.root / "trace.json", "--json")
         self.assertEqual(replay.returncode, 0, replay.stderr)

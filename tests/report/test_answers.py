@@ -110,7 +110,7 @@ class OneHost(InScratch):
     def test_a_restarted_container_is_told_from_its_namesake(self):
         story(self.own, seconds=40, victims=5, restart_at=20)
         names = set(re.findall(r"checkout\S+ \((\w+)\)", report(
-            self.own, env={**ENVIRONMENT, "COLUMNS": "200"}).stdout))
+            self.own, "-a", env={**ENVIRONMENT, "COLUMNS": "200"}).stdout))
         self.assertEqual(len(names), 2)
         self.assertIn("0123456789ab", names)
 

@@ -32,7 +32,7 @@ class Format(InScratch):
         alone, = report(old, "--json").json()
         story(self.own, host=alone["host"] + "-new", **HOST)
         new, = report(self.own, "--json").json()
-        both = report(old, self.own, "--json", "--html", self.own / "page.html")
+        both = report(old, self.own, "--json")
         for found, expected in zip(both.json(), (alone, new), strict=True):
             for key in "workloads", "incidents":
                 self.assertEqual(found[key], expected[key])

@@ -45,7 +45,7 @@ wait $recorder
 capture whole schedblame report /small/dir --json
 capture text schedblame report /small/dir
 capture killed schedblame report /roomy --json
-stat -c %a /small/dir/* >modes
+stat -c %a /small/dir/*.sbr >modes
 """
 
 
