@@ -11,17 +11,16 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototy
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote src -DVERSION='"$(VERSION)"'
 # The binary must stay small, so only what runs for each record is built for speed.
 OPTIMISE := -Os
-FAST_PARTS := base blame model recording report symbols
-$(foreach part,$(FAST_PARTS),$(BUILD)/obj/src/$(part)/%.o): OPTIMISE := -O2
-SMALL_FILES := $(addprefix model/,demand findings remedies root_cause select what_if) \
-	$(addprefix report/,changes csv file_set namesakes objects page page_moments page_timeline \
-		setting_changes stall stall_output text views when) \
-	$(addprefix recording/,incident recorder recording_dir)
-$(SMALL_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := -Os
+FAST_FILES := $(addprefix base/,codec crc histogram index sort) \
+	symbols/cfi symbols/frame_state symbols/unwind report/record_sum \
+	$(addprefix blame/,group_rq handoffs history log_reader matrix runs spans waiters) \
+	$(addprefix model/,builder rollup stretches wait_graph) \
+	$(addprefix recording/,container reader seconds stored_interval)
+$(FAST_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := -O2
 CFLAGS ?= $(OPTIMISE) -g
 MUSL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) -isystem $(BUILD)/include \
 	-ffunction-sections -fdata-sections -fstack-protector-strong \
-	-fno-asynchronous-unwind-tables -ffile-prefix-map="$(CURDIR)"=.
+	-fno-pie -fno-asynchronous-unwind-tables -ffile-prefix-map="$(CURDIR)"=.
 # A build id would sum the debug information, and with it the paths of this build.
 MUSL_LDFLAGS = -static -Wl,--gc-sections -Wl,-z,noexecstack -Wl,-z,stack-size=1048576 \
 	-Wl,--build-id=none
@@ -78,7 +77,10 @@ define embed
 endef
 $(BUILD)/embedded/bpf/%.o.o: $(BUILD)/packed/% src/base/embed.S
 	$(call embed,$*)
-$(BUILD)/embedded/%.o: src/% src/base/embed.S
+$(BUILD)/trimmed/%: src/% Makefile
+	@mkdir -p $(@D)
+	sed -e 's/^ *//' -e '\|^//|d' -e '/^$$/d' $< >$@
+$(BUILD)/embedded/%.o: $(BUILD)/trimmed/% src/base/embed.S
 	$(call embed,$*)
 
 clean:
