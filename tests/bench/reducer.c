@@ -2,6 +2,7 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "blame/log_reader.h"
+#include "monitor/flight_log.h"
 #include "tests/unit/simulated_cpu.h"
 
 #include <stdio.h>
@@ -12,7 +13,7 @@
 #include <unistd.h>
 
 enum {
-    SECONDS = 11,
+    SECONDS = 21,
     SWITCHES_PER_SECOND = 2000,
     RING_BATCHES = 16,
     CACHE_BYTES = 64 << 20,
@@ -47,7 +48,18 @@ struct host {
     int busy_percent; /* a queue with random arrivals: 50 means half a waiter, 80 three */
     double sample;
     enum placement placement;
+    unsigned flight_mib; /* as `record --dir` has on so many CPUs */
 };
+
+static struct flight_log *flight_log;
+
+static void log_and_take(void *reducer, uint32_t cpu, const union batch *batch, uint32_t end)
+{
+    struct blame_event event = blame_batch_event(reducer, cpu, batch, end);
+
+    flight_log_on_event(flight_log, &event);
+    blame_event_apply(reducer, &event);
+}
 
 static void simulate_second(struct simulated_cpu *cpu, const struct host *host)
 {
@@ -85,6 +97,12 @@ static uint64_t reduce_second(struct reducer *reducer, struct log_reader *reader
         simulated_scan(cpus[i], reducer);
     began_ns = cpu_time_ns();
     struct interval *interval = reducer_cut(reducer);
+    if (flight_log) {
+        flight_log_on_event(
+            flight_log,
+            &(struct blame_event){BLAME_CUT, .cut = {.host = "", .tasks = &reducer->tasks}});
+        flight_log_end_second(flight_log, interval);
+    }
     *pairs = 0;
     for (size_t i = 0; i < interval->row_count; i++)
         *pairs += interval->rows[i].culprit_count;
@@ -102,6 +120,11 @@ static void measure(const struct host *host, char *other_memory)
     double percents[SECONDS];
     size_t pairs = 0;
 
+    if (host->flight_mib) {
+        flight_log = flight_log_new(host->flight_mib << 20);
+        flight_log_switch(flight_log, true);
+        reader->take = log_and_take;
+    }
     for (uint32_t i = 0; i < cpu_count; i++) {
         cpus[i] = simulated_cpu_new(reducer, i, workloads, i + 1);
         for (int group = 0; group < workloads; group++)
@@ -124,8 +147,11 @@ static void measure(const struct host *host, char *other_memory)
     qsort(percents, SECONDS, sizeof(*percents), ascending);
     double median = percents[SECONDS / 2];
     printf("| %u | %d%s | %d | %d%% | %g | %zu | %.2f%% (%.2f-%.2f) | %.0f | %.1f |\n", cpu_count,
-           workloads, host->placement ? " in the root group" : "", host->neighbours,
-           host->busy_percent, host->sample, pairs, median, percents[SECONDS / 4],
+           workloads,
+           host->placement ? " in the root group"
+           : flight_log    ? ", with the flight log"
+                           : "",
+           host->neighbours, host->busy_percent, host->sample, pairs, median, percents[SECONDS / 4],
            percents[3 * SECONDS / 4], median * 1e7 / cpu_count / SWITCHES_PER_SECOND,
            ((double)resident_kib() - (double)before_kib) / 1024);
     for (uint32_t i = 0; i < cpu_count; i++)
@@ -138,10 +164,11 @@ static void measure(const struct host *host, char *other_memory)
 int main(int argc, char **argv)
 {
     static const struct host hosts[] = {
-        {96, 84, 84, 50, 1, IN_OWN_GROUP},      {96, 84, 84, 80, 1, IN_OWN_GROUP},
-        {96, 84, 84, 80, 0.1, IN_OWN_GROUP},    {96, 84, 84, 50, 1, IN_ROOT_GROUP},
-        {96, 84, 84, 50, 0.1, IN_ROOT_GROUP},   {256, 1024, 32, 50, 1, IN_OWN_GROUP},
-        {256, 1024, 1024, 50, 1, IN_OWN_GROUP},
+        {96, 84, 84, 50, 1, IN_OWN_GROUP, 0},      {96, 84, 84, 50, 1, IN_OWN_GROUP, 36},
+        {96, 84, 84, 80, 1, IN_OWN_GROUP, 0},      {96, 84, 84, 80, 0.1, IN_OWN_GROUP, 0},
+        {96, 84, 84, 50, 1, IN_ROOT_GROUP, 0},     {96, 84, 84, 50, 0.1, IN_ROOT_GROUP, 0},
+        {256, 1024, 32, 50, 1, IN_OWN_GROUP, 0},   {256, 1024, 32, 50, 1, IN_OWN_GROUP, 48},
+        {256, 1024, 1024, 50, 1, IN_OWN_GROUP, 0},
     };
     size_t only = argc > 1 ? strtoul(argv[1], NULL, 10) : 0; /* a row, to profile */
 
