@@ -18,6 +18,15 @@ uint64_t histogram_count(const struct histogram *histogram)
     return count;
 }
 
+uint64_t histogram_most_ns(const struct histogram *histogram)
+{
+    uint64_t ns = 0;
+
+    for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)
+        ns += histogram->counts[i] * bucket_start_ns(i + 1);
+    return ns;
+}
+
 void histogram_add(struct histogram *sum, const struct histogram *more)
 {
     for (unsigned i = 0; i < HISTOGRAM_BUCKETS; i++)

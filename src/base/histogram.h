@@ -20,6 +20,8 @@ static inline unsigned histogram_bucket(uint64_t ns)
 }
 
 uint64_t histogram_count(const struct histogram *histogram);
+/* No less than the sum of its durations. */
+uint64_t histogram_most_ns(const struct histogram *histogram);
 /* Saturates each bucket. */
 void histogram_add(struct histogram *sum, const struct histogram *more);
 /* The middle of the bucket that holds the given percentile, at most `longest_ns`; 0 if empty. */

@@ -325,10 +325,21 @@ static bool age_workload(void *context, struct index_cell *cell)
     return false;
 }
 
+/*
+ * A thread that ran while hooks were skipped seems to wait on, behind `unknown`. Its single waits,
+ * which the kernel itself times, then add up to far less.
+ */
+static bool only_seemed_to_wait(const struct interval *interval, const struct row *row)
+{
+    return row->culprit_count &&
+           interval->parties[row->culprits->party].identity->kind == KIND_UNKNOWN &&
+           row->culprits->ns > 2 * (histogram_most_ns(&row->waits) + row->longest_wait_ns);
+}
+
 /* A row with too much missing must neither open an incident nor enter the baseline. */
 static bool is_blind(const struct interval *interval, const struct row *row)
 {
-    return row->blind_spots & BLIND_CAPACITY ||
+    return row->blind_spots & BLIND_CAPACITY || only_seemed_to_wait(interval, row) ||
            (interval_lost_too_much(interval) &&
             verdict_of(interval, row, &DEFAULT_THRESHOLDS).reason == REASON_LOSS);
 }
