@@ -42,7 +42,8 @@ int zone_choose(const char *name, struct error *error)
                 name);
 }
 
-/* musl starts no summer time without a rule. These zones mean that of the USA, as glibc has it. */
+/* Without a rule, musl has summer time all year. These zones mean that of the USA, as glibc has it.
+ */
 void zone_from_environment(void)
 {
     const char *zone = getenv("TZ");

@@ -102,10 +102,10 @@ class OneHost(InScratch):
         self.refused(report(self.dir, "--at", "2025-10-26 02:30", env=berlin), 2, "ambiguous")
         self.refused(report(self.dir, "--tz", "Europe/Berlim"), 2, "no zone 'Europe/Berlim'")
 
-    def test_a_zone_without_rules_has_summer_time(self):
-        for zone in "EST5EDT", "America/New_York":
-            text = report(self.dir, env={**ENVIRONMENT, "TZ": zone}).stdout
-            self.assertRegex(text, r"2026-03-09 23:00:00 to \S+ EDT")
+    def test_a_zone_without_rules_has_summer_time_only_in_summer(self):
+        story(self.own, start=THREE_O_CLOCK - 60 * 86400, seconds=3)
+        for folder, start in (self.dir, "03-09 23:00:00"), (self.own, "01-08 22:00:00"):
+            self.assertIn(start, report(folder, env={**ENVIRONMENT, "TZ": "EST5EDT"}).stdout)
 
     def test_a_restarted_container_is_told_from_its_namesake(self):
         story(self.own, seconds=40, victims=5, restart_at=20)

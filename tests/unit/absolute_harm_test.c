@@ -189,6 +189,7 @@ TEST(losses_of_several_kinds_add_up)
     struct bench bench;
 
     begin(&bench, 0, 0);
+    add(&bench, second_new(++bench.second));
     lose(&bench, 5, (struct losses){.run_ms = 100, .others_ms = 440, .itself_ms = 300});
     CHECK(bench.opened == 1 && incident_cause(bench.latest) == VERDICT_NEIGHBORS);
     end(&bench);

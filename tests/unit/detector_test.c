@@ -220,6 +220,8 @@ TEST(nobody_is_accused_of_the_waits_of_a_group_that_is_not_followed)
 
 TEST(time_behind_nobody_known_counts_only_if_single_waits_bear_it_out)
 {
+    const struct identity *unknown = special_identity(KEY_UNKNOWN);
+
     for (unsigned waits = 6; waits <= 600; waits *= 100) {
         struct bench bench;
 
@@ -229,8 +231,7 @@ TEST(time_behind_nobody_known_counts_only_if_single_waits_bear_it_out)
             struct row *row =
                 second_add_row(interval, second_add_party(interval, 10, "victim"), 3 * NS_PER_MS);
 
-            second_blame(row, second_add_identity(interval, special_identity(KEY_UNKNOWN)),
-                         150 * NS_PER_MS);
+            second_blame(row, second_add_identity(interval, unknown), 150 * NS_PER_MS);
             row->longest_wait_ns = 250 * NS_PER_US;
             row->waits.counts[histogram_bucket(row->longest_wait_ns)] = waits;
             add(&bench, interval);
@@ -238,6 +239,7 @@ TEST(time_behind_nobody_known_counts_only_if_single_waits_bear_it_out)
         CHECK_EQUAL(bench.opened, waits == 600);
         end(&bench);
     }
+    identity_release(unknown);
 }
 
 TEST(an_incident_ends_when_its_victim_is_gone)
