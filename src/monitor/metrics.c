@@ -156,10 +156,11 @@ static void show_contention(struct metrics *metrics, const struct incident *inci
 
     if (!series)
         return;
-    const struct incident_culprit *top = incident->culprit_count ? incident->culprits : NULL;
+    const struct incident_culprit *top = incident->culprits;
     free(series->labels);
     series->labels =
-        top ? pair_labels(victim->as_victim, label_cache_get(&metrics->labels, top->identity),
+        incident->culprit_count
+            ? pair_labels(victim->as_victim, label_cache_get(&metrics->labels, top->identity),
                           top->realtime)
             : format_string("%s," OTHER_CULPRIT, victim->as_victim);
     set_incident_values(series, incident);

@@ -90,7 +90,7 @@ static void on_incident(void *context, enum incident_event event, struct inciden
     metrics_show_incident(&monitor->metrics, incident, event == INCIDENT_OPENED);
     if (event != INCIDENT_GREW && event != INCIDENT_AGED)
         outputs_send_incident(&monitor->outputs, incident);
-    else if (event == INCIDENT_AGED || severity->captured_ns != captured_ns)
+    else if (event == INCIDENT_AGED || (severity && severity->captured_ns != captured_ns))
         outputs_record_incident(&monitor->outputs, incident);
 }
 

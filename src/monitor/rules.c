@@ -216,7 +216,7 @@ static void compare_with_usual(struct judged_second *second, enum harm_kind kind
 {
     struct judged_harm *harm = &second->harms[kind];
     double harmful = harmful_shares[kind], mean = usual->shares[kind];
-    bool by_share = harm->evidence[BY_SHARE], is_accustomed = mean >= harmful / 2;
+    bool by_share = harm->evidence[BY_SHARE] > 0, is_accustomed = mean >= harmful / 2;
     bool yields =
         kind == HARM_OTHERS &&
         (second->woke_up || identity_is_idle_class(identity_at(second, second->row->party)));
@@ -331,7 +331,7 @@ void usual_add_harm(struct usual_losses *usual, enum harm_kind kind, uint64_t se
 {
     struct past_incidents *past = &usual->incidents[kind];
 
-    past->count += opens;
+    past->count += (float)opens;
     move_mean(&past->severity_ns, (double)severity_ns,
               1.0 / (double)min_u64(++past->seconds, SEVERITY_SECONDS));
 }

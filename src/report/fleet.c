@@ -74,8 +74,9 @@ static void add_gaps(struct fleet *fleet, const struct host_window *host)
 
 static void add_changes(struct fleet *fleet, struct setting_changes *changes)
 {
-    for (struct setting_change *change = changes->items; change < changes->items + changes->count;
-         change++) {
+    for (size_t i = 0; i < changes->count; i++) {
+        struct setting_change *change = &changes->items[i];
+
         if (!change->matters)
             continue;
         LIST_ADD(&fleet->changes, *change);

@@ -51,7 +51,8 @@ void setting_changes_read(struct setting_changes *changes, const struct file_rea
         for (const struct description *at = latest; at; at = at->earlier) {
             const struct identity *before = at->earlier ? at->earlier->identity : last->pointer;
 
-            if (before && at->since_ms >= window.since_ms && at->since_ms < window.until_ms)
+            if ((at->earlier || last->pointer) && at->since_ms >= window.since_ms &&
+                at->since_ms < window.until_ms)
                 compare(changes, before, at, selector);
         }
         identity_release(last->pointer);

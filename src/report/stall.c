@@ -50,11 +50,13 @@ static struct wait_list waits_of(const struct interval *cut, const struct identi
 
     for (size_t i = 0; i < cut->party_count; i++)
         is_victim[i] = is_same_workload(victim, cut->parties[i].identity);
-    for (const struct span *span = timeline->spans; span < timeline->spans + timeline->span_count;
-         span++)
+    for (size_t i = 0; i < timeline->span_count; i++) {
+        const struct span *span = &timeline->spans[i];
+
         if (span->kind == SPAN_WAIT && span->tid && span->from_ns < span->to_ns &&
             span->party != NO_PARTY && is_victim[span->party])
             LIST_ADD(&waits, span);
+    }
     if (waits.count)
         qsort(waits.items, waits.count, sizeof(*waits.items), earliest_first);
     free(is_victim);

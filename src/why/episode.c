@@ -75,7 +75,7 @@ static const struct phase *extend_timeline(struct episode *episode, const struct
         last->end_ns = phase->end_ns;
         return last;
     }
-    if (episode->phase_count == TIMELINE_MAX)
+    if (last && episode->phase_count == TIMELINE_MAX)
         join_short_phases(episode);
     last = APPEND(episode->timeline, episode->phase_count, episode->phase_capacity);
     *last = *phase;

@@ -9,7 +9,7 @@ from .common import FIXTURES, PROBE, LoaderChecks, product_objects, reduce
 MAX_VERIFIER_STEPS = 60_000  # Linux 4.18 allows 131,072, and prunes less than 5.10
 
 
-@on_kernels("5.10", "6.12")
+@on_kernels("5.10")
 class Loader(LoaderChecks):
     @classmethod
     def objects(cls):

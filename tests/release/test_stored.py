@@ -15,11 +15,14 @@ from report.common import ENVIRONMENT, within
 
 
 def measured(value):
-    """Without fair shares and the order of victims, which are judged anew and were corrected."""
+    """Without what is judged anew and was corrected: fair shares, the order of victims, and the
+    proof of a wait that lost at several levels."""
     if isinstance(value, list):
         return list(map(measured, value))
     if not isinstance(value, dict):
         return value
+    if sum(level["lost_ns"] > 0 for level in (value.get("hierarchy") or {}).get("levels", [])) > 1:
+        value = {**value, "proof": None}
     return {key: measured(sorted(each, key=lambda row: (row["name"], row["cgroup"] or ""))
                           if key == "workloads" else each)
             for key, each in value.items() if "fair_share" not in key}

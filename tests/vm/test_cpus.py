@@ -40,7 +40,7 @@ class EightCpus:
         self.assertTrue(self.guest.command("few").json())
 
 
-@on_kernels("5.10")
+@on_kernels()
 class TwoOf256:
     @classmethod
     def setUpClass(cls):

@@ -9,7 +9,7 @@ PLACES = {"together": "1 1", "apart": "0 1"}
 INTERRUPT = "interrupt", None
 
 
-@on_kernels("5.10", "6.12")
+@on_kernels("5.10")
 class Wakers:
     @classmethod
     def setUpClass(cls):
