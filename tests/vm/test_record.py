@@ -25,7 +25,7 @@ SCRIPT = """
     kill -CONT $recorder
     date -s @$(($(date +%s) - 3600))
     load --cgroup $CG/hog --cpus 0 --seconds 2
-    kill $recorder
+    kill -INT $recorder
     wait $recorder
     echo $? >record.status
     capture report schedblame report /disk/r --json
@@ -42,7 +42,8 @@ class Recorder:
 
     def test_incidents_name_the_hog_throughout(self):
         ended = [line for line in self.guest.command("record").json()
-                 if not line["ongoing"] and line["culprits"][0]["name"] == "/hog"]
+                 if not line["ongoing"] and line["cause"] == "neighbors"
+                 and line["culprits"][0]["name"] == "/hog"]
         self.assertEqual([line["name"] for line in ended], ["/victim"] * 2)
         for line in ended:
             self.assertLess(line["duration_ns"], 10e9)
