@@ -77,12 +77,12 @@ void name_tracker_recheck(struct name_tracker *tracker, const struct interval *i
         uint64_t now = loss_level(row), before = index_number(&tracker->losses, key);
 
         if (max_u64(now, before) - min_u64(now, before) > CHANGED_PERCENT) {
-            /* Past the limit, it keeps its old level, and so has its turn at the next cut. */
-            now = rechecks++ < MOST_RECHECKS ? now : before;
-            if (rechecks <= MOST_RECHECKS) {
+            if (rechecks++ < MOST_RECHECKS) {
                 reread(tracker, interval, row->party);
                 reread(tracker, interval, row->throttled_by);
                 reread(tracker, interval, row->culprit_count ? row->culprits->party : NO_PARTY);
+            } else {
+                now = before; /* so that it has its turn at the next cut */
             }
         }
         if (now)

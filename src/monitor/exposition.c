@@ -143,50 +143,50 @@ static void write_descriptions(struct metric_writer *writer, const struct series
     }
 }
 
+static void write_each_seconds(struct metric_writer *writer, const struct series_table *table,
+                               enum incident_value value)
+{
+    for (size_t i = 0; i < table->count; i++)
+        end_seconds(sample(writer, table->all[i]->labels), table->all[i]->values[value]);
+}
+
+static void write_each_share(struct metric_writer *writer, const struct series_table *table,
+                             enum incident_value part, enum incident_value whole)
+{
+    for (size_t i = 0; i < table->count; i++)
+        end_share(sample(writer, table->all[i]->labels), table->all[i]->values[part],
+                  table->all[i]->values[whole]);
+}
+
 static void write_incidents(struct metric_writer *writer, const struct series_table *incidents)
 {
-    struct series *const *first = incidents->all, *const * at;
-    size_t count = incidents->count;
-
-    if (!count)
+    if (!incidents->count)
         return;
     begin(writer, "incident_lost_ratio", "The share of its demand lost in its latest incident.");
-    for (at = first; at < first + count; at++)
-        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS],
-                  (*at)->values[INCIDENT_DEMAND_NS]);
+    write_each_share(writer, incidents, INCIDENT_LOST_NS, INCIDENT_DEMAND_NS);
     begin(writer, "incident_longest_wait_seconds", "Its longest single wait then.");
-    for (at = first; at < first + count; at++)
-        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LONGEST_NS]);
+    write_each_seconds(writer, incidents, INCIDENT_LONGEST_NS);
     begin(writer, "incident_end_timestamp_seconds", "When that incident last did harm.");
-    for (at = first; at < first + count; at++)
-        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_END_NS]);
+    write_each_seconds(writer, incidents, INCIDENT_END_NS);
 }
 
 static void write_contentions(struct metric_writer *writer, const struct series_table *incidents)
 {
-    struct series *const *first = incidents->all, *const * at;
-    size_t count = incidents->count;
-
-    if (!count)
+    if (!incidents->count)
         return;
     begin(writer, "incident_ongoing",
           "1 while it waits behind others far more than usual, then 0.");
-    for (at = first; at < first + count; at++)
-        end_count(sample(writer, (*at)->labels), (*at)->values[INCIDENT_ONGOING]);
+    for (size_t i = 0; i < incidents->count; i++)
+        end_count(sample(writer, incidents->all[i]->labels),
+                  incidents->all[i]->values[INCIDENT_ONGOING]);
     begin(writer, "incident_start_timestamp_seconds", "When that incident began.");
-    for (at = first; at < first + count; at++)
-        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_START_NS]);
+    write_each_seconds(writer, incidents, INCIDENT_START_NS);
     begin(writer, "incident_external_seconds", "Its wait behind others then, less hand-offs.");
-    for (at = first; at < first + count; at++)
-        end_seconds(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS]);
+    write_each_seconds(writer, incidents, INCIDENT_LOST_NS);
     begin(writer, "incident_contention_ratio", "That wait as a share of the workload's demand.");
-    for (at = first; at < first + count; at++)
-        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_LOST_NS],
-                  (*at)->values[INCIDENT_DEMAND_NS]);
+    write_each_share(writer, incidents, INCIDENT_LOST_NS, INCIDENT_DEMAND_NS);
     begin(writer, "incident_culprit_ratio", "The largest culprit's share of that wait.");
-    for (at = first; at < first + count; at++)
-        end_share(sample(writer, (*at)->labels), (*at)->values[INCIDENT_CULPRIT_NS],
-                  (*at)->values[INCIDENT_LOST_NS]);
+    write_each_share(writer, incidents, INCIDENT_CULPRIT_NS, INCIDENT_LOST_NS);
 }
 
 /* The labels are the JSON keys, without "_ns". `times` picks the losses that are durations. */

@@ -105,10 +105,7 @@ static void drop_settings(const struct identity **place)
 
     if (!old || !old->level_count)
         return;
-
-    struct identity draft = {.key = old->key, .kind = old->kind};
-    memcpy(draft.labels, old->labels, sizeof(draft.labels));
-    *place = identity_new(&draft);
+    *place = identity_with_levels(old, NULL, 0);
     identity_release(old);
 }
 

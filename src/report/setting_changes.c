@@ -136,13 +136,10 @@ static void restore_limit(struct party *party, const struct setting_change *chan
 
     size_t size = now->level_count * sizeof(*now->levels);
     struct cpu_settings *levels = memcpy(allocate(1, size), now->levels, size);
-    struct identity draft = {now->key, now->kind, .levels = levels,
-                             .level_count = now->level_count};
 
     levels[change->level].quota_us = change->before.quota_us;
     levels[change->level].period_us = change->before.period_us;
-    memcpy(draft.labels, now->labels, sizeof(draft.labels));
-    party->identity = identity_new(&draft);
+    party->identity = identity_with_levels(now, levels, now->level_count);
     identity_release(now);
     free(levels);
 }

@@ -32,6 +32,15 @@ const struct identity *identity_new(const struct identity *draft)
     return identity;
 }
 
+const struct identity *identity_with_levels(const struct identity *identity,
+                                            const struct cpu_settings *levels, size_t count)
+{
+    struct identity draft = {identity->key, identity->kind, .levels = levels, .level_count = count};
+
+    memcpy(draft.labels, identity->labels, sizeof(draft.labels));
+    return identity_new(&draft);
+}
+
 const struct identity *special_identity(uint64_t key)
 {
     static const struct {

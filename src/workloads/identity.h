@@ -76,6 +76,9 @@ enum {
 
 /* Copies the draft, with its strings and levels. References may be held by any thread. */
 const struct identity *identity_new(const struct identity *draft);
+/* A new identity like that one, but with these settings. */
+const struct identity *identity_with_levels(const struct identity *identity,
+                                            const struct cpu_settings *levels, size_t count);
 /* A new identity for one of the KEY_ constants. */
 const struct identity *special_identity(uint64_t key);
 const struct identity *identity_hold(const struct identity *identity);

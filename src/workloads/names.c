@@ -141,12 +141,9 @@ static void wait_until(struct names *names, pthread_cond_t *condition, uint64_t 
 static void replace_best(struct name_entry *entry, const struct identity *labelled,
                          const struct cpu_settings *levels, size_t level_count)
 {
-    struct identity draft = {
-        .key = labelled->key, .kind = labelled->kind, .levels = levels, .level_count = level_count};
     const struct identity *old = entry->best;
 
-    memcpy(draft.labels, labelled->labels, sizeof(draft.labels));
-    entry->best = identity_new(&draft);
+    entry->best = identity_with_levels(labelled, levels, level_count);
     identity_release(old);
 }
 
