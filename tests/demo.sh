@@ -87,7 +87,6 @@ clock_and_wait() {
     echo "$seconds $run_delay"
 }
 
-weigh "$name" 2000
 spin checkout 1 100
 spin reindex 1 200
 echo "Planted: checkout shares CPU 0 with reindex, which has twice its weight."
@@ -97,8 +96,18 @@ if taskset 2 true 2>/dev/null; then
 fi
 sleep 1
 printf '\n$ schedblame -d 3s %s/checkout\n' "$name"
+"$schedblame" -d 3s "$@" "$name/checkout" &
+tracer=$!
+spinners="$spinners $tracer"
+# The kernel's count begins where schedblame's does. Only then do the three outweigh the host's
+# other work, for they would starve its start too.
+# shellcheck disable=SC2010 # the links' targets are wanted, not their names
+while [ -e /proc/$tracer ] && ! ls -l /proc/$tracer/fd 2>&1 | grep -q 'bpf.\(link\|raw\)'; do
+    sleep 0.1
+done
+weigh "$name" 2000
 before=$(clock_and_wait)
-"$schedblame" -d 3s "$@" "$name/checkout"
+wait $tracer
 echo "$before $(clock_and_wait)" | awk '{
     printf "\nThe kernel itself (run_delay) says that checkout waited %.0f%% of the time.\n",
         100 * ($4 - $2) / 1e9 / ($3 - $1)
