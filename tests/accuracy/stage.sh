@@ -19,7 +19,7 @@ prepare_trace() {
     EVENTS="$EVENTS ${1:-}"
     echo 0 >"$TRACE/tracing_on"
     echo mono >"$TRACE/trace_clock"
-    echo 8192 >"$TRACE/buffer_size_kb"
+    echo 24576 >"$TRACE/buffer_size_kb"
     grep -E " ($TIMERS|throttle_cfs_rq_work|cpu_load_update_nohz_stop)\$" /proc/kallsyms >symbols
     for event in $EVENTS ftrace/print; do
         cat "$TRACE/events/$event/format"

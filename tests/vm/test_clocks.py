@@ -40,7 +40,7 @@ SCRIPT = f"""
 """
 
 
-@on_kernels("6.1")
+@on_kernels()
 class Clocks:
     @classmethod
     def setUpClass(cls):

@@ -68,7 +68,7 @@ class TwoOf256:
                     emulated=True)
 
 
-@on_kernels("6.1")
+@on_kernels()
 class Isolated:
     @classmethod
     def setUpClass(cls):
