@@ -28,13 +28,13 @@ find_cpu_hierarchy() {
     done </proc/self/mounts
 }
 
-name=demo-$$ spinners='' mounted='' enabled=''
+name=demo-$$ spinners='' tracer='' mounted='' enabled=''
 root=$(find_cpu_hierarchy)
 
 clean_up() {
     set +e
     # shellcheck disable=SC2086 # a list of ids
-    [ -z "$spinners" ] || kill $spinners 2>/dev/null
+    [ -z "$spinners" ] || kill $spinners $tracer 2>/dev/null
     wait
     for _ in 1 2 3 4 5; do
         [ -d "$root/$name" ] || break
@@ -98,7 +98,6 @@ sleep 1
 printf '\n$ schedblame -d 3s %s/checkout\n' "$name"
 "$schedblame" -d 3s "$@" "$name/checkout" &
 tracer=$!
-spinners="$spinners $tracer"
 # The kernel's count begins where schedblame's does. Only then do the three outweigh the host's
 # other work, for they would starve its start too.
 # shellcheck disable=SC2010 # the links' targets are wanted, not their names
@@ -108,6 +107,7 @@ done
 weigh "$name" 2000
 before=$(clock_and_wait)
 wait $tracer
+tracer=
 echo "$before $(clock_and_wait)" | awk '{
     printf "\nThe kernel itself (run_delay) says that checkout waited %.0f%% of the time.\n",
         100 * ($4 - $2) / 1e9 / ($3 - $1)
