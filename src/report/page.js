@@ -19,7 +19,7 @@
       workload: data.names[name], demandNs, kind, ns, cause: data.names[culprit] ?? KINDS[kind][2] }))) }));
 
   const sum = (losses) => losses.reduce((ns, loss) => ns + loss.ns, 0);
-  // [[value, its losses]...], the largest first.
+  // [[value, its losses, their sum]...], the largest first.
   function ranked(losses, key) {
     const groups = new Map();
     for (const loss of losses) (groups.get(loss[key]) ?? groups.set(loss[key], []).get(loss[key])).push(loss);

@@ -182,12 +182,12 @@ void page_timeline_write(struct json *json, const struct page_timeline *timeline
 {
     struct window window = timeline->fleet->window;
     struct step_writer writer = {.json = json};
+    bool has_days = !local_times_match(window.since_ms, window.until_ms - 1, "%F");
 
     json_int(json, "step_ms", timeline->step_ms);
     json_begin_array(json, "steps");
     for (size_t i = 0; i < timeline->count; i++)
-        write_step(&writer, &timeline->steps[i],
-                   !local_times_match(window.since_ms, window.until_ms - 1, "%F"));
+        write_step(&writer, &timeline->steps[i], has_days);
     json_end_array(json);
     json_begin_array(json, "names");
     for (size_t i = 0; i < writer.names.count; i++)

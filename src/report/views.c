@@ -175,7 +175,7 @@ static bool gather_host(void *context, struct host_window *host, const struct fi
 {
     struct report_output *output = context;
 
-    if (findings && output->scan->set->host_count == 1)
+    if (findings && output->scan->set->host_count == 1 && !output->wanted->html_path)
         output->answer = answer_text(output, findings);
     return fleet_add(&output->fleet, host, findings);
 }
