@@ -77,9 +77,10 @@ void replay_scope_update(struct replay_scope *scope, const struct replayer *repl
         const struct chosen_thread *thread = &scope->unresolved[i];
         const struct identity *workload = workload_of(&replayer->reducer->tasks, &thread->record);
 
-        host_workloads_apply(&scope->host, &(struct blame_event){BLAME_TASK_WORKLOAD,
-                                                                 .workload = {workload, thread->id,
-                                                                              thread->is_process}});
+        host_workloads_apply(&scope->host,
+                             &(struct blame_event){BLAME_TASK_WORKLOAD,
+                                                   .workload = {workload, thread->id,
+                                                                .is_process = thread->is_process}});
         identity_release(workload);
     }
     scope->unresolved_count = 0;

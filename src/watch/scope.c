@@ -64,8 +64,9 @@ static int add_task_workload(struct query_scope *scope, int tid, uint32_t id, bo
         if (workload->labels[LABEL_CGROUP])
             names_settle(scope->names, SHORT_TIMEOUT_NS);
         names_complete(scope->names, &workload);
-        send_event(scope, (struct blame_event){BLAME_TASK_WORKLOAD,
-                                               .workload = {workload, id, is_process}});
+        send_event(scope,
+                   (struct blame_event){BLAME_TASK_WORKLOAD,
+                                        .workload = {workload, id, .is_process = is_process}});
     }
     identity_release(workload);
     return 0;
