@@ -188,7 +188,9 @@ static void apply_long_wait(struct judged_second *second, const struct usual_los
     }
 
     enum harm_kind kind = rise_ns[HARM_ITSELF] >= rise_ns[HARM_OTHERS] ? HARM_ITSELF : HARM_OTHERS;
-    if (row->longest_throttle_ns >= longest_ns / 2)
+    /* Under a small limit, one wait can span the throttles of several periods. */
+    if (row->longest_throttle_ns >= longest_ns / 2 ||
+        (lost_ns[HARM_LIMIT] >= longest_ns / 2 && lost_ns[kind] < longest_ns / 2))
         kind = HARM_LIMIT;
     else if (lost_ns[kind] < rule->long_wait_ns / 2)
         kind = kind == HARM_ITSELF ? HARM_OTHERS : HARM_ITSELF;

@@ -4,7 +4,7 @@
 #define MS(count) ((uint64_t)(count)*NS_PER_MS)
 
 struct losses {
-    unsigned run_ms, others_ms, limit_ms, itself_ms, stolen_ms, longest_ms;
+    unsigned run_ms, others_ms, limit_ms, itself_ms, stolen_ms, longest_ms, throttle_ms;
 };
 
 static void lose(struct bench *bench, unsigned seconds, struct losses losses)
@@ -19,7 +19,8 @@ static void lose(struct bench *bench, unsigned seconds, struct losses losses)
         row->internal_ns = MS(losses.itself_ms);
         row->stolen_ns = MS(losses.stolen_ms);
         row->longest_wait_ns = MS(losses.longest_ms);
-        row->longest_throttle_ns = losses.limit_ms ? row->longest_wait_ns : 0;
+        row->longest_throttle_ns =
+            losses.limit_ms ? MS(losses.throttle_ms ?: losses.longest_ms) : 0;
         add(bench, interval);
     }
 }
@@ -223,6 +224,17 @@ TEST(a_long_stop_by_a_limit_is_an_incident_and_a_slow_idle_cpu_is_none)
     CHECK_EQUAL(bench.opened, 0);
     lose(&bench, 1, (struct losses){.run_ms = 4000, .limit_ms = 100, .longest_ms = 100});
     CHECK(bench.opened == 1 && bench.latest->rule == BY_LONG_WAIT);
+    CHECK_EQUAL(incident_cause(bench.latest), VERDICT_THROTTLED);
+    end(&bench);
+}
+
+TEST(a_wait_through_several_throttles_accuses_no_neighbour)
+{
+    struct bench bench;
+
+    begin(&bench, 10, 5);
+    lose(&bench, 1, (struct losses){4000, 60, 380, .longest_ms = 400, .throttle_ms = 95});
+    CHECK_EQUAL(bench.opened, 1);
     CHECK_EQUAL(incident_cause(bench.latest), VERDICT_THROTTLED);
     end(&bench);
 }
