@@ -97,7 +97,7 @@ struct source_probe {
 static void *run_probe(void *argument)
 {
     struct source_probe *probe = argument;
-    struct stores *stores = stores_open(open(probe->root, O_PATH | O_CLOEXEC), false);
+    struct stores *stores = stores_open(open(probe->root, O_PATH | O_CLOEXEC), STORES_OF_HOST);
 
     for (enum name_source source = 0; source < SOURCE_COUNT; source++) {
         bool denied;

@@ -11,8 +11,19 @@
 #define MOST_BYTES 4096
 #define BLANKS " \t\r\n"
 
+const char *given_host_name(void)
+{
+    const char *name = getenv("SCHEDBLAME_NODE");
+
+    return name && *name ? name : NULL;
+}
+
 void host_name(const char *root, char name[HOST_NAME_SIZE])
 {
+    if (given_host_name()) {
+        text_copy(name, HOST_NAME_SIZE, given_host_name());
+        return;
+    }
     char *path = root ? format_string("%s/etc/hostname", root) : NULL;
     char *text = path ? file_read_all(AT_FDCWD, path, MOST_BYTES, NULL) : NULL;
     const char *line = text ? text + strspn(text, BLANKS) : "";

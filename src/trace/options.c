@@ -2,6 +2,11 @@
 
 #include "confine/confine.h"
 #include "output/message.h"
+#include "workloads/stores.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 static int parse_object(const char *text, void *field, struct error *error)
 {
@@ -61,11 +66,53 @@ void trace_start(const struct trace_options *options, const struct selector *sel
                               (options->root || chooses_tasks ? MAY(PROCESSES) : 0));
 }
 
+static bool runs_in_container(const struct cgroup_layout *layout)
+{
+    struct task_cgroups own;
+    struct lineage lineage;
+    struct error ignored;
+
+    if (cgroups_of_task(layout, getpid(), &own, &ignored) < 0)
+        return false;
+    lineage_from_path(&lineage, own.cpu);
+    return lineage.count && layer_has_container_id(&lineage.layers[lineage.count - 1]);
+}
+
+static bool sees_runtime_files(void)
+{
+    struct stores *stores = stores_open(open("/", O_PATH | O_CLOEXEC), STORES_OF_HOST);
+    size_t directories = 0;
+    bool denied;
+
+    for (enum name_source source = 0; source < SOURCE_COUNT; source++)
+        directories += stores_probe(stores, source, &denied);
+    stores_close(stores);
+    return directories;
+}
+
+static void suggest_root(void)
+{
+    print_message_once("containers show as ids, since their names are on the host; %spass --root "
+                       "/host",
+                       access("/host/var", F_OK) ? "mount its / on /host, and " : "");
+}
+
 struct names *trace_open_names(const struct trace_options *options, struct error *error)
 {
     struct cgroup_layout layout;
 
     if (cgroup_layout_read(&layout, options->root, error))
         return NULL;
+    if (layout.is_subtree)
+        print_message_once("this host is itself a container, so workloads outside it have no "
+                           "names and count as unknown");
+    if (!options->root && options->names != NAMES_PATHS && runs_in_container(&layout) &&
+        !sees_runtime_files()) {
+        /* `kubectl debug -it` attaches too late for what comes before the answer. */
+        if (isatty(STDERR_FILENO))
+            atexit(suggest_root);
+        else
+            suggest_root();
+    }
     return names_open(&layout, options->root, options->names);
 }

@@ -21,6 +21,7 @@ struct cgroup_layout {
     struct hierarchy units;       /* the one that says who a process is: name=systemd, else v2 */
     struct hierarchy freezers[2]; /* v1's and v2, since a hybrid host uses both */
     char proc[PATH_MAX];          /* the host's /proc under --root if it is there, else "/proc" */
+    bool is_subtree;              /* the host is a container, and its own cgroup stands for "/" */
 };
 
 /* `root` is the host's filesystem, or NULL for "/". Fails if neither hierarchy is mounted. */

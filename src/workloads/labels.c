@@ -56,10 +56,35 @@ static char *last_dash(char *name)
     return dash == name ? NULL : dash;
 }
 
+/* An Indexed Job's index or a DeploymentConfig's revision. A year is more likely part of a name. */
+static bool is_serial(const char *text)
+{
+    size_t length = strlen(text);
+
+    return text_is_all(text, DIGITS) && length <= 5 && (length == 1 || *text != '0') &&
+           !(length == 4 && text_after(text, "20"));
+}
+
+/* The minute for which a CronJob made its Job. */
+static bool is_scheduled_time(const char *text)
+{
+    return text_is_all(text, DIGITS) && strlen(text) == 8;
+}
+
+static bool cut_last_word_if(char *name, bool (*fits)(const char *word))
+{
+    char *dash = last_dash(name);
+
+    if (!dash || !fits(dash + 1))
+        return false;
+    *dash = '\0';
+    return true;
+}
+
 void pod_name_to_controller(char *name)
 {
     size_t length = strlen(name);
-    char *suffix = last_dash(name), *hash;
+    char *suffix = last_dash(name);
 
     /* A long name is cut to make room for the random part, at a cost to its hash and dash. */
     if (length == GENERATED_NAME_LIMIT && name[length - RANDOM_LENGTH - 1] != '-' &&
@@ -75,9 +100,10 @@ void pod_name_to_controller(char *name)
     bool is_random = text_is_all(suffix, RANDOM_ALPHABET) && strlen(suffix) <= RANDOM_LENGTH;
     bool is_ordinal = text_is_all(suffix, DIGITS);
     bool is_whole = is_random && strlen(suffix) == RANDOM_LENGTH;
-    if (is_random && (is_whole || !is_ordinal) && (hash = last_dash(name)) &&
-        is_template_hash(hash + 1))
-        *hash = '\0';
+    if (is_random && (is_whole || !is_ordinal) && cut_last_word_if(name, is_template_hash))
+        return;
+    if (is_whole && cut_last_word_if(name, is_serial))
+        cut_last_word_if(name, is_scheduled_time);
     else if (!is_whole && !is_ordinal)
         suffix[-1] = '-';
 }

@@ -22,6 +22,7 @@
 struct mount_search {
     struct hierarchy cpu, freezer, systemd, unified;
     bool saw_subtree;
+    const char *subtrees_at; /* where a mount of a subtree will do, or NULL */
 };
 
 /*
@@ -43,7 +44,8 @@ static void consider_mount(struct mount_search *search, struct hierarchy *hierar
         return;
     bool is_live =
         filesystem.f_type == CGROUP_SUPER_MAGIC || filesystem.f_type == CGROUP2_SUPER_MAGIC;
-    if (is_live && (uint32_t)status.st_ino != 1) {
+    if (is_live && (uint32_t)status.st_ino != 1 &&
+        !(search->subtrees_at && text_after(path, search->subtrees_at))) {
         search->saw_subtree = true;
         return;
     }
@@ -168,7 +170,8 @@ static int choose(struct cgroup_layout *layout, const struct mount_search *searc
     if (search->saw_subtree && !layout->cpu.present)
         return fail(error, ERROR_FAILED,
                     "only this container's own cgroups are visible; mount the host's / with its "
-                    "submounts, as with `-v /:/host:ro`, and pass --root /host");
+                    "submounts, as `-v /:/host:ro` and `kubectl debug node/NAME` do, and pass "
+                    "--root /host");
     if (cpu_is_v1 && !layout->cpu.present)
         return fail(error, ERROR_FAILED,
                     "the cgroup v1 hierarchy with the cpu controller is not mounted here; mount "
@@ -217,6 +220,16 @@ int cgroup_layout_read(struct cgroup_layout *layout, const char *root, struct er
     free(listing);
     /* A hierarchy is the same wherever it is mounted, so any whole view of it will do. */
     search_mounts(&search, "", "/proc/self/mountinfo");
+    /* A node of kind or minikube is a container, which has no whole view to give. */
+    if (root && !(search.cpu.id ? search.cpu.present : search.unified.present)) {
+        char *cgroupfs = format_string("%s/sys/fs/cgroup", prefix);
+
+        search.subtrees_at = cgroupfs;
+        search_mounts(&search, "", "/proc/self/mountinfo");
+        layout->is_subtree = search.saw_subtree;
+        search.subtrees_at = NULL;
+        free(cgroupfs);
+    }
 
     if (choose(layout, &search, error))
         return -1;

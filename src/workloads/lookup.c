@@ -2,10 +2,13 @@
 
 #include "base/memory.h"
 #include "base/text.h"
+#include "os/files.h"
+#include "workloads/formats.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 void lookup_finish(struct lookup *lookup)
 {
@@ -38,7 +41,8 @@ bool lookup_is_needed(const char *path)
 static struct stores *host_stores(struct lookup *lookup)
 {
     if (!lookup->host)
-        lookup->host = stores_open(open(lookup->root, O_PATH | O_DIRECTORY | O_CLOEXEC), false);
+        lookup->host =
+            stores_open(open(lookup->root, O_PATH | O_DIRECTORY | O_CLOEXEC), STORES_OF_HOST);
     return lookup->host;
 }
 
@@ -89,11 +93,47 @@ static struct stores *tenant_stores(struct lookup *lookup, const char *path,
     text_copy_part(container, sizeof(container), path, owner->length);
     lookup->tenant_key = key;
     if (layer_is_container(owner))
-        lookup->tenant = stores_open(open_container_root(lookup, container), false);
+        lookup->tenant = stores_open(open_container_root(lookup, container), STORES_OF_CONTAINER);
     else
         lookup->tenant =
-            stores_open(stores_open_home(host_stores(lookup), layer_user(owner)), true);
+            stores_open(stores_open_home(host_stores(lookup), layer_user(owner)), STORES_OF_USER);
     return lookup->tenant;
+}
+
+struct sibling_count {
+    uint32_t id;
+    unsigned older, younger;
+};
+
+static bool count_sibling(void *context, int directory, const char *name)
+{
+    struct sibling_count *count = context;
+    struct stat status;
+
+    if (fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode)) {
+        count->older += (uint32_t)status.st_ino < count->id;
+        count->younger += (uint32_t)status.st_ino > count->id;
+    }
+    return !count->older;
+}
+
+/* The kubelet's files leave it out. But it is made before its pod's others, and inodes count up. */
+static bool is_pause_container(const struct lookup *lookup, const char *path,
+                               const struct layer *layer)
+{
+    const struct hierarchy *cpu = &lookup->layout->cpu;
+
+    if (!cpu->present || !layer_has_container_id(layer) ||
+        !lookup->enter(lookup->context, AREA_CGROUPS))
+        return false;
+    char *own = format_string("%.*s", (int)layer->length, path);
+    char *pod = format_string("%s%s/..", cpu->mount, own);
+    struct sibling_count count = {.id = cgroup_id(cpu, own)};
+
+    directory_list(open(pod, O_RDONLY | O_DIRECTORY | O_CLOEXEC), count_sibling, &count);
+    free(own);
+    free(pod);
+    return count.id && !count.older && count.younger;
 }
 
 /* Returns whether the names are complete, so that no retry is needed. */
@@ -115,6 +155,8 @@ static bool look_up_layer(struct lookup *lookup, const char *path, const struct 
     }
     if (layer->pod_uid[0] && !found->pod[0])
         return false;
+    if (layer->pod_uid[0] && !found->container[0] && is_pause_container(lookup, path, layer))
+        text_copy(found->container, NAME_SIZE, SANDBOX_NAME);
     return found->container[0] || (layer->pod_uid[0] && !layer_has_container_id(layer));
 }
 

@@ -29,6 +29,8 @@
 #define FIRST_RETRY_NS (20 * NS_PER_MS)
 #define LAST_TIMED_RETRY_NS (10 * NS_PER_S)
 #define SLOWEST_RETRY_NS (60 * NS_PER_S)
+/* The kubelet names a container once it has started, which under a low limit takes many seconds. */
+#define YOUNG_RETRY_NS (2 * NS_PER_S)
 /* More unread cgroups than this predate the run, so their files are not about to change. */
 #define MAX_NEW_CGROUPS 64
 /* Settings grow older with the number of workloads, which keeps the cost of refreshing fixed. */
@@ -48,7 +50,7 @@ struct name_entry {
     unsigned field_count;
     unsigned hung_areas;
     bool settled;
-    uint64_t last_asked;
+    uint64_t last_asked, added_ns;
 };
 
 struct name_reader {
@@ -201,13 +203,14 @@ static void keep_names(struct name_entry *entry, const struct names_result *resu
 static void reschedule_names(struct name_entry *entry, bool complete, bool is_new)
 {
     uint64_t first_ns = is_new ? FIRST_RETRY_NS : NS_PER_S;
-    uint64_t delay_ns =
-        min_u64(max_u64(3 * entry->next_names.delay_ns, first_ns), SLOWEST_RETRY_NS);
+    uint64_t age_ns = clock_monotonic_ns() - entry->added_ns;
+    uint64_t most_ns = min_u64(max_u64(age_ns / 4, YOUNG_RETRY_NS), SLOWEST_RETRY_NS);
+    uint64_t delay_ns = min_u64(max_u64(3 * entry->next_names.delay_ns, first_ns), most_ns);
 
     if (complete)
         entry->next_names = (struct read_schedule){NEVER, NEVER, delay_ns};
     else
-        reschedule(&entry->next_names, delay_ns, delay_ns <= LAST_TIMED_RETRY_NS);
+        reschedule(&entry->next_names, delay_ns, age_ns <= LAST_TIMED_RETRY_NS);
 }
 
 static void keep_settings(const struct names *names, struct name_entry *entry,
@@ -420,6 +423,7 @@ static struct name_entry *add_entry(struct names *names, const struct identity *
         index_filter(&names->entries, keep_if_recent, names);
     entry->bare = identity_hold(bare);
     entry->best = identity_hold(bare);
+    entry->added_ns = clock_monotonic_ns();
     entry->next_settings.due_ns = entry->next_names.due_ns = NEVER;
     if (names->sources == NAMES_PATHS || !lookup_is_needed(bare->labels[LABEL_CGROUP]))
         entry->next_names.stale_ns = NEVER;

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "os/files.h"
+#include "os/host_name.h"
 #include "workloads/formats.h"
 #include "workloads/json_scan.h"
 
@@ -31,17 +32,17 @@ struct source_dirs {
 
 struct stores {
     int root;
-    bool is_home;
+    enum stores_owner owner;
     char node[NAME_SIZE];
     struct source_dirs of[SOURCE_COUNT];
 };
 
-struct stores *stores_open(int root, bool is_home)
+struct stores *stores_open(int root, enum stores_owner owner)
 {
     struct stores *stores = allocate(1, sizeof(*stores));
 
     stores->root = root;
-    stores->is_home = is_home;
+    stores->owner = owner;
     return stores;
 }
 
@@ -144,18 +145,6 @@ static bool find_listed(const struct source_dirs *dirs, const char *id, struct f
     return true;
 }
 
-static bool note_container_log(void *dirs, int directory, const char *name)
-{
-    struct found_names found;
-    char id[NAME_SIZE];
-
-    (void)directory;
-    if (parse_container_log_name(name, &found, id) &&
-        (strlen(id) == CONTAINER_ID_LENGTH || strlen(name) == CUT_LINK_LENGTH))
-        add_listed(dirs, id, &found);
-    return has_room(dirs);
-}
-
 static bool note_pod_log(void *dirs, int directory, const char *name)
 {
     struct found_names found;
@@ -164,6 +153,32 @@ static bool note_pod_log(void *dirs, int directory, const char *name)
     (void)directory;
     if (parse_pod_log_name(name, &found, uid))
         add_listed(dirs, uid, &found);
+    return has_room(dirs);
+}
+
+/* It leads to .../NAMESPACE_POD_UID/CONTAINER/0.log, so the logs themselves need not be in sight.
+ */
+static void note_link_target(struct source_dirs *dirs, int directory, const char *name)
+{
+    char target[PATH_MAX] = "", *slash = NULL;
+
+    if (readlinkat(directory, name, target, sizeof(target) - 1) < 0)
+        return;
+    for (int level = 0; level < 3 && (slash = strrchr(target, '/')); level++)
+        *slash = '\0';
+    if (slash)
+        note_pod_log(dirs, directory, slash + 1);
+}
+
+static bool note_container_log(void *dirs, int directory, const char *name)
+{
+    struct found_names found;
+    char id[NAME_SIZE];
+
+    if (parse_container_log_name(name, &found, id) &&
+        (strlen(id) == CONTAINER_ID_LENGTH || strlen(name) == CUT_LINK_LENGTH))
+        add_listed(dirs, id, &found);
+    note_link_target(dirs, directory, name);
     return has_room(dirs);
 }
 
@@ -179,8 +194,9 @@ static void discover_kubelet(struct stores *stores, struct source_dirs *dirs)
             directory_list(directory_open_in(directory, "."), visitors[i], dirs);
     }
     char *node = read_in(stores->root, "/etc", "hostname", NAME_SIZE, NULL);
-    if (node)
-        text_copy_part(stores->node, NAME_SIZE, node, strcspn(node, ". \r\n"));
+    const char *name = stores->owner == STORES_OF_HOST ? given_host_name() ?: node : node;
+    if (name)
+        text_copy_part(stores->node, NAME_SIZE, name, strcspn(name, ". \r\n"));
     free(node);
 }
 
@@ -253,7 +269,7 @@ static void discover_storage(struct stores *stores, struct source_dirs *dirs)
     char moved[PATH_MAX];
     size_t size = 0;
 
-    if (stores->is_home) {
+    if (stores->owner == STORES_OF_USER) {
         directory_list(open_noting_denial(dirs, stores->root, ".local/share/containers/storage"),
                        add_storage_driver, dirs);
         return;
@@ -312,7 +328,7 @@ static void discover_docker(struct stores *stores, struct source_dirs *dirs)
                                         {{"graph"}, old_key, sizeof(old_key)}};
     size_t size;
 
-    if (stores->is_home) {
+    if (stores->owner == STORES_OF_USER) {
         add_docker_root(stores, dirs, ".local/share/docker");
         return;
     }
@@ -359,7 +375,8 @@ static struct source_dirs *discover(struct stores *stores, enum name_source sour
     struct source_dirs *dirs = &stores->of[source];
     bool has_rootless_form = source == SOURCE_DOCKER || source == SOURCE_PODMAN;
 
-    if (!dirs->discovered && stores->root >= 0 && (!stores->is_home || has_rootless_form))
+    if (!dirs->discovered && stores->root >= 0 &&
+        (stores->owner != STORES_OF_USER || has_rootless_form))
         discoverers[source](stores, dirs);
     dirs->discovered = true;
     return dirs;

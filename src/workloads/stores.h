@@ -19,8 +19,14 @@ enum name_source {
 
 struct stores;
 
-/* Takes over `root`, which may be -1. A home directory has rootless runtimes' stores. */
-struct stores *stores_open(int root, bool is_home);
+enum stores_owner {
+    STORES_OF_HOST,
+    STORES_OF_CONTAINER,
+    STORES_OF_USER, /* a home directory, with rootless runtimes' stores */
+};
+
+/* Takes over `root`, which may be -1. */
+struct stores *stores_open(int root, enum stores_owner owner);
 void stores_close(struct stores *stores);
 
 /* The home directory of one of this filesystem's users, or -1. */

@@ -1,6 +1,7 @@
 """Names on a real kernel: real cgroups and loads, with runtimes' files in a tree of their own."""
 import json
 import shutil
+import subprocess
 import tempfile
 import time
 import unittest
@@ -203,6 +204,21 @@ class Names(unittest.TestCase):
         result = self.in_debug_container("-d", "0.1")
         self.assertEqual(result.returncode, 1)
         self.assertIn("--root /host", result.stderr)
+
+    def test_a_node_that_is_a_container_names_what_is_inside_and_accuses_nobody_outside(self):
+        node = self.cgroups.create("node")
+        hierarchy = subprocess.check_output(["findmnt", "-no", "TARGET", "-T", node], text=True)
+        inside = self.cgroups.create("node/app")
+        with (Load(cgroup=inside, cpus=0, seconds=30) as app,
+              Load(cgroup=self.cgroups.create("outsider"), cpus=0, seconds=30) as outsider):
+            self.await_placing([app, outsider])
+            result = self.after_mounts(
+                f"mkdir -p $0/node/sys/fs/cgroup; mount --bind {node} $0/node/sys/fs/cgroup\n"
+                f"umount -l {hierarchy}", BINARY, "--json", "-d", "0.5", "--root",
+                f"{self.root}/node", "--cgroup", "/app")
+        self.assertIn("itself a container", result.stderr)
+        row, = result.json()[0]["workloads"]
+        self.assertEqual((row["verdict"], row["culprits"][0]["kind"]), ("unknown", "unknown"))
 
     def on_a_dead_mount(self, *arguments):
         """A FUSE mount that nobody serves blocks whoever looks inside."""

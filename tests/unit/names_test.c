@@ -202,6 +202,30 @@ TEST(a_static_pod_is_found_by_its_hash)
                "kube-system/etcd");
 }
 
+TEST(the_log_links_alone_name_a_pod_its_pause_container_and_its_controller)
+{
+#define STATIC_POD "/kubepods/burstable/pod" STATIC_UID
+#define STARTING "1111111111111111111111111111111111111111111111111111111111111111"
+    struct stat pause, other;
+
+    setenv("SCHEDBLAME_NODE", "node-9.cluster.test", 1);
+    file_tree_write("/etc/hostname", "another-name\n");
+    file_tree_link("/var/log/containers/etcd-node-9.cluster.test_kube-system_etcd-" ID ".log",
+                   "/moved/kube-system_etcd-node-9.cluster.test_" STATIC_UID "/etcd/0.log");
+    file_tree_write("/cgroups" STATIC_POD "/" ID2 "/cgroup.procs", "");
+    file_tree_write("/cgroups" STATIC_POD "/" STARTING "/cgroup.procs", "");
+    /* Unlike cgroupfs, this filesystem may give out inodes in any order. */
+    CHECK(stat(file_tree_path("/cgroups" STATIC_POD "/" ID2), &pause) == 0);
+    CHECK(stat(file_tree_path("/cgroups" STATIC_POD "/" STARTING), &other) == 0);
+    bool in_order = (uint32_t)pause.st_ino < (uint32_t)other.st_ino;
+
+    CHECK_TEXT(name_of(STATIC_POD), "kube-system/etcd-node-9.cluster.test");
+    CHECK_TEXT(label_of(STATIC_POD "/" ID, LABEL_WORKLOAD), "kube-system/etcd");
+    CHECK_TEXT(label_of(in_order ? STATIC_POD "/" ID2 : STATIC_POD "/" STARTING, LABEL_CONTAINER),
+               "POD");
+    CHECK(!label_of(in_order ? STATIC_POD "/" STARTING : STATIC_POD "/" ID2, LABEL_CONTAINER));
+}
+
 TEST(docker_alone_and_under_compose_ecs_and_the_kubelet)
 {
     file_tree_write(DOCKER_CONFIG(ID), compose_config);
