@@ -79,7 +79,7 @@ $(BUILD)/embedded/bpf/%.o.o: $(BUILD)/packed/% src/base/embed.S
 	$(call embed,$*)
 $(BUILD)/trimmed/%: src/% Makefile
 	@mkdir -p $(@D)
-	sed -e 's/^ *//' -e '\|^//|d' -e '/^$$/d' $< >$@
+	sed -e 's/^ *//' -e '\|^//|d' -e '/^$$/d' $(if $(filter %.css,$<),-e 's/\([:;{]\) /\1/g') $< >$@
 $(BUILD)/embedded/%.o: $(BUILD)/trimmed/% src/base/embed.S
 	$(call embed,$*)
 

@@ -4,6 +4,7 @@
 #include "model/flags.h"
 #include "os/clock.h"
 #include "output/message.h"
+#include "report/archive.h"
 #include "report/views.h"
 #include "report/when.h"
 
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define MOST_STEPS 10000000
 #define BY_NOT_GIVEN ((enum grouping)(BY_WORKLOAD + 1))
@@ -22,7 +24,7 @@ struct report_settings {
     struct window_request window;
     const char *baseline, *zone;
     uint64_t every_ns;
-    bool each_host, fleet, incidents, stalls, pairs;
+    bool each_host, fleet, incidents, stalls, pairs, tar;
     struct presentation presentation;
 };
 
@@ -59,6 +61,7 @@ static const struct flag view_flags[] = {
     {"pairs", 0, NULL, "with --csv: a row for each victim and culprit", parse_switch, FIELD(pairs)},
     {"html", 0, "FILE", "write one page that loads nothing", parse_text,
      FIELD(presentation.html_path)},
+    {"tar", 0, NULL, "print the window's files as a tar archive", parse_switch, FIELD(tar)},
     {0},
 };
 
@@ -96,8 +99,8 @@ static int choose_view(struct report_settings *settings)
     struct presentation *wanted = &settings->presentation;
     bool by_host = settings->each_host || settings->pairs || settings->every_ns;
 
-    if (wanted->json + wanted->csv + (wanted->html_path != NULL) > 1)
-        return usage_error(&report_command, "give only one of --json, --csv and --html");
+    if (wanted->json + wanted->csv + (wanted->html_path != NULL) + settings->tar > 1)
+        return usage_error(&report_command, "give only one of --json, --csv, --html and --tar");
     if (settings->each_host + settings->fleet + settings->incidents + settings->stalls +
             settings->pairs >
         1)
@@ -124,6 +127,13 @@ static int choose_view(struct report_settings *settings)
                    : settings->pairs     ? VIEW_PAIRS
                    : settings->each_host ? VIEW_HOSTS
                                          : VIEW_DEFAULT;
+    if (settings->tar && (wanted->view != VIEW_DEFAULT || settings->every_ns ||
+                          settings->baseline || !selector_is_empty(&settings->query.selector)))
+        return usage_error(&report_command,
+                           "--tar copies whole files, so it takes only a window and --host");
+    if (settings->tar && isatty(STDOUT_FILENO))
+        return usage_error(&report_command,
+                           "--tar needs a pipe or a file; leave out the -t of kubectl exec");
     return OPTIONS_PARSED;
 }
 
@@ -192,6 +202,8 @@ static int report(struct report_settings *settings, struct file_set *set, struct
         file_set_load(set, &settings->paths, &settings->hosts, error) < 0 ||
         choose_windows(settings, set, error) < 0)
         return -1;
+    if (settings->tar)
+        return archive_write(stdout, set, settings->presentation.window, error);
     if (settings->query.by == BY_NOT_GIVEN)
         settings->query.by = presentation_merges_hosts(&settings->presentation, set->host_count)
                                  ? BY_WORKLOAD

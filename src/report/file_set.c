@@ -1,6 +1,7 @@
 #include "report/file_set.h"
 
 #include "base/text.h"
+#include "os/host_name.h"
 #include "output/message.h"
 
 #include <dirent.h>
@@ -188,7 +189,9 @@ static void separate_all_clones(struct file_set *set)
 static bool is_wanted(const struct string_list *patterns, const char *host)
 {
     for (size_t i = 0; i < patterns->count; i++)
-        if (strcmp(patterns->items[i], host) == 0 || fnmatch(patterns->items[i], host, 0) == 0)
+        /* A node's name can be longer than a recording keeps. */
+        if (strncmp(patterns->items[i], host, HOST_NAME_SIZE - 1) == 0 ||
+            fnmatch(patterns->items[i], host, 0) == 0)
             return true;
     return !patterns->count;
 }
@@ -299,6 +302,21 @@ struct host_files *file_set_host(const struct file_set *set, const char *name)
     for (size_t i = 0; i < set->host_count; i++)
         if (strcmp(set->hosts[i].name, name) == 0)
             return &set->hosts[i];
+    return NULL;
+}
+
+/* It lies beside one of its host's recordings, which may have been copied to several places. */
+char *host_find_capture(const struct host_files *host, const char *name)
+{
+    for (size_t i = 0; i < host->file_count; i++) {
+        const char *recording = host->files[i].path, *slash = strrchr(recording, '/');
+        char *path =
+            format_string("%.*s%s", slash ? (int)(slash + 1 - recording) : 0, recording, name);
+
+        if (stat(path, &(struct stat){0}) == 0)
+            return path;
+        free(path);
+    }
     return NULL;
 }
 

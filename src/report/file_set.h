@@ -34,6 +34,8 @@ void file_set_free(struct file_set *set);
 
 /* By its `name`; NULL if there is none. */
 struct host_files *file_set_host(const struct file_set *set, const char *name);
+/* The path of a capture that one of its incidents names, which the caller frees; or NULL. */
+char *host_find_capture(const struct host_files *host, const char *name);
 
 /* From the start of the first interval to the end of the last. */
 struct window file_set_extent(const struct file_set *set);

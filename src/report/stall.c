@@ -195,22 +195,6 @@ static int replay(const struct mapped_file *file, struct stall_search *search,
     return status;
 }
 
-/* It lies beside one of its host's recordings, which may have been copied to several places. */
-static char *find_capture(const struct host_files *host, const char *name)
-{
-    char *path = NULL;
-
-    for (size_t i = 0; i < host->file_count; i++) {
-        const char *recording = host->files[i].path, *slash = strrchr(recording, '/');
-
-        path = format_string("%.*s%s", slash ? (int)(slash + 1 - recording) : 0, recording, name);
-        if (stat(path, &(struct stat){0}) == 0)
-            return path;
-        free(path);
-    }
-    return NULL;
-}
-
 static int largest_first(const void *left, const void *right)
 {
     const struct stall_cause *a = *(struct stall_cause *const *)left,
@@ -250,9 +234,9 @@ struct stall *stall_read(const struct file_set *set, const struct incident *inci
     struct mapped_file file = {0};
     int status;
 
-    *stall = (struct stall){incident,
-                            find_capture(file_set_host(set, incident->host), incident->capture),
-                            .query.thresholds = *thresholds};
+    *stall = (struct stall){
+        incident, host_find_capture(file_set_host(set, incident->host), incident->capture),
+        .query.thresholds = *thresholds};
     /* A selector with no -p would choose everyone. */
     LIST_ADD(&stall->query.selector.pids, 0);
     selector_add_task_workload(&stall->query.selector, identity_hold(incident->victim), "");
