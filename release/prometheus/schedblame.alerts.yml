@@ -119,17 +119,26 @@ groups:
     rules:
       - alert: SchedblameNotRecording
         expr: >
-          time() - schedblame_last_update_timestamp_seconds > 120
-          or on (job, instance)
-          (
-            up and on (job, instance) max_over_time(schedblame_build_info[1h])
-            unless on (job, instance) schedblame_build_info
-          )
+          group by (job, instance) (time() - schedblame_last_update_timestamp_seconds > 120)
+          or instance:schedblame_expected:info unless on (job, instance) schedblame_build_info
         for: 2m
         labels:
           severity: warning
         annotations:
-          summary: "schedblame on {{ $labels.instance }} has stopped measuring"
+          summary: "schedblame on {{ $labels.instance }} is not measuring"
+
+      # A pod that never got an address is no target. kube-state-metrics knows of it.
+      - alert: SchedblameNotDeployed
+        expr: >
+          absent(instance:schedblame_expected:info)
+          or max by (namespace, daemonset) (
+            kube_daemonset_status_number_unavailable{daemonset="schedblame"} > 0
+          )
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Prometheus finds no schedblame, or its DaemonSet lacks a pod on some node"
 
       - alert: SchedblameBlind
         expr: >

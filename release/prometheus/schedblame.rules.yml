@@ -4,13 +4,44 @@
 groups:
   - name: schedblame.rules
     rules:
+      # Who should be recording: the targets of the job "schedblame", and any that ever did. Widen
+      # the first `up` to your other targets, or narrow the second to let one go.
+      - record: instance:schedblame_expected:info
+        expr: >
+          group by (job, instance) (
+            up{job="schedblame"}
+            or up and on (job, instance) (
+              schedblame_build_info or last_over_time(instance:schedblame_expected:info[1d])
+            )
+          )
+
+      # rate() misses what a series gained before its first scrape, which can be a whole burst. So
+      # a new series counts from zero, on the hosts where it cannot be older than it looks.
+      - record: instance:schedblame_counts_from_zero:info
+        expr: >
+          group by (job, instance) (
+            schedblame_build_info offset 5m or schedblame_start_timestamp_seconds > time() - 300
+          )
+
       - record: name:schedblame_external_seconds:rate5m
         expr: >
-          rate(schedblame_external_seconds_total[5m]) - rate(schedblame_handoff_seconds_total[5m])
+          (
+            schedblame_external_seconds_total - schedblame_handoff_seconds_total
+            unless schedblame_external_seconds_total offset 5m
+            and on (job, instance) instance:schedblame_counts_from_zero:info
+          ) / 300
+          or rate(schedblame_external_seconds_total[5m])
+          - rate(schedblame_handoff_seconds_total[5m])
 
       - record: name:schedblame_demand_seconds:rate5m
         expr: >
-          rate(schedblame_run_seconds_total[5m])
+          (
+            schedblame_run_seconds_total + schedblame_internal_seconds_total
+            + schedblame_external_seconds_total + schedblame_throttled_seconds_total
+            unless schedblame_run_seconds_total offset 5m
+            and on (job, instance) instance:schedblame_counts_from_zero:info
+          ) / 300
+          or rate(schedblame_run_seconds_total[5m])
           + rate(schedblame_internal_seconds_total[5m])
           + rate(schedblame_external_seconds_total[5m])
           + rate(schedblame_throttled_seconds_total[5m])
@@ -18,17 +49,13 @@ groups:
       - record: name:schedblame_contention:ratio_rate5m
         expr: name:schedblame_external_seconds:rate5m / (name:schedblame_demand_seconds:rate5m > 0)
 
-      # rate() misses what a series gained before its first scrape, which for a new culprit can be
-      # the whole burst. So a series that is new on a host that is not counts from zero.
       - record: pair:schedblame_blame_seconds:rate5m
         expr: >
           (
-            (
-              schedblame_blame_seconds_total - schedblame_blame_handoff_seconds_total
-              unless schedblame_blame_seconds_total offset 5m
-            ) / 300
-            and on (job, instance) schedblame_build_info offset 5m
-          )
+            schedblame_blame_seconds_total - schedblame_blame_handoff_seconds_total
+            unless schedblame_blame_seconds_total offset 5m
+            and on (job, instance) instance:schedblame_counts_from_zero:info
+          ) / 300
           or rate(schedblame_blame_seconds_total[5m])
           - rate(schedblame_blame_handoff_seconds_total[5m])
 
@@ -39,6 +66,17 @@ groups:
         expr: >
           workload:schedblame_external_seconds:rate5m
           / (sum by (namespace, workload) (name:schedblame_demand_seconds:rate5m) > 0)
+
+      # Waits a second, for histogram_quantile().
+      - record: workload:schedblame_wait_seconds_bucket:rate5m
+        expr: >
+          sum by (namespace, workload, le) (
+            (
+              schedblame_wait_seconds_bucket unless schedblame_wait_seconds_bucket offset 5m
+              and on (job, instance) instance:schedblame_counts_from_zero:info
+            ) / 300
+            or rate(schedblame_wait_seconds_bucket[5m])
+          )
 
       - record: workload_pair:schedblame_blame_seconds:rate5m
         expr: >

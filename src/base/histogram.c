@@ -9,6 +9,11 @@ static uint64_t bucket_start_ns(unsigned bucket)
     return steps << 8;
 }
 
+uint64_t histogram_middle_ns(unsigned bucket)
+{
+    return (bucket_start_ns(bucket) + bucket_start_ns(bucket + 1)) / 2;
+}
+
 uint64_t histogram_count(const struct histogram *histogram)
 {
     uint64_t count = 0;
@@ -42,7 +47,7 @@ uint64_t histogram_percentile_ns(const struct histogram *histogram, unsigned per
     for (unsigned i = 0; rank && i < HISTOGRAM_BUCKETS; i++) {
         seen += histogram->counts[i];
         if (seen >= rank)
-            return min_u64((bucket_start_ns(i) + bucket_start_ns(i + 1)) / 2, longest_ns);
+            return min_u64(histogram_middle_ns(i), longest_ns);
     }
     return 0;
 }

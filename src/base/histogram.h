@@ -19,6 +19,7 @@ static inline unsigned histogram_bucket(uint64_t ns)
     return bucket < HISTOGRAM_BUCKETS ? bucket : HISTOGRAM_BUCKETS - 1;
 }
 
+uint64_t histogram_middle_ns(unsigned bucket);
 uint64_t histogram_count(const struct histogram *histogram);
 /* No less than the sum of its durations. */
 uint64_t histogram_most_ns(const struct histogram *histogram);

@@ -72,15 +72,17 @@ static int collect(struct record_run *run, uint64_t duration_ns, struct error *e
 static bool only_prints(const struct record_settings *settings)
 {
     return !settings->config_path && !settings->directory && !settings->textfile &&
-           !settings->listen && !settings->webhook && !settings->journal;
+           !settings->listen && !settings->webhook && !settings->alertmanager && !settings->journal;
 }
 
-static bool names_a_host(const char *webhook)
+static unsigned grants_to_post(const char *address)
 {
     struct http_url url;
     struct error ignored;
 
-    return http_parse_url(webhook, &url, &ignored) == 0 && !http_is_ip_address(url.endpoint.host);
+    if (!address || http_parse_url(address, &url, &ignored) < 0)
+        return 0;
+    return MAY(WEBHOOK) | (http_is_ip_address(url.endpoint.host) ? 0 : MAY(RESOLVE));
 }
 
 static unsigned asked_for_outputs(const struct record_settings *settings)
@@ -89,10 +91,8 @@ static unsigned asked_for_outputs(const struct record_settings *settings)
     if (settings->config_path)
         return MAY(RELOAD) | MAY(STORE) | MAY(SERVE) | MAY(WEBHOOK) | MAY(RESOLVE) | MAY(JOURNAL);
     return (settings->directory || settings->textfile ? MAY(STORE) : 0) |
-           (settings->listen ? MAY(BIND) | MAY(SERVE) : 0) |
-           (settings->webhook ? MAY(WEBHOOK) : 0) |
-           (settings->webhook && names_a_host(settings->webhook) ? MAY(RESOLVE) : 0) |
-           (settings->journal ? MAY(JOURNAL) : 0);
+           (settings->listen ? MAY(BIND) | MAY(SERVE) : 0) | grants_to_post(settings->webhook) |
+           grants_to_post(settings->alertmanager) | (settings->journal ? MAY(JOURNAL) : 0);
 }
 
 static int record(int argc, char **argv)

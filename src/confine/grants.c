@@ -241,7 +241,7 @@ const struct grant grants[GRANT_COUNT] = {
             ANY(connect) ANY(sendto) ANY(recvfrom)),
     },
     [GRANT_RESOLVE] = {
-        "resolve", "look up the webhook's host", true,
+        "resolve", "look up the receiver's host", true,
         CALLS(
             SOCKET(AF_INET, SOCK_DGRAM, 0) SOCKET(AF_INET6, SOCK_DGRAM, 0)
             SOCKET(AF_INET, SOCK_DGRAM, IPPROTO_UDP) SOCKET(AF_INET6, SOCK_DGRAM, IPPROTO_UDP)

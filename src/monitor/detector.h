@@ -22,6 +22,7 @@ enum incident_event {
 struct incident_severity {
     uint64_t latest_ns, worst_ns;
     uint64_t captured_ns, captured_wait_ns; /* the listener's, as is the incident's `capture` */
+    int64_t alerted_wall_ns;                /* the listener's too */
 };
 
 /* Both are valid only during the call. `severity` is NULL unless a second has just been added. */

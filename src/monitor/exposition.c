@@ -15,20 +15,21 @@ struct metric_writer {
     FILE *out;
     const char *name;
     const char *help;
+    const char *type;
 };
 
 static void begin(struct metric_writer *writer, const char *name, const char *help)
 {
     writer->name = name;
     writer->help = help;
+    writer->type = text_ends_with(name, "_total") ? "counter" : "gauge";
 }
 
 static void write_name(struct metric_writer *writer)
 {
     if (writer->help)
         fprintf(writer->out, "# HELP schedblame_%s %s\n# TYPE schedblame_%s %s\n", writer->name,
-                writer->help, writer->name,
-                text_ends_with(writer->name, "_total") ? "counter" : "gauge");
+                writer->help, writer->name, writer->type);
     writer->help = NULL;
     fputs("schedblame_", writer->out);
     fputs(writer->name, writer->out);
@@ -87,6 +88,42 @@ static void write_terms(struct metric_writer *writer, const struct metrics *metr
         }
         end_seconds(sample(writer, OTHER_VICTIM), metrics->other.values[term]);
     }
+}
+
+static void write_histogram(struct metric_writer *writer, const char *labels,
+                            const struct series *series)
+{
+    uint64_t count = 0;
+
+    for (unsigned bucket = 0; bucket < WAIT_BUCKETS; bucket++) {
+        uint64_t end_ns = wait_bucket_end_ns(bucket);
+
+        write_name(writer);
+        fprintf(writer->out, "_bucket{%s,le=\"", labels);
+        if (end_ns == UINT64_MAX)
+            fputs("+Inf\"}", writer->out);
+        else
+            fprintf(writer->out, "%" PRIu64 ".%09" PRIu64 "\"}", end_ns / NS_PER_S,
+                    end_ns % NS_PER_S);
+        end_count(writer->out, count += series->values[TERM_WAITS + bucket]);
+    }
+    write_name(writer);
+    fprintf(writer->out, "_sum{%s}", labels);
+    end_seconds(writer->out, series->values[TERM_WAITS_NS]);
+    write_name(writer);
+    fprintf(writer->out, "_count{%s}", labels);
+    end_count(writer->out, count);
+}
+
+static void write_waits(struct metric_writer *writer, const struct metrics *metrics)
+{
+    if (!(metrics->host.knowledge & KNOWS_SINGLE_WAITS))
+        return;
+    begin(writer, "wait_seconds", "The lengths of its threads' waits for a CPU.");
+    writer->type = "histogram";
+    for (size_t i = 0; i < metrics->workloads.count; i++)
+        write_histogram(writer, metrics->workloads.all[i]->labels, metrics->workloads.all[i]);
+    write_histogram(writer, OTHER_VICTIM, &metrics->other);
 }
 
 /* Both values have the same series, so that one can be subtracted from the other. */
@@ -286,6 +323,7 @@ struct exposition *exposition_new(const struct metrics *metrics,
     /* Lock the stream once, rather than in each of many thousand calls. */
     flockfile(writer.out);
     write_terms(&writer, metrics);
+    write_waits(&writer, metrics);
     write_blame(&writer, metrics);
     write_descriptions(&writer, &metrics->workloads);
     write_incidents(&writer, &metrics->incidents);

@@ -11,6 +11,7 @@ enum output {
     OUTPUT_STDOUT,
     OUTPUT_JOURNAL,
     OUTPUT_WEBHOOK,
+    OUTPUT_ALERTMANAGER,
     OUTPUT_TEXTFILE, /* last, as opening it replaces a file, which cannot be undone */
     OUTPUT_COUNT,
 };

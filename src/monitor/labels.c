@@ -17,7 +17,17 @@ static void write_label(FILE *out, const char *prefix, const char *name, const c
     putc('"', out);
 }
 
-/* namespace, pod and container are spelled as cAdvisor and kube-state-metrics spell them. */
+/*
+ * Spelled as cAdvisor and kube-state-metrics spell it. A victim's is written even if it is empty,
+ * or Prometheus would fill in that of the pod which it scrapes.
+ */
+static void write_pod_label(FILE *out, const char *prefix, const char *name, const char *value)
+{
+    if (!*prefix && (!value || !*value))
+        fprintf(out, ",%s=\"\"", name);
+    write_label(out, prefix, name, value);
+}
+
 static char *describe(const struct identity *identity, const char *first, const char *prefix)
 {
     const char *workload = identity->labels[LABEL_WORKLOAD];
@@ -28,9 +38,9 @@ static char *describe(const struct identity *identity, const char *first, const 
     escape_label(out, identity->labels[LABEL_NAME]);
     putc('"', out);
     write_label(out, prefix, "kind", party_kind_name(identity->kind));
-    write_label(out, prefix, "namespace", identity->labels[LABEL_NAMESPACE]);
-    write_label(out, prefix, "pod", identity->labels[LABEL_POD]);
-    write_label(out, prefix, "container", identity->labels[LABEL_CONTAINER]);
+    write_pod_label(out, prefix, "namespace", identity->labels[LABEL_NAMESPACE]);
+    write_pod_label(out, prefix, "pod", identity->labels[LABEL_POD]);
+    write_pod_label(out, prefix, "container", identity->labels[LABEL_CONTAINER]);
     /* Never empty, so that a sum by workload leaves nobody out. */
     write_label(out, prefix, "workload", workload ? workload : identity->labels[LABEL_NAME]);
     return memstream_end(&text);

@@ -60,6 +60,20 @@ static void describe(struct metrics *metrics, struct series *series,
         identity_release(old);
 }
 
+static void add_waits(struct series *series, const struct histogram *waits)
+{
+    for (unsigned i = 0, bucket = 0; i < HISTOGRAM_BUCKETS; i++) {
+        if (!waits->counts[i])
+            continue;
+        uint64_t ns = histogram_middle_ns(i);
+
+        while (ns > wait_bucket_end_ns(bucket))
+            bucket++;
+        series->values[TERM_WAITS + bucket] += waits->counts[i];
+        series->values[TERM_WAITS_NS] += waits->counts[i] * ns;
+    }
+}
+
 static struct series *add_terms(struct metrics *metrics, const struct identity *identity,
                                 const struct row *row)
 {
@@ -81,6 +95,7 @@ static struct series *add_terms(struct metrics *metrics, const struct identity *
     series->values[TERM_THROTTLED] += row->throttled_ns;
     series->values[TERM_IDLE_WAKE] += row->idle_wake_ns;
     series->values[TERM_HANDOFF] += row->handoff_ns;
+    add_waits(series, &row->waits);
     return series;
 }
 

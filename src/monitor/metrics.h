@@ -14,6 +14,14 @@ enum pair_value {
     PAIR_VALUES,
 };
 
+#define WAIT_BUCKETS 7
+
+/* From 1 ms to 1 s, and then without end. Each is a bound of a `struct histogram`'s bucket too. */
+static inline uint64_t wait_bucket_end_ns(unsigned bucket)
+{
+    return bucket + 1 < WAIT_BUCKETS ? UINT64_C(1) << (20 + 2 * bucket) : UINT64_MAX;
+}
+
 /* The counters of a workload's series. */
 enum term {
     TERM_RUN,
@@ -23,7 +31,9 @@ enum term {
     TERM_IDLE_WAKE,
     TERM_HANDOFF,
     TERM_UNPAIRED, /* and the next: the parts of each pair_value that have no pair series */
-    TERM_COUNT = TERM_UNPAIRED + PAIR_VALUES,
+    TERM_WAITS_NS = TERM_UNPAIRED + PAIR_VALUES,
+    TERM_WAITS, /* and the next: how many waits were in each bucket */
+    TERM_COUNT = TERM_WAITS + WAIT_BUCKETS,
 };
 
 /* The values of an incident's series. */
@@ -80,5 +90,5 @@ void metrics_add(struct metrics *metrics, const struct interval *interval,
 void metrics_show_incident(struct metrics *metrics, const struct incident *incident, bool is_new);
 void metrics_free(struct metrics *metrics);
 
-#define OTHER_VICTIM "name=\"other\",kind=\"other\""
+#define OTHER_VICTIM "name=\"other\",kind=\"other\",namespace=\"\",pod=\"\",container=\"\""
 #define OTHER_CULPRIT "culprit=\"other\",culprit_kind=\"other\""

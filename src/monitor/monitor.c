@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "confine/thread.h"
 #include "model/verdict.h"
+#include "monitor/alertmanager.h"
 #include "monitor/captures.h"
 #include "monitor/outputs.h"
 #include "monitor/server.h"
@@ -88,6 +89,8 @@ static void on_incident(void *context, enum incident_event event, struct inciden
     if (severity)
         captures_consider(&monitor->captures, incident, severity);
     metrics_show_incident(&monitor->metrics, incident, event == INCIDENT_OPENED);
+    if (alert_is_due(incident, severity ? &severity->alerted_wall_ns : NULL))
+        outputs_send_alert(&monitor->outputs, incident);
     if (event != INCIDENT_GREW && event != INCIDENT_AGED)
         outputs_send_incident(&monitor->outputs, incident);
     else if (event == INCIDENT_AGED || (severity && severity->captured_ns != captured_ns))
@@ -290,9 +293,8 @@ static bool finish(struct monitor *monitor, bool may_restart)
     detector_free(monitor->detector, may_restart && outputs->sinks[OUTPUT_RECORDING]);
     outputs_send_interval(outputs, NULL, monitor->settings ? &monitor->settings->budget : NULL);
     bool finished = outputs_stop(outputs, OUTPUT_RECORDING);
-    outputs_stop(outputs, OUTPUT_STDOUT);
-    outputs_stop(outputs, OUTPUT_JOURNAL);
-    outputs_stop(outputs, OUTPUT_WEBHOOK);
+    for (enum output output = OUTPUT_STDOUT; output < OUTPUT_TEXTFILE; output++)
+        outputs_stop(outputs, output);
 
     /* The textfile stops last, so that it holds the final counts of the other outputs. */
     forget_exposition(monitor);

@@ -1,6 +1,7 @@
 #include "monitor/outputs.h"
 
 #include "base/units.h"
+#include "monitor/alertmanager.h"
 #include "monitor/journal.h"
 #include "monitor/webhook.h"
 #include "os/clock.h"
@@ -128,6 +129,11 @@ static int post_incident(void *webhook, void *incident, struct error *error)
     return result;
 }
 
+static int post_alert(void *webhook, void *incident, struct error *error)
+{
+    return alertmanager_post(webhook, incident, error);
+}
+
 static void release_incident(void *incident)
 {
     incident_free(incident);
@@ -151,6 +157,8 @@ static const struct sink_type types[OUTPUT_COUNT] = {
     [OUTPUT_STDOUT] = {"stdout", QUEUED_INCIDENTS, print_incident, .release = release_incident},
     [OUTPUT_JOURNAL] = {"journal", QUEUED_INCIDENTS, log_incident, .release = release_incident},
     [OUTPUT_WEBHOOK] = {"webhook", QUEUED_INCIDENTS, post_incident, .release = release_incident},
+    [OUTPUT_ALERTMANAGER] = {"alertmanager", QUEUED_INCIDENTS, post_alert,
+                             .release = release_incident},
     [OUTPUT_TEXTFILE] = {"textfile", QUEUED_EXPOSITIONS, write_exposition,
                          .release = release_exposition},
 };
@@ -165,6 +173,7 @@ static const char *destination(const struct record_settings *settings, enum outp
         [OUTPUT_STDOUT] = settings->json ? "json" : (settings->journal ? NULL : "text"),
         [OUTPUT_JOURNAL] = settings->journal ? JOURNAL_SOCKET : NULL,
         [OUTPUT_WEBHOOK] = settings->webhook,
+        [OUTPUT_ALERTMANAGER] = settings->alertmanager,
         [OUTPUT_TEXTFILE] = settings->textfile,
     };
     return destinations[output];
@@ -192,13 +201,15 @@ static struct sink *open_recording(const struct record_settings *settings, struc
     return sink_start(&types[OUTPUT_RECORDING], recording, error);
 }
 
-static struct sink *open_webhook(const char *url, struct error *error)
+static struct sink *open_webhook(enum output output, const char *url, struct error *error)
 {
-    struct webhook webhook = {.timeout_ns = 5 * NS_PER_S, .pause_ns = NS_PER_S};
+    struct webhook webhook = {types[output].name, .timeout_ns = 5 * NS_PER_S, .pause_ns = NS_PER_S};
 
     if (http_parse_url(url, &webhook.url, error) < 0)
         return NULL;
-    return sink_start(&types[OUTPUT_WEBHOOK],
+    if (output == OUTPUT_ALERTMANAGER)
+        alertmanager_complete_url(&webhook.url);
+    return sink_start(&types[output],
                       memcpy(allocate(1, sizeof(webhook)), &webhook, sizeof(webhook)), error);
 }
 
@@ -213,7 +224,8 @@ static struct sink *open_output(enum output output, const struct record_settings
     case OUTPUT_RECORDING:
         return open_recording(settings, heir, error);
     case OUTPUT_WEBHOOK:
-        return open_webhook(settings->webhook, error);
+    case OUTPUT_ALERTMANAGER:
+        return open_webhook(output, destination(settings, output), error);
     case OUTPUT_JOURNAL:
         if (journal_check(settings->trace.root, error) < 0)
             return NULL;
@@ -294,10 +306,16 @@ static struct recording_batch *current_batch(struct outputs *outputs)
 
 void outputs_send_incident(struct outputs *outputs, const struct incident *incident)
 {
-    for (enum output output = 0; output < OUTPUT_COUNT; output++)
-        if (outputs->sinks[output] && types[output].release == release_incident)
+    for (enum output output = OUTPUT_STDOUT; output <= OUTPUT_WEBHOOK; output++)
+        if (outputs->sinks[output])
             sink_send(outputs->sinks[output], incident_copy(incident));
     outputs_record_incident(outputs, incident);
+}
+
+void outputs_send_alert(struct outputs *outputs, const struct incident *incident)
+{
+    if (outputs->sinks[OUTPUT_ALERTMANAGER])
+        sink_send(outputs->sinks[OUTPUT_ALERTMANAGER], incident_copy(incident));
 }
 
 void outputs_send_capture(struct outputs *outputs, const char *name, struct flight_hold *hold)

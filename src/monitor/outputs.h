@@ -26,6 +26,8 @@ int outputs_change(struct outputs *outputs, const struct record_settings *old,
 void outputs_send_incident(struct outputs *outputs, const struct incident *incident);
 /* The same, but to the recording alone. */
 void outputs_record_incident(struct outputs *outputs, const struct incident *incident);
+/* To Alertmanager, which the two above leave out. */
+void outputs_send_alert(struct outputs *outputs, const struct incident *incident);
 /* Takes the hold, which also goes with the next interval. The recording must be on. */
 void outputs_send_capture(struct outputs *outputs, const char *name, struct flight_hold *hold);
 /* Takes ownership of the interval, which may be NULL to send only incidents. */

@@ -6,7 +6,7 @@
 
 #include <stdbool.h>
 
-#define SERIES_VALUES 8
+#define SERIES_VALUES 16
 
 struct series {
     uint64_t key;

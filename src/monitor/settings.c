@@ -96,6 +96,8 @@ static const struct flag own_flags[] = {
     {"series-expiry", 0, "TIME", "drop a series idle for this long (default 10m)", parse_duration,
      FIELD(limits.expiry_ns)},
     {"webhook", 0, "URL", "post incidents as JSON to this http:// URL", parse_url, FIELD(webhook)},
+    {"alertmanager", 0, "URL", "raise them as alerts at this http:// Alertmanager", parse_url,
+     FIELD(alertmanager)},
     {"journal", 0, NULL, "send incidents to the systemd journal, not to stdout", parse_switch,
      FIELD(journal)},
     {"factor", 0, "K", "an anomaly passes K times the usual p99 (default 1.3)", parse_factor,

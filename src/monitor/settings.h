@@ -17,6 +17,7 @@ struct record_settings {
     uint64_t textfile_interval_ns;
     const char *listen;
     const char *webhook;
+    const char *alertmanager;
     bool journal;
     bool json;
 

@@ -126,10 +126,10 @@ int webhook_post(const struct webhook *webhook, const char *body, struct error *
     }
     free(request);
     if (status < 0)
-        return fail(error, ERROR_FAILED, "cannot post to the webhook at %s: %s; check the receiver",
-                    url->authority, reason);
+        return fail(error, ERROR_FAILED, "cannot post to the %s at %s: %s; check the receiver",
+                    webhook->name, url->authority, reason);
     if (status >= 300)
-        return fail(error, ERROR_FAILED, "the webhook at %s answered %d; check the URL%s",
+        return fail(error, ERROR_FAILED, "the %s at %s answered %d; check the URL%s", webhook->name,
                     url->authority, status, status < 400 ? ", as redirects are not followed" : "");
     return 0;
 }

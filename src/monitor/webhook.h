@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 struct webhook {
+    const char *name; /* in messages */
     struct http_url url;
     uint64_t timeout_ns; /* for one attempt, not counting the name's look-up */
     uint64_t pause_ns;   /* before the second attempt; twice that before the third and last */

@@ -24,6 +24,57 @@ tests:
         expr: sum(pair:schedblame_blame_seconds:rate5m)
         exp_samples: [{labels: '{}', value: 0}]
 
+  - name: so does a new workload's, and that under a recorder which has just started
+    interval: 1m
+    input_series:
+      - {series: 'schedblame_build_info{instance="n"}', values: _x10 1x10}
+      - {series: 'schedblame_start_timestamp_seconds{instance="n"}', values: _x10 590x10}
+      - {series: 'schedblame_run_seconds_total{instance="n",workload="w"}', values: _x10 30x10}
+      - {series: 'schedblame_internal_seconds_total{instance="n",workload="w"}', values: _x10 0x10}
+      - {series: 'schedblame_external_seconds_total{instance="n",workload="w"}', values: _x10 30x10}
+      - {series: 'schedblame_throttled_seconds_total{instance="n",workload="w"}', values: _x10 0x10}
+      - {series: 'schedblame_handoff_seconds_total{instance="n",workload="w"}', values: _x10 0x10}
+      - series: schedblame_wait_seconds_bucket{instance="n",workload="w",le="+Inf"}
+        values: _x10 600x10
+    promql_expr_test:
+      - eval_time: 12m
+        expr: sum(workload:schedblame_external_seconds:rate5m)
+        exp_samples: [{labels: '{}', value: 0.1}]
+      - eval_time: 12m
+        expr: sum(workload:schedblame_contention:ratio_rate5m)
+        exp_samples: [{labels: '{}', value: 0.5}]
+      - eval_time: 12m
+        expr: sum(workload:schedblame_wait_seconds_bucket:rate5m)
+        exp_samples: [{labels: '{}', value: 2}]
+
+  - name: a recorder that died or never started alerts until it is mended
+    interval: 1m
+    input_series:
+      - {series: 'up{job="node",instance="died"}', values: 1x1600}
+      - {series: 'schedblame_build_info{job="node",instance="died"}', values: 1x5 stale _x1550 1x50}
+      - {series: 'up{job="schedblame",instance="unborn"}', values: 0x1555 1x50}
+      - {series: 'schedblame_build_info{job="schedblame",instance="unborn"}', values: _x1556 1x50}
+      - {series: 'up{job="node",instance="never meant to"}', values: 1x1600}
+    promql_expr_test:
+      - eval_time: 1550m
+        expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="SchedblameNotRecording",instance="died"}', value: 1}
+          - {labels: '{alertname="SchedblameNotRecording",instance="unborn"}', value: 1}
+      - {eval_time: 1560m, expr: ALERTS, exp_samples: []}
+
+  - name: so does one that is no target at all
+    interval: 1m
+    input_series:
+      - series: kube_daemonset_status_number_unavailable{daemonset="schedblame"}
+        values: 1x20
+    promql_expr_test:
+      - eval_time: 16m
+        expr: count by (alertname, daemonset) (ALERTS{alertstate="firing"})
+        exp_samples:
+          - {labels: '{alertname="SchedblameNotDeployed"}', value: 1}
+          - {labels: '{alertname="SchedblameNotDeployed",daemonset="schedblame"}', value: 1}
+
   - name: only a neighbor with most of the blame is named, and only while its recorder lives
     interval: 1m
     input_series:
@@ -91,6 +142,8 @@ tests:
   - name: each new cause has an alert of its own, and a job at its limit only informs
     interval: 1m
     input_series:
+      - {series: 'up{instance="n"}', values: 1x20}
+      - {series: 'schedblame_build_info{instance="n"}', values: 1x20}
       - {series: 'schedblame_last_update_timestamp_seconds{instance="n"}', values: 0+60x20}
       - series: schedblame_incident_lost_ratio{instance="n",name="limited",cause="throttled",unusual="true"}
         values: 0.9x20

@@ -73,6 +73,12 @@ class RulesTest(unittest.TestCase):
         promtool("check", "rules", "--lint-fatal", *RULES)
         promtool("test", "rules", ROOT / "tests/live/alert_cases.yml")
 
+    def test_the_prometheusrule_holds_the_same_rules(self):
+        folder = ROOT / "release/kubernetes"
+        self.assertEqual((folder / "monitoring/prometheusrule.yaml").read_text(),
+                         subprocess.check_output(["sh", folder / "prometheusrule.sh"], text=True),
+                         "run `make rules`")
+
 
 class BurstTest(unittest.TestCase):
     @classmethod
@@ -84,7 +90,7 @@ class BurstTest(unittest.TestCase):
         cls.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cls.hook = stack.enter_context(Receiver(statuses=[503]))
         cls.pager = stack.enter_context(Receiver())
-        listen, cls.prometheus, cls.exporter, _ = ports = free_ports(4)
+        listen, cls.prometheus, cls.exporter, alertmanager = ports = free_ports(4)
         start_stack(stack, cls.folder, ports, cls.pager)
 
         cls.victim = make_container(cgroups, cls.folder, CHECKOUT, "a", weight=100)
@@ -93,7 +99,9 @@ class BurstTest(unittest.TestCase):
         stack.enter_context(Load(cgroup=cls.victim, cpus=0, seconds=300))
         stack.enter_context(Load(cgroup=hog, cpus=0, **ticking))
         stack.enter_context(Load(cgroup=cgroups.create(HOSTILE), cpus=1, **ticking))
+        until(lambda: get(alertmanager, "/-/ready"), "Alertmanager")
         recorder = stack.enter_context(Recorder(
+            "--alertmanager", f"http://127.0.0.1:{alertmanager}",
             "--root", cls.folder, "--cgroup", cgroups.top.path, "--warm-up", 3, "--json",
             "--dir", cls.folder / "recordings", "--listen", listen, "--webhook", cls.hook.url,
             "--textfile", cls.folder / "schedblame.prom", "--textfile-interval", 1))
@@ -103,7 +111,9 @@ class BurstTest(unittest.TestCase):
         Load(cgroup=hog, cpus=0, seconds=2).wait()
         until(lambda: len(cls.paged()) >= 2, "an alert from each job")
         until(lambda: len(cls.incidents(cls.hook.bodies)) >= 2, "the incident's end")
+        until(cls.paged_directly, "an alert from the recorder itself")
         cls.served = recorder.measure(1)
+        cls.active = json.loads(get(alertmanager, "/api/v2/alerts"))
         cls.printed = recorder.stop().json()
 
     @classmethod
@@ -115,6 +125,11 @@ class BurstTest(unittest.TestCase):
     def paged(cls):
         return {alert["labels"]["job"]: alert for body in cls.pager.bodies
                 for alert in body["alerts"] if alert["labels"].get("culprit") == REINDEX}
+
+    @classmethod
+    def paged_directly(cls):
+        return [alert for body in cls.pager.bodies for alert in body["alerts"]
+                if alert["annotations"].get("culprit") == REINDEX]
 
     @staticmethod
     def incidents(lines):
@@ -147,6 +162,23 @@ class BurstTest(unittest.TestCase):
             self.assertEqual(alert["labels"]["culprit_namespace"], "batch")
             self.assertEqual(alert["annotations"]["summary"],
                              f"{CHECKOUT} waited for a CPU behind {REINDEX}")
+
+    def test_alertmanager_takes_the_recorders_own_alert_and_keeps_it_past_the_end(self):
+        alert = self.paged_directly()[0]
+        self.assertEqual(alert["labels"], {
+            "alertname": "SchedblameContention", "severity": "warning", "name": CHECKOUT,
+            "instance": self.printed[0]["host"], "namespace": "shop", "container": "app",
+            "pod": "checkout-7d9f6b5c4d-x2kq7", "workload": "shop/checkout"})
+        self.assertRegex(alert["annotations"]["summary"],
+                         rf"^{CHECKOUT} lost \d+% of its demand to {REINDEX}$")
+        self.assertEqual([each["labels"] for each in self.active].count(alert["labels"]), 1)
+        self.assertEqual(self.served.sum("output_items_total", output="alertmanager",
+                                         outcome="failed"), 0)
+
+    def test_the_histogram_survives_both_ways_to_prometheus(self):
+        found = self.query(f'histogram_quantile(1, schedblame_wait_seconds_bucket{{name="{CHECKOUT}"}})')
+        self.assertEqual(len(found), 2)
+        self.assertGreater(min(float(series["value"][1]) for series in found), 0.001)
 
     def test_labels_are_those_of_cadvisor_and_kube_state_metrics(self):
         self.assertTrue(self.served.find(

@@ -38,7 +38,7 @@ static void check_series_are_unique(const char *page)
 
 static const char *page_of(struct bench *bench)
 {
-    struct monitor_health health = {.outputs = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}}};
+    struct monitor_health health = {.outputs = {{"a"}, {"b"}, {"c"}, {"d"}, {"e"}, {"f"}}};
 
     exposition_release(bench->page);
     bench->page = exposition_new(&bench->metrics, &health);
@@ -101,6 +101,50 @@ TEST(a_container_has_the_labels_of_cadvisor_and_kube_state_metrics)
     CHECK_CONTAINS(page, "\nschedblame_workload_info{" APP ",id=\"/kubepods/pod1/c\",uid=\"1\"} 1");
     CHECK_CONTAINS(page, "\nschedblame_last_update_timestamp_seconds 1773111601.000000000\n");
     end(&bench);
+}
+
+TEST(a_workload_outside_any_pod_says_so_with_empty_labels)
+{
+    struct bench bench = {.limits = default_metrics_limits};
+
+    add(&bench, second_of_contention(1, 500));
+    const char *page = page_of(&bench);
+    CHECK_CONTAINS(page,
+                   "{name=\"victim\",kind=\"workload\",namespace=\"\",pod=\"\",container=\"\"");
+    CHECK_CONTAINS(page, "{name=\"other\",kind=\"other\",namespace=\"\",pod=\"\",container=\"\"");
+    end(&bench);
+}
+
+TEST(waits_are_counted_on_the_right_side_of_each_bound_and_past_the_cap_under_other)
+{
+    const uint64_t waits_ns[] = {500, (1 << 20) - 1, 1 << 20, (1 << 26) - 1, 1 << 26, 5 * NS_PER_S};
+
+    for (unsigned cap = 0; cap < 2; cap++) {
+        struct bench bench = {.limits = {cap, 0, 600 * NS_PER_S}};
+        const char *end_of_labels = cap ? "workload=\"victim\"" : "container=\"\"";
+        static const char *const expected[] = {
+            ",le=\"0.001048576\"} 4\n",  ",le=\"0.004194304\"} 6\n", ",le=\"0.067108864\"} 8\n",
+            ",le=\"1.073741824\"} 10\n", ",le=\"+Inf\"} 12\n",       "} 12\n"};
+
+        for (unsigned second = 1; second <= 2; second++) {
+            struct interval *interval = second_of_contention(second, 500);
+
+            interval->knowledge |= KNOWS_SINGLE_WAITS;
+            for (size_t i = 0; i < COUNT_OF(waits_ns); i++)
+                interval->rows->waits.counts[histogram_bucket(waits_ns[i])]++;
+            add(&bench, interval);
+        }
+        const char *page = page_of(&bench);
+        for (size_t i = 0; i < COUNT_OF(expected); i++) {
+            char line[80];
+
+            snprintf(line, sizeof(line), "%s%s", end_of_labels, expected[i]);
+            CHECK_CONTAINS(page, line);
+        }
+        CHECK_NEAR(sum_ns(page, "schedblame_wait_seconds_sum{"), 10273 * NS_PER_MS,
+                   1335 * NS_PER_MS);
+        end(&bench);
+    }
 }
 
 TEST(hostile_names_and_namesakes_give_valid_unique_series)
