@@ -71,6 +71,7 @@ static const struct attempt attempts[] = {
     TRY("tcp_socket", socket, AF_INET, SOCK_STREAM),
     TRY("udp_socket", socket, AF_INET, SOCK_DGRAM),
     TRY("unix_socket", socket, AF_UNIX, SOCK_DGRAM),
+    TRY("unix_stream_socket", socket, AF_UNIX, SOCK_STREAM),
     TRY("raw_socket", socket, AF_INET, SOCK_RAW),
     TRY("connect", connect, -1),
     TRY("listen", listen, -1),

@@ -43,6 +43,8 @@ spin victim 0 100
 systemctl -q enable --now schedblame
 await_tracer "$(main_pid)"
 cp "/proc/$(main_pid)/status" status
+cat "/proc/$(main_pid)/mountinfo" >mountinfo
+systemctl --version >version
 sed "s|^ExecStart=.*|ExecStart=/usr/bin/schedblame check $BTF|; s|^Restart=.*|Type=oneshot|" \
     /usr/lib/systemd/system/schedblame.service >/run/systemd/system/check.service
 systemctl start check
@@ -64,10 +66,12 @@ systemctl restart schedblame
 await_tracer "$(main_pid)"
 
 main_pid >pid.before
-echo "listen = 9464" >>/etc/schedblame.conf
+echo "listen = 0.0.0.0:9464" >>/etc/schedblame.conf
 systemctl reload schedblame
 await scrape
 main_pid >pid.reloaded
+busybox ip address add 10.0.0.1/32 dev lo
+capture afar timeout 3 busybox wget -qO- http://10.0.0.1:9464/metrics
 sleep 6
 spin hog 0 200
 await has_incident

@@ -17,8 +17,8 @@ class Service:
         files = {"/given/schedblame.deb": artifact("*_amd64.deb"), "/given/demo.sh": DEMO,
                  "/given/schedblame.rpm": artifact("*.x86_64.rpm"),
                  "/given/service.sh": Path(__file__).with_name("service.sh")}
-        cls.guest = boot_debian(cls.kernel, ". /given/service.sh", files,
-                                "v2" if cls.kernel.name.startswith("6") else "v1", DEMO_CPUS)
+        cls.cgroups = "v2" if cls.kernel.name.startswith("6") else "v1"
+        cls.guest = boot_debian(cls.kernel, ". /given/service.sh", files, cls.cgroups, DEMO_CPUS)
 
     def read(self, name):
         return self.guest.text(name).strip()
@@ -37,9 +37,23 @@ class Service:
         check_demo(self, self.guest.command("demo"))
 
     def test_systemd_finds_the_unit_sound_and_hardened(self):
-        self.assertEqual(self.succeeded("verify").stderr, "")
+        complaints = self.succeeded("verify").stderr.splitlines()
+        if self.read("version").startswith("systemd 239"):
+            expected = "ProtectClock|ProtectKernelLogs|PrivateIPC|firewall"
+            complaints = [line for line in complaints if not re.search(expected, line)]
+        self.assertEqual(complaints, [])
         exposure = re.search(r"exposure level .*: ([\d.]+)", self.succeeded("security").stdout)
         self.assertLess(float(exposure[1]), 4)
+
+    def test_the_mount_sandbox_is_in_force_and_hides_no_socket(self):
+        modes = {fields[4]: fields[5][:2]
+                 for fields in map(str.split, self.read("mountinfo").splitlines())}
+        self.assertEqual([modes[point] for point in ("/", "/sys/fs/cgroup", "/var/lib/schedblame")],
+                         ["ro", "ro", "rw"])
+        self.assertNotIn("/run/systemd/private", modes)
+
+    def test_only_cgroup_v2_holds_it_to_loopback_as_the_manual_says(self):
+        self.assertEqual("schedblame_" in self.guest.command("afar").stdout, self.cgroups == "v1")
 
     def test_the_unit_lets_it_confine_itself(self):
         self.assertRegex(self.read("status"), r"CapBnd:\t0+\n")
