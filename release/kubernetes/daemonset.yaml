@@ -1,5 +1,5 @@
-# Records on every node into its /var/lib/schedblame, and prints incidents as JSON to the pod's log.
-# The namespace must allow the "privileged" Pod Security level, for host paths and CAP_SYS_ADMIN.
+# Records on every node into its /var/lib/schedblame, prints incidents as JSON to the pod's log, and
+# serves metrics on the pod's address. It needs the "privileged" Pod Security level.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -17,15 +17,15 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # This gives the pod the node's name, which recordings carry. No socket is opened.
-      hostNetwork: true
+      # A full node makes room for it, and one under pressure does not evict it.
+      priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
         - operator: Exists
       containers:
         - name: schedblame
-          # Built from release/Containerfile. Put your registry in front.
+          # Built from release/Containerfile. kustomization.yaml says where your copy is.
           image: schedblame:0.1.0
           imagePullPolicy: IfNotPresent
           args:
@@ -33,14 +33,21 @@ spec:
             - --root=/host
             - --dir=/var/lib/schedblame
             - --json
-            # Serves metrics, to all who can reach the node:
-            # - --listen=0.0.0.0:9464
+            - --listen=[$(POD_IP)]:9464
+          env:
+            - name: SCHEDBLAME_NODE
+              valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
+          ports:
+            - name: metrics
+              containerPort: 9464
           resources:
             # No CPU limit: a throttled recorder loses records just when the node is busy.
             requests:
               # The request is its weight: what it gets while other pods fill the node.
               cpu: 250m
-              memory: 64Mi
+              memory: 128Mi
             limits:
               memory: 512Mi
           securityContext:
@@ -49,31 +56,31 @@ spec:
             capabilities:
               drop: [ALL]
               # Leave out BPF and PERFMON if the runtime is too old to know them.
-              add: [SYS_ADMIN, BPF, PERFMON, DAC_READ_SEARCH, SYS_PTRACE, SYS_RESOURCE, SETPCAP]
+              add: [SYS_ADMIN, BPF, PERFMON, DAC_READ_SEARCH, SYS_RESOURCE, SETPCAP]
             # The runtimes' profiles differ on perf_event_open. schedblame installs its own filter.
             seccompProfile:
               type: Unconfined
             seLinuxOptions:
               type: spc_t
           volumeMounts:
-            - name: host
-              mountPath: /host
+            - name: cgroups
+              mountPath: /host/sys/fs/cgroup
               readOnly: true
-              mountPropagation: HostToContainer
-            - name: machine-id
-              mountPath: /etc/machine-id
+            - name: log-links
+              mountPath: /host/var/log/containers
               readOnly: true
             - name: recordings
               mountPath: /var/lib/schedblame
       volumes:
-        - name: host
+        - name: cgroups
           hostPath:
-            path: /
+            path: /sys/fs/cgroup
             type: Directory
-        - name: machine-id
+        # The names of these links name every container. The logs that they lead to stay outside.
+        - name: log-links
           hostPath:
-            path: /etc/machine-id
-            type: File
+            path: /var/log/containers
+            type: Directory
         - name: recordings
           hostPath:
             path: /var/lib/schedblame

@@ -7,6 +7,7 @@ mkdir /new
 mount -t tmpfs -o mode=755,size=75% root /new
 tar -xf /root.tar -C /new
 rm /root.tar
+[ ! -e /overlay.tar ] || tar -xf /overlay.tar -C /new
 cp -r /given /script /library.sh /new
 [ ! -e /kernel.btf ] || cp /kernel.btf /new
 cp /bin/load /bin/outbox /new/usr/local/bin
@@ -15,7 +16,7 @@ echo guest >/new/etc/hostname
 cat >/new/run-script <<END
 cd /out
 outbox "timeout -s KILL ${limit:?} sh /script >.stdout 2>.stderr </dev/null
-    echo \\\$? >.status; journalctl -b >.journal; tar c ."
+    echo \\\$? >.status; journalctl --merge >.journal; tar c ."
 busybox reboot -f
 END
 cat >/new/etc/systemd/system/script.service <<END

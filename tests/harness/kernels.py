@@ -1,4 +1,5 @@
 """The kernels that guests boot: Debian's, fetched once and cached, and those in $KERNELS."""
+import lzma
 import os
 import re
 import struct
@@ -30,6 +31,11 @@ class Kernel:
     @property
     def image(self):
         return self._file(".vmlinuz")
+
+    @property
+    def veth(self):
+        """The module that pods' networks need. Only Debian's kernels come with it."""
+        return self._file(".veth.ko")
 
     @property
     def btf(self):
@@ -111,11 +117,14 @@ def _install(debian, series, kernel):
         types = elf_section(_decompress(image.read_bytes()), b".BTF")
         (CACHE / f"{kernel.name}.types").write_bytes(types)
     image.rename(CACHE / f"{kernel.name}.vmlinuz")
+    veth = next((debian.directory / series).rglob("veth.ko*"))
+    module = lzma.decompress(veth.read_bytes()) if veth.suffix == ".xz" else veth.read_bytes()
+    (CACHE / f"{kernel.name}.veth.ko").write_bytes(module)
 
 
 def _missing(machine):
     return {series: kernel for series, kernel in _debian(machine).items()
-            if not (CACHE / f"{kernel.name}.vmlinuz").exists()}
+            if not (CACHE / f"{kernel.name}.veth.ko").exists()}
 
 
 def _fetch_debian(machine):

@@ -1,4 +1,4 @@
-"""The image, built by podman in a guest and run by itself and as the DaemonSet's pod."""
+"""The image, built by podman in a guest and run there."""
 import unittest
 
 from harness import ROOT, on_each_kernel
@@ -6,7 +6,6 @@ from harness.debian import boot_debian
 
 from ..common import artifact
 
-# Podman 4.3 plays no DaemonSet, but a Deployment has the same pod.
 SCRIPT = """
 set -e
 rm -rf /var/lib/containers /run/containers
@@ -18,21 +17,12 @@ graphroot = "/var/lib/containers/storage"
 END
 capture build podman build --network none -f /given/Containerfile -t schedblame:0.1.0 /given/context
 podman export "$(podman create --network none schedblame:0.1.0)" | tar t >contents
-sed 's/^kind: DaemonSet/kind: Deployment/' /given/daemonset.yaml >/tmp/pod.yaml
-capture play podman kube play /tmp/pod.yaml
-recorder=$(pidof schedblame)
-await_tracer "$recorder"
 for name in victim hog; do
     podman run -d --name $name --network none --no-hosts -v /usr/local/bin/load:/load \\
         --entrypoint /load schedblame:0.1.0 --cpus 0 --seconds 120 >/dev/null
 done
 capture debug podman run --rm --privileged --network none -v /:/host:ro schedblame:0.1.0 \\
     --root /host --json -d 2s victim
-pod=$(podman ps -qf name=pod.*schedblame)
-podman stop "$pod" >/dev/null
-capture exit podman inspect -f '{{.State.ExitCode}}' "$pod"
-capture log podman logs "$pod"
-capture report /given/context/schedblame report /var/lib/schedblame --json
 """
 
 
@@ -43,14 +33,9 @@ class Container:
         if cls.kernel.name not in ("5.10", "6.1"):
             raise unittest.SkipTest("one kernel for each cgroup version is enough")
         files = {"/given/context/schedblame": artifact("*-linux-x86_64"),
-                 "/given/Containerfile": ROOT / "release/Containerfile",
-                 "/given/daemonset.yaml": ROOT / "release/kubernetes/daemonset.yaml"}
+                 "/given/Containerfile": ROOT / "release/Containerfile"}
         cls.guest = boot_debian(cls.kernel, SCRIPT, files,
                                 "v2" if cls.kernel.name == "6.1" else "v1")
-
-    def check_names_the_culprit(self, interval):
-        victim, = (row for row in interval["workloads"] if row["name"] == "podman:victim")
-        self.assertEqual(victim["culprits"][0]["name"], "podman:hog")
 
     def test_the_image_holds_the_binary_alone(self):
         build = self.guest.command("build")
@@ -58,11 +43,6 @@ class Container:
         self.assertEqual(self.guest.text("contents").split(), ["schedblame"])
 
     def test_as_a_debug_container(self):
-        self.check_names_the_culprit(self.guest.command("debug").json()[0])
-
-    def test_the_daemonsets_pod_records_its_node(self):
-        play = self.guest.command("play")
-        self.assertEqual(play.returncode, 0, play)
-        self.assertEqual(self.guest.command("exit").stdout, "0\n", self.guest.command("log"))
-        self.assertEqual(self.guest.command("log").stderr, "")
-        self.check_names_the_culprit(self.guest.command("report").json()[0])
+        victim, = self.guest.command("debug").json()[0]["workloads"]
+        self.assertEqual((victim["name"], victim["culprits"][0]["name"]),
+                         ("podman:victim", "podman:hog"))
