@@ -127,12 +127,14 @@ groups:
         annotations:
           summary: "schedblame on {{ $labels.instance }} is not measuring"
 
-      # A pod that never got an address is no target. kube-state-metrics knows of it.
+      # A pod that never got an address is no target. kube-state-metrics knows of it. A rollout
+      # that is still moving always lacks one.
       - alert: SchedblameNotDeployed
         expr: >
           absent(instance:schedblame_expected:info)
           or max by (namespace, daemonset) (
             kube_daemonset_status_number_unavailable{daemonset="schedblame"} > 0
+            unless changes(kube_daemonset_status_updated_number_scheduled[5m]) > 0
           )
         for: 15m
         labels:

@@ -5,7 +5,8 @@ groups:
   - name: schedblame.rules
     rules:
       # Who should be recording: the targets of the job "schedblame", and any that ever did. Widen
-      # the first `up` to your other targets, or narrow the second to let one go.
+      # the first `up` to your other targets, or narrow the second to let one go. A pod
+      # is no target while it has no address, so there it is the kubelet that says the node is alive.
       - record: instance:schedblame_expected:info
         expr: >
           group by (job, instance) (
@@ -13,6 +14,8 @@ groups:
             or up and on (job, instance) (
               schedblame_build_info or last_over_time(instance:schedblame_expected:info[1d])
             )
+            or last_over_time(instance:schedblame_expected:info[1d])
+            and on (instance) label_replace(kubelet_node_name, "instance", "$1", "node", "(.+)")
           )
 
       # rate() misses what a series gained before its first scrape, which can be a whole burst. So
@@ -27,7 +30,7 @@ groups:
         expr: >
           (
             schedblame_external_seconds_total - schedblame_handoff_seconds_total
-            unless schedblame_external_seconds_total offset 5m
+            unless on (job, instance, name) schedblame_external_seconds_total offset 5m
             and on (job, instance) instance:schedblame_counts_from_zero:info
           ) / 300
           or rate(schedblame_external_seconds_total[5m])
@@ -38,7 +41,7 @@ groups:
           (
             schedblame_run_seconds_total + schedblame_internal_seconds_total
             + schedblame_external_seconds_total + schedblame_throttled_seconds_total
-            unless schedblame_run_seconds_total offset 5m
+            unless on (job, instance, name) schedblame_run_seconds_total offset 5m
             and on (job, instance) instance:schedblame_counts_from_zero:info
           ) / 300
           or rate(schedblame_run_seconds_total[5m])
@@ -53,7 +56,8 @@ groups:
         expr: >
           (
             schedblame_blame_seconds_total - schedblame_blame_handoff_seconds_total
-            unless schedblame_blame_seconds_total offset 5m
+            unless on (job, instance, name, culprit, culprit_realtime)
+            schedblame_blame_seconds_total offset 5m
             and on (job, instance) instance:schedblame_counts_from_zero:info
           ) / 300
           or rate(schedblame_blame_seconds_total[5m])
@@ -72,7 +76,8 @@ groups:
         expr: >
           sum by (namespace, workload, le) (
             (
-              schedblame_wait_seconds_bucket unless schedblame_wait_seconds_bucket offset 5m
+              schedblame_wait_seconds_bucket
+              unless on (job, instance, name) schedblame_wait_seconds_bucket offset 5m
               and on (job, instance) instance:schedblame_counts_from_zero:info
             ) / 300
             or rate(schedblame_wait_seconds_bucket[5m])

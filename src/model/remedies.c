@@ -369,9 +369,14 @@ static void propose_all(struct remedy_search *search)
     } else if (kind == VERDICT_NEIGHBORS) {
         struct what_if what_if = {0};
         struct change weight = size_weight(search, &what_if);
+        struct remedy *remedy =
+            weight.kind ? propose(search, weight, (struct change){0}, &what_if) : NULL;
 
-        if (weight.kind)
-            propose(search, weight, (struct change){0}, &what_if);
+        /* Where the highest weight would change nothing, the host is simply full. */
+        if (remedy && chief && remedy->after.share > 0.97 * remedy->lost_share) {
+            search->count--;
+            propose_more_cpus(search);
+        }
     }
     if (kind == VERDICT_NEIGHBORS && chief)
         propose_for_culprit(search, chief);

@@ -47,6 +47,25 @@ tests:
         expr: sum(workload:schedblame_wait_seconds_bucket:rate5m)
         exp_samples: [{labels: '{}', value: 2}]
 
+  - name: a target's new label makes no burst, and units do not break a join by container
+    interval: 1m
+    input_series:
+      - {series: 'schedblame_build_info{instance="n"}', values: 1x20}
+      - {series: 'schedblame_external_seconds_total{instance="n",name="a"}', values: 3000x10 stale}
+      - {series: 'schedblame_handoff_seconds_total{instance="n",name="a"}', values: 0x10 stale}
+      - {series: 'schedblame_external_seconds_total{instance="n",name="a",zone="z"}', values: _x11 3000x9}
+      - {series: 'schedblame_handoff_seconds_total{instance="n",name="a",zone="z"}', values: _x11 0x9}
+      - {series: 'schedblame_external_seconds_total{name="b",container="c"}', values: 0+15x20}
+      - {series: 'schedblame_handoff_seconds_total{name="b",container="c"}', values: 0x20}
+      - {series: 'kube_pod_container_resource_requests{resource="cpu",container="c"}', values: 0.5x20}
+    promql_expr_test:
+      - eval_time: 13m
+        expr: sum(name:schedblame_external_seconds:rate5m{name="a"})
+        exp_samples: [{labels: '{}', value: 0}]
+      - eval_time: 13m
+        expr: name:schedblame_external_seconds:rate5m{container!=""} / on (namespace, pod, container) group_left kube_pod_container_resource_requests{resource="cpu"}
+        exp_samples: [{labels: '{name="b",container="c"}', value: 0.5}]
+
   - name: a recorder that died or never started alerts until it is mended
     interval: 1m
     input_series:
@@ -55,12 +74,16 @@ tests:
       - {series: 'up{job="schedblame",instance="unborn"}', values: 0x1555 1x50}
       - {series: 'schedblame_build_info{job="schedblame",instance="unborn"}', values: _x1556 1x50}
       - {series: 'up{job="node",instance="never meant to"}', values: 1x1600}
+      - {series: 'kubelet_node_name{job="kubelet",node="podless"}', values: 1x1553 stale}
+      - {series: 'up{job="schedblame",instance="podless"}', values: 1x5 stale}
+      - {series: 'schedblame_build_info{job="schedblame",instance="podless"}', values: 1x5 stale}
     promql_expr_test:
       - eval_time: 1550m
         expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         exp_samples:
           - {labels: '{alertname="SchedblameNotRecording",instance="died"}', value: 1}
           - {labels: '{alertname="SchedblameNotRecording",instance="unborn"}', value: 1}
+          - {labels: '{alertname="SchedblameNotRecording",instance="podless"}', value: 1}
       - {eval_time: 1560m, expr: ALERTS, exp_samples: []}
 
   - name: so does one that is no target at all

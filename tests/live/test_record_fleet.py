@@ -51,7 +51,8 @@ def start_stack(stack, folder, ports, pager):
         "rule_files": [str(path) for path in RULES],
         "alerting": {"alertmanagers": [{"static_configs": [{"targets": [alertmanager]}]}]},
         "scrape_configs": [
-            {"job_name": job, "static_configs": [{"targets": [target]}]}
+            {"job_name": job, "honor_labels": True, "static_configs": [
+                {"targets": [target], "labels": {"namespace": "own", "pod": "exporter"}}]}
             for job, target in [("textfile", exporter), ("listen", listen)]]}))
     (folder / "alertmanager.yml").write_text(json.dumps({
         "route": {"receiver": "pager", "group_by": ["..."], "group_wait": "0s"},
@@ -106,7 +107,7 @@ class BurstTest(unittest.TestCase):
             "--dir", cls.folder / "recordings", "--listen", listen, "--webhook", cls.hook.url,
             "--textfile", cls.folder / "schedblame.prom", "--textfile-interval", 1))
         recorder.measure(4)
-        until(lambda: len(cls.query("schedblame_workload_info{pod!=''}")) == 4, "both scrapes")
+        until(lambda: len(cls.query("schedblame_workload_info{uid!=''}")) == 4, "both scrapes")
 
         Load(cgroup=hog, cpus=0, seconds=2).wait()
         until(lambda: len(cls.paged()) >= 2, "an alert from each job")
@@ -176,7 +177,8 @@ class BurstTest(unittest.TestCase):
                                          outcome="failed"), 0)
 
     def test_the_histogram_survives_both_ways_to_prometheus(self):
-        found = self.query(f'histogram_quantile(1, schedblame_wait_seconds_bucket{{name="{CHECKOUT}"}})')
+        buckets = f'schedblame_wait_seconds_bucket{{name="{CHECKOUT}"}}'
+        found = self.query(f"histogram_quantile(1, {buckets})")
         self.assertEqual(len(found), 2)
         self.assertGreater(min(float(series["value"][1]) for series in found), 0.001)
 
@@ -185,6 +187,10 @@ class BurstTest(unittest.TestCase):
             "workload_info", namespace="shop", pod="checkout-7d9f6b5c4d-x2kq7", container="app",
             workload="shop/checkout", id=self.victim.path,
             uid="aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa"))
+
+    def test_a_workload_in_no_pod_does_not_get_the_targets(self):
+        found = self.query('last_over_time(schedblame_run_seconds_total{name=~".*odd.*"}[5m])')
+        self.assertEqual([series["metric"].get("pod") for series in found], [None, None])
 
     def test_a_hostile_name_passes_promtool_and_node_exporter(self):
         textfile = (self.folder / "schedblame.prom").read_text()

@@ -367,3 +367,13 @@ TEST(whoever_spent_a_shared_limit_gets_one_of_its_own)
     CHECK_CONTAINS(prose(), "Limit /pod/logs to 0.8");
     CHECK(predict_own(interval, app, (struct what_if){.culprit_name = "logs"}).share < 0.01);
 }
+
+TEST(a_weight_that_would_gain_nothing_is_not_advised)
+{
+    begin(SETTING_V2);
+    struct row *victim = add("/batch", LEVELS(LEVEL(9900, 0)), 3000);
+
+    sketch_blame(victim, add("/web", LEVELS(LEVEL(9900, 0)), 2000)->party, 2000);
+    CHECK(!strstr(prose(), "Raise the weight"));
+    CHECK_CONTAINS(prose(), "more CPUs");
+}

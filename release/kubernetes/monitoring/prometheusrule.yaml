@@ -14,6 +14,8 @@ spec:
               or up and on (job, instance) (
                 schedblame_build_info or last_over_time(instance:schedblame_expected:info[1d])
               )
+              or last_over_time(instance:schedblame_expected:info[1d])
+              and on (instance) label_replace(kubelet_node_name, "instance", "$1", "node", "(.+)")
             )
         - record: instance:schedblame_counts_from_zero:info
           expr: >
@@ -24,7 +26,7 @@ spec:
           expr: >
             (
               schedblame_external_seconds_total - schedblame_handoff_seconds_total
-              unless schedblame_external_seconds_total offset 5m
+              unless on (job, instance, name) schedblame_external_seconds_total offset 5m
               and on (job, instance) instance:schedblame_counts_from_zero:info
             ) / 300
             or rate(schedblame_external_seconds_total[5m])
@@ -34,7 +36,7 @@ spec:
             (
               schedblame_run_seconds_total + schedblame_internal_seconds_total
               + schedblame_external_seconds_total + schedblame_throttled_seconds_total
-              unless schedblame_run_seconds_total offset 5m
+              unless on (job, instance, name) schedblame_run_seconds_total offset 5m
               and on (job, instance) instance:schedblame_counts_from_zero:info
             ) / 300
             or rate(schedblame_run_seconds_total[5m])
@@ -47,7 +49,8 @@ spec:
           expr: >
             (
               schedblame_blame_seconds_total - schedblame_blame_handoff_seconds_total
-              unless schedblame_blame_seconds_total offset 5m
+              unless on (job, instance, name, culprit, culprit_realtime)
+              schedblame_blame_seconds_total offset 5m
               and on (job, instance) instance:schedblame_counts_from_zero:info
             ) / 300
             or rate(schedblame_blame_seconds_total[5m])
@@ -62,7 +65,8 @@ spec:
           expr: >
             sum by (namespace, workload, le) (
               (
-                schedblame_wait_seconds_bucket unless schedblame_wait_seconds_bucket offset 5m
+                schedblame_wait_seconds_bucket
+                unless on (job, instance, name) schedblame_wait_seconds_bucket offset 5m
                 and on (job, instance) instance:schedblame_counts_from_zero:info
               ) / 300
               or rate(schedblame_wait_seconds_bucket[5m])
@@ -186,6 +190,7 @@ spec:
             absent(instance:schedblame_expected:info)
             or max by (namespace, daemonset) (
               kube_daemonset_status_number_unavailable{daemonset="schedblame"} > 0
+              unless changes(kube_daemonset_status_updated_number_scheduled[5m]) > 0
             )
           for: 15m
           labels:
