@@ -178,7 +178,7 @@ class BurstTest(unittest.TestCase):
 
     def test_the_histogram_survives_both_ways_to_prometheus(self):
         buckets = f'schedblame_wait_seconds_bucket{{name="{CHECKOUT}"}}'
-        found = self.query(f"histogram_quantile(1, {buckets})")
+        found = self.query(f"histogram_quantile(1, last_over_time({buckets}[5m]))")
         self.assertEqual(len(found), 2)
         self.assertGreater(min(float(series["value"][1]) for series in found), 0.001)
 
