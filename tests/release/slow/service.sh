@@ -26,8 +26,9 @@ scrape() {
     busybox wget -qO- http://127.0.0.1:9464/metrics
 }
 
-has_incident() {
-    journalctl -q SCHEDBLAME_VICTIM=victim.service | grep .
+# The script's own work can delay the victim too, before the hog starts.
+incidents() {
+    journalctl -q -o json --since "$planted" SCHEDBLAME_VICTIM=victim.service | grep .
 }
 
 capture install dpkg -i /given/schedblame.deb
@@ -54,13 +55,13 @@ journalctl -qu check -o cat >checklist
 # As docs/install.md has it, but for the network.
 useradd exporter
 install -d -o exporter /var/lib/textfiles
-mkdir /etc/systemd/system/schedblame.service.d
-printf '[Service]\nReadWritePaths=/var/lib/textfiles\nCapabilityBoundingSet=CAP_DAC_OVERRIDE\n' \
-    >/etc/systemd/system/schedblame.service.d/textfile.conf
 echo "textfile = /var/lib/textfiles/schedblame.prom" >>/etc/schedblame.conf
 systemctl reload schedblame
 await sh -c 'journalctl -qu schedblame | grep "old settings stay"'
 journalctl -qu schedblame -o cat >journal.refused
+mkdir /etc/systemd/system/schedblame.service.d
+printf '[Service]\nReadWritePaths=/var/lib/textfiles\nCapabilityBoundingSet=CAP_DAC_OVERRIDE\n' \
+    >/etc/systemd/system/schedblame.service.d/textfile.conf
 systemctl daemon-reload
 systemctl restart schedblame
 await_tracer "$(main_pid)"
@@ -73,12 +74,13 @@ main_pid >pid.reloaded
 busybox ip address add 10.0.0.1/32 dev lo
 capture afar timeout 3 busybox wget -qO- http://10.0.0.1:9464/metrics
 sleep 6
+planted=$(date '+%F %T')
 spin hog 0 200
-await has_incident
+await incidents
 sleep 2
 scrape >metrics
 systemctl stop hog victim
-journalctl -q -o json SCHEDBLAME_VICTIM=victim.service >incidents
+incidents >incidents
 capture textfile setpriv --reuid exporter --regid exporter --clear-groups \
     cat /var/lib/textfiles/schedblame.prom
 

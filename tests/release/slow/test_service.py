@@ -40,7 +40,9 @@ class Service:
         complaints = self.succeeded("verify").stderr.splitlines()
         if self.read("version").startswith("systemd 239"):
             expected = "ProtectClock|ProtectKernelLogs|PrivateIPC|firewall"
-            complaints = [line for line in complaints if not re.search(expected, line)]
+            # The other units are Debian's, and too new for it.
+            complaints = [line for line in complaints
+                          if "schedblame" in line and not re.search(expected, line)]
         self.assertEqual(complaints, [])
         exposure = re.search(r"exposure level .*: ([\d.]+)", self.succeeded("security").stdout)
         self.assertLess(float(exposure[1]), 4)
