@@ -10,7 +10,8 @@ MACHINE ?= $(shell uname -m)
 WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote src -DVERSION='"$(VERSION)"'
 # The binary must stay small, so only what runs for each record is built for speed.
-OPTIMISE := -Os
+SMALLEST ?= -Os
+OPTIMISE := $(SMALLEST)
 FAST_FILES := $(addprefix base/,codec crc histogram index sort) \
 	symbols/cfi symbols/frame_state symbols/unwind report/record_sum \
 	$(addprefix blame/,group_rq handoffs history log_reader matrix runs spans waiters) \

@@ -22,4 +22,4 @@ cross: $(BTF_TOOL)
 	$(if $(SYSROOT),,$(error Debian's packages for $(OTHER_MACHINE) could not be downloaded))
 	@+$(MAKE) --no-print-directory BUILD=$(CROSS_BUILD) MACHINE=$(OTHER_MACHINE) \
 		BTF_TOOL=$(BTF_TOOL) KERNEL_HEADERS=$(SYSROOT)/usr/include MUSL_CC='$(CROSS_MUSL_CC)' \
-		GLIBC_CC='$(call cross_cc,gnu)' $(addprefix $(CROSS_BUILD)/,$(CROSS_PROGRAMS))
+		SMALLEST=-Oz GLIBC_CC='$(call cross_cc,gnu)' $(addprefix $(CROSS_BUILD)/,$(CROSS_PROGRAMS))
