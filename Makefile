@@ -11,13 +11,14 @@ WARNINGS := -Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototy
 LANGUAGE := -std=c11 -D_GNU_SOURCE -iquote . -iquote src -DVERSION='"$(VERSION)"'
 # The binary must stay small, so only what runs for each record is built for speed.
 SMALLEST ?= -Os
+FASTEST ?= -O2
 OPTIMISE := $(SMALLEST)
 FAST_FILES := $(addprefix base/,codec crc histogram index sort) \
 	symbols/cfi symbols/frame_state symbols/unwind report/record_sum \
 	$(addprefix blame/,group_rq handoffs history log_reader matrix runs spans waiters) \
 	$(addprefix model/,builder rollup stretches wait_graph) \
 	$(addprefix recording/,container reader seconds stored_interval)
-$(FAST_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := -O2
+$(FAST_FILES:%=$(BUILD)/obj/src/%.o): OPTIMISE := $(FASTEST)
 CFLAGS ?= $(OPTIMISE) -g
 MUSL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) -isystem $(BUILD)/include \
 	-ffunction-sections -fdata-sections -fstack-protector-strong \

@@ -14,7 +14,9 @@ cross_cc = $(CLANG) --target=$(OTHER_MACHINE)-linux-$(1) --sysroot=$(SYSROOT) -f
 	-Qunused-arguments $(CROSS_FLAGS_$(OTHER_MACHINE))
 cross_musl = $(SYSROOT)/usr/$(1)/$(OTHER_MACHINE)-linux-musl
 cross_libgcc = $(wildcard $(SYSROOT)/usr/lib/gcc/$(OTHER_MACHINE)-linux-gnu/*)
-CROSS_MUSL_CC = $(call cross_cc,musl) -nostdlibinc -isystem $(call cross_musl,include) \
+# aarch64's code is larger, and takes -Oz and link-time optimisation to stay under 1 MiB.
+CROSS_MUSL_CC = $(call cross_cc,musl) -flto -fomit-frame-pointer -Wl,-O2,--icf=safe -nostdlibinc \
+	-isystem $(call cross_musl,include) \
 	$(foreach directory,$(call cross_musl,lib) $(cross_libgcc),-B$(directory) -L$(directory))
 
 .PHONY: cross
@@ -22,4 +24,4 @@ cross: $(BTF_TOOL)
 	$(if $(SYSROOT),,$(error Debian's packages for $(OTHER_MACHINE) could not be downloaded))
 	@+$(MAKE) --no-print-directory BUILD=$(CROSS_BUILD) MACHINE=$(OTHER_MACHINE) \
 		BTF_TOOL=$(BTF_TOOL) KERNEL_HEADERS=$(SYSROOT)/usr/include MUSL_CC='$(CROSS_MUSL_CC)' \
-		SMALLEST=-Oz GLIBC_CC='$(call cross_cc,gnu)' $(addprefix $(CROSS_BUILD)/,$(CROSS_PROGRAMS))
+		SMALLEST=-Oz FASTEST=-Os GLIBC_CC='$(call cross_cc,gnu)' $(addprefix $(CROSS_BUILD)/,$(CROSS_PROGRAMS))
