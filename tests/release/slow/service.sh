@@ -27,7 +27,7 @@ scrape() {
 }
 
 # The script's own work can delay the victim too, before the hog starts.
-incidents() {
+logged_incidents() {
     journalctl -q -o json --since "$planted" SCHEDBLAME_VICTIM=victim.service | grep .
 }
 
@@ -76,11 +76,11 @@ capture afar timeout 3 busybox wget -qO- http://10.0.0.1:9464/metrics
 sleep 6
 planted=$(date '+%F %T')
 spin hog 0 200
-await incidents
+await logged_incidents
 sleep 2
 scrape >metrics
 systemctl stop hog victim
-incidents >incidents
+logged_incidents >incidents
 capture textfile setpriv --reuid exporter --regid exporter --clear-groups \
     cat /var/lib/textfiles/schedblame.prom
 
