@@ -1,5 +1,6 @@
 #include "model/entitlement.h"
 
+#include "base/index.h"
 #include "base/memory.h"
 #include "base/units.h"
 
@@ -52,15 +53,43 @@ bool identity_shares_a_slice(const struct identity *identity)
     return identity->kind == KIND_HOST && identity->level_count && identity->levels[0].weight;
 }
 
+/*
+ * What the other pods that ran leave of the node, whose size is the weight of the cgroup of all
+ * pods. The kubelet puts off a resize past that. A twentieth is kept for rounding and idle pods.
+ */
+static uint64_t unrequested_shares(const struct identity *identity, size_t pod,
+                                   const struct interval *interval)
+{
+    size_t below_all = identity_is_guaranteed(identity) ? 1 : 2;
+    struct index seen = {0};
+
+    if (pod < below_all || !identity->levels[pod - below_all].weight)
+        return UINT64_MAX;
+    uint64_t left = settings_shares(&identity->levels[pod - below_all]) * 19 / 20;
+    index_put(&seen, hash_string(0, identity->labels[LABEL_POD_UID]))->number++;
+    for (size_t i = 0; i < interval->party_count; i++) {
+        const struct identity *other = interval->parties[i].identity;
+        size_t level = identity_pod_level(other);
+
+        if (level < other->level_count &&
+            !index_put(&seen, hash_string(0, other->labels[LABEL_POD_UID]))->number++)
+            left -= min_u64(left, settings_shares(&other->levels[level]));
+    }
+    index_free(&seen);
+    return max_u64(left, 2);
+}
+
 /* A pod that asked for more than half of a node would seldom be placed. */
-uint32_t identity_most_weight(const struct identity *identity, size_t level, uint32_t cpu_count)
+uint32_t identity_most_weight(const struct identity *identity, size_t level,
+                              const struct interval *interval)
 {
     const struct cpu_settings *levels = identity->levels;
-    uint64_t most = max_u64(cpu_count / 2, 1) * SHARES_PER_CPU;
+    uint64_t most = max_u64(interval->cpu_count / 2, 1) * SHARES_PER_CPU;
     size_t pod = identity_pod_level(identity);
 
     if (pod == SIZE_MAX || !level)
         return levels[level].flags & SETTING_V1 ? MOST_WEIGHT * SHARES_PER_CPU / 100 : MOST_WEIGHT;
+    most = min_u64(most, unrequested_shares(identity, pod, interval));
     if (levels[level].flags & SETTING_V2)
         most = 1 + (most - 2) * (MOST_WEIGHT - 1) / (MOST_SHARES - 2);
     /* A class of pods weighs what its pods do. */

@@ -1,6 +1,7 @@
 /* What a workload was promised and allowed, from the CPU settings along its cgroup's path. Pure. */
 #pragma once
 
+#include "model/interval.h"
 #include "workloads/identity.h"
 
 #include <stdbool.h>
@@ -31,7 +32,8 @@ uint32_t settings_shares(const struct cpu_settings *settings);
 /* The weight of the workload's own cgroup, or 0 if it has none or that is not known. */
 uint32_t identity_weight(const struct identity *identity);
 /* The highest that is worth advising at a level of its path. */
-uint32_t identity_most_weight(const struct identity *identity, size_t level, uint32_t cpu_count);
+uint32_t identity_most_weight(const struct identity *identity, size_t level,
+                              const struct interval *interval);
 /* Whether it has no CPU group of its own, and is in an ancestor's rather than in the root group. */
 bool identity_shares_a_slice(const struct identity *identity);
 /* Whether the cgroup or an ancestor has cpu.idle set. */

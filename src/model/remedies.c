@@ -118,8 +118,7 @@ static struct change size_weight(const struct remedy_search *search, struct what
     struct change change = {
         CHANGE_WEIGHT, demand->identity, (size_t)level, demand->identity->levels[level],
         .payer = chief ? demand->interval->parties[chief->party].identity : NULL};
-    uint32_t most =
-        identity_most_weight(demand->identity, change.level, demand->interval->cpu_count);
+    uint32_t most = identity_most_weight(demand->identity, change.level, demand->interval);
 
     if (change.to.weight >= most)
         return (struct change){0};
@@ -128,7 +127,8 @@ static struct change size_weight(const struct remedy_search *search, struct what
     struct what_if best = *what_if;
 
     best.weight = most;
-    double good_share = fmax(search->good_share, 1.2 * predict(demand, &best).share);
+    double least_share = predict(demand, &best).share;
+    double good_share = fmax(search->good_share, fmin(1.2 * least_share, least_share + 0.1));
 
     do
         what_if->weight = (uint32_t)fmin(round_up(what_if->weight * 1.5 + 1), most);

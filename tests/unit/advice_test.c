@@ -377,3 +377,14 @@ TEST(a_weight_that_would_gain_nothing_is_not_advised)
     CHECK(!strstr(prose(), "Raise the weight"));
     CHECK_CONTAINS(prose(), "more CPUs");
 }
+
+TEST(no_request_is_advised_that_the_other_pods_leave_no_room_for)
+{
+    begin(SETTING_V1);
+    compete(
+        add(POD "/" ID, LEVELS(LEVEL(4096, 0), LEVEL(4002, 0), LEVEL(102, 0), LEVEL(102, 0)), 160),
+        add(OTHER_POD "/" ID,
+            LEVELS(LEVEL(4096, 0), LEVEL(4002, 0), LEVEL(3900, 0), LEVEL(3900, 0)), 4840));
+    CHECK(!strstr(prose(), "Raise the CPU request"));
+    CHECK_CONTAINS(prose(), "Move pod:27eb1561/");
+}

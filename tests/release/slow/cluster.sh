@@ -85,7 +85,8 @@ plant_and_cure() {
     follow_advice web db
     await finds 'schedblame_measured_seconds_total > 75'
     apply hog
-    await finds 'ALERTS{alertname="SchedblameNoisyNeighbor", workload="shop/checkout"}'
+    # While the hog's pod starts, the kubelet and containerd can be the largest culprit.
+    await finds 'ALERTS{workload="shop/checkout", culprit_workload="batch/reindex"}'
     query ALERTS >alerts
     follow_advice checkout checkout
     query 'schedblame_workload_info' >workloads
