@@ -125,7 +125,11 @@ void say_prediction(FILE *out, struct prediction after, double lost_share)
 
 static void say_payer(FILE *out, const struct interval *interval, const struct change *change)
 {
-    if (change->kind == CHANGE_LIMIT) {
+    if (change->exceeds_node) {
+        fputs(" Its request rises too, past what this node has left: set both in its Deployment, "
+              "so that a new pod is placed elsewhere.",
+              out);
+    } else if (change->kind == CHANGE_LIMIT) {
         double spare_cpus =
             interval->cpu_count - (double)interval->busy_ns / (double)interval->duration_ns;
         double more_cpus = settings_limit_cpus(&change->to) -

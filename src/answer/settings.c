@@ -223,7 +223,7 @@ static bool write_kubectl(FILE *out, const struct change *change, const struct i
         1000 * fmax(identity_own_limit_cpus(container), change->new_limit_cpus) - 1e-6);
 
     /* A resize cannot change a pod's class, and the kubelet resets the weight of a class. */
-    if (identity_is_best_effort(container) && request)
+    if ((identity_is_best_effort(container) && request) || change->exceeds_node)
         return true;
     for (int label = LABEL_CONTAINER; label <= LABEL_NAMESPACE; label++)
         if (!labels[label] || !text_is_all(labels[label], UNIT_ALPHABET) || *labels[label] == '-')

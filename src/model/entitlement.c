@@ -79,6 +79,16 @@ static uint64_t unrequested_shares(const struct identity *identity, size_t pod,
     return max_u64(left, 2);
 }
 
+bool identity_limit_fits_node(const struct identity *identity, double more_cpus,
+                              const struct interval *interval)
+{
+    size_t pod = identity_pod_level(identity);
+
+    return !identity_is_guaranteed(identity) || pod >= identity->level_count ||
+           settings_shares(&identity->levels[pod]) + more_cpus * SHARES_PER_CPU <=
+               (double)unrequested_shares(identity, pod, interval);
+}
+
 /* A pod that asked for more than half of a node would seldom be placed. */
 uint32_t identity_most_weight(const struct identity *identity, size_t level,
                               const struct interval *interval)

@@ -34,6 +34,9 @@ uint32_t identity_weight(const struct identity *identity);
 /* The highest that is worth advising at a level of its path. */
 uint32_t identity_most_weight(const struct identity *identity, size_t level,
                               const struct interval *interval);
+/* A Guaranteed pod's request rises with its limit, and the other pods may leave no room for it. */
+bool identity_limit_fits_node(const struct identity *identity, double more_cpus,
+                              const struct interval *interval);
 /* Whether it has no CPU group of its own, and is in an ancestor's rather than in the root group. */
 bool identity_shares_a_slice(const struct identity *identity);
 /* Whether the cgroup or an ancestor has cpu.idle set. */

@@ -21,15 +21,19 @@ struct remedy_search {
     size_t count;
 };
 
+static double lost_share(const struct row *row)
+{
+    return (double)row_harm_ns(row) / (double)max_u64(row_demand_ns(row), 1);
+}
+
 static struct remedy *propose(struct remedy_search *search, struct change first,
                               struct change second, const struct what_if *what_if)
 {
-    const struct row *row = search->demand.row;
     struct remedy *remedy = &search->found[min_u64(search->count, MOST_CANDIDATES - 1)];
 
     *remedy = (struct remedy){search->demand.identity,
                               {first, second},
-                              (double)row_harm_ns(row) / (double)max_u64(row_demand_ns(row), 1),
+                              lost_share(search->demand.row),
                               .after = what_if ? predict(&search->demand, what_if)
                                                : (struct prediction){NAN, NAN, NAN}};
     search->count = (size_t)(remedy - search->found) + 1;
@@ -243,6 +247,8 @@ static void propose_for_limit(struct remedy_search *search, bool needs_weight)
     struct change weight = needs_weight ? size_weight(search, &what_if) : (struct change){0};
 
     weight.new_limit_cpus = settings_limit_cpus(&change.to);
+    weight.exceeds_node = change.exceeds_node = !identity_limit_fits_node(
+        demand->identity, cpus - settings_limit_cpus(&now), demand->interval);
     propose(search, change, weight, &what_if)->may_need_less =
         demand->sum.idle_ns < demand->sum.active_ns / 2 && cpus > 4 * settings_limit_cpus(&now);
     if (!needs_weight && is_pod)
@@ -369,14 +375,12 @@ static void propose_all(struct remedy_search *search)
     } else if (kind == VERDICT_NEIGHBORS) {
         struct what_if what_if = {0};
         struct change weight = size_weight(search, &what_if);
-        struct remedy *remedy =
-            weight.kind ? propose(search, weight, (struct change){0}, &what_if) : NULL;
 
         /* Where the highest weight would change nothing, the host is simply full. */
-        if (remedy && chief && remedy->after.share > 0.97 * remedy->lost_share) {
-            search->count--;
+        if (weight.kind && chief && predict(demand, &what_if).share > 0.97 * lost_share(row))
             propose_more_cpus(search);
-        }
+        else if (weight.kind)
+            propose(search, weight, (struct change){0}, &what_if);
     }
     if (kind == VERDICT_NEIGHBORS && chief)
         propose_for_culprit(search, chief);

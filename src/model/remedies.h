@@ -30,6 +30,7 @@ struct change {
     double new_limit_cpus;        /* of a weight that goes with a higher limit */
     unsigned count, old_count;    /* of threads, or of CPUs */
     const struct identity *payer; /* who gets less CPU for it, if anyone does */
+    bool exceeds_node;            /* so the pod cannot be resized where it is */
 };
 
 struct remedy {

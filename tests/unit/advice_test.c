@@ -347,6 +347,22 @@ TEST(a_guaranteed_pod_gets_one_patch_for_its_limit_and_its_weight)
     CHECK(!strstr(strstr(text.bytes, "kubectl") + 1, "kubectl"));
 }
 
+TEST(a_guaranteed_pod_is_not_resized_past_what_the_other_pods_leave)
+{
+    for (uint32_t requested = 2000; requested <= 3000; requested += 1000) {
+        begin(SETTING_V1);
+        add(OTHER_POD "/" ID,
+            LEVELS(LEVEL(4096, 0), LEVEL(requested, 0), LEVEL(requested, 0), LEVEL(requested, 0)),
+            100);
+        add_limited("/kubepods/pod16da0450-1a2b-4c3d-8e4f-0123456789ab/" ID,
+                    LEVELS(LEVEL(4096, 0), LEVEL(102, 10), LEVEL(102, 10)));
+        CHECK_CONTAINS(prose(), "from 0.1 to 1.5 CPUs");
+        CHECK(!strstr(text.bytes, "kubectl") == (requested == 3000));
+        CHECK_CONTAINS(text.bytes, requested == 3000 ? "past what this node has left"
+                                                     : "Its neighbours may pay for that.");
+    }
+}
+
 TEST(a_real_time_budget_is_not_mended_with_a_quota)
 {
     begin(SETTING_V2);
