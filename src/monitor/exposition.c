@@ -44,9 +44,16 @@ static FILE *sample(struct metric_writer *writer, const char *labels)
     return writer->out;
 }
 
+static void write_seconds(FILE *out, uint64_t ns)
+{
+    fprintf(out, "%" PRIu64 ".%09" PRIu64, ns / NS_PER_S, ns % NS_PER_S);
+}
+
 static void end_seconds(FILE *out, uint64_t ns)
 {
-    fprintf(out, " %" PRIu64 ".%09" PRIu64 "\n", ns / NS_PER_S, ns % NS_PER_S);
+    putc(' ', out);
+    write_seconds(out, ns);
+    putc('\n', out);
 }
 
 static void end_count(FILE *out, uint64_t count)
@@ -101,10 +108,10 @@ static void write_histogram(struct metric_writer *writer, const char *labels,
         write_name(writer);
         fprintf(writer->out, "_bucket{%s,le=\"", labels);
         if (end_ns == UINT64_MAX)
-            fputs("+Inf\"}", writer->out);
+            fputs("+Inf", writer->out);
         else
-            fprintf(writer->out, "%" PRIu64 ".%09" PRIu64 "\"}", end_ns / NS_PER_S,
-                    end_ns % NS_PER_S);
+            write_seconds(writer->out, end_ns);
+        fputs("\"}", writer->out);
         end_count(writer->out, count += series->values[TERM_WAITS + bucket]);
     }
     write_name(writer);
