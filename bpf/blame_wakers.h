@@ -102,6 +102,13 @@ INLINE bool gets_steered_packets(struct cpu_state *state)
     return state->logged_ns < state->steered_until_ns;
 }
 
+/* softirq_raise fires before its own bit is set. The mask is 16 bits wide on x86. */
+INLINE bool has_pending_softirq(struct cpu_state *state)
+{
+    return CONSTANT(runqueue_to_pending_softirqs) &&
+           (uint16_t)read_per_cpu((struct rq *)state->rq, CONSTANT(runqueue_to_pending_softirqs));
+}
+
 /* Only the woken task can say that it waited for a disk: a driver may wake it from anywhere. */
 INLINE uint32_t interrupt_waker(struct cpu_state *state, uint32_t count, struct task_struct *woken)
 {
@@ -155,15 +162,15 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
     else if (vector == TIMER_SOFTIRQ || vector == BLOCK_SOFTIRQ)
         state->soft_source = vector == TIMER_SOFTIRQ ? SOURCE_TIMER : SOURCE_DISK;
     if (count & IN_HARDIRQ) {
-        /* If this one cannot run now, the next task to raise one may run both. */
-        state->has_foreign_softirq = (count & SOFTIRQS_DISABLED) != 0;
         if (!state->steerings)
             gets_steered_packets(state); /* so that the first steered packet shows as a change */
     } else if (count & SERVING_SOFTIRQ) {
         return 0;
     } else {
-        raiser = state->has_foreign_softirq ? 0 : current_pid_tgid();
-        state->has_foreign_softirq = false;
+        raiser = current_pid_tgid();
+        /* It will also run whatever somebody else has left pending. */
+        if (raiser != state->raiser && has_pending_softirq(state))
+            raiser = 0;
     }
     state->raiser = raiser;
     if (CONSTANT(has_softirq_hooks) && vector == NET_RX_SOFTIRQ) {

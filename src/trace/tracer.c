@@ -300,6 +300,15 @@ static uint64_t preempt_count_distance(const struct btf *types)
     return distance ? distance : per_cpu_distance(types, "pcpu_hot", "preempt_count");
 }
 
+/* x86 moved it out of irq_stat into pcpu_hot, and later into a variable of its own. */
+static uint64_t pending_softirqs_distance(const struct btf *types)
+{
+    uint64_t distance = per_cpu_distance(types, "irq_stat", "__softirq_pending");
+
+    distance = distance ? distance : per_cpu_distance(types, "pcpu_hot", "softirq_pending");
+    return distance ? distance : per_cpu_distance(types, "__softirq_pending", NULL);
+}
+
 bool kernel_has_preempt_count(const struct kernel *kernel)
 {
     return kernel_has_field(kernel, "thread_info", "preempt_count") ||
@@ -315,6 +324,7 @@ int tracer_place_per_cpu(struct object *object, const struct kernel *kernel, str
         kernel->has_jit ? btf_find(kernel->types, BTF_KIND_FUNC, "bpf_rdonly_cast", 0) : 0;
     const struct constant_value constants[] = {
         {"runqueue_to_preempt_count", preempt_count_distance(kernel->types)},
+        {"runqueue_to_pending_softirqs", pending_softirqs_distance(kernel->types)},
         {"runqueue_to_received_rps",
          per_cpu_distance(kernel->types, "softnet_data", "received_rps")},
         {"hardirq_mask", counts_disables ? 0x7f000000 : 0x7fff0000},
