@@ -233,7 +233,7 @@ struct cpu_state {
     uint32_t steerings;      /* softnet_data.received_rps, plus 1 */
     uint32_t raiser, sender; /* the threads that own the next softirq, and the next NET_RX */
     uint8_t softirq;
-    uint8_t has_irqs_on_task_stack;
+    uint8_t has_deferred_softirq, has_irqs_on_task_stack;
     uint8_t hard_source, soft_source; /* of the latest interrupt, and of the latest softirq */
     uint32_t forced_idles;            /* core_forceidle_seq, when the CPU last went idle */
     uint64_t logged_pauses_ns;

@@ -102,11 +102,15 @@ INLINE bool gets_steered_packets(struct cpu_state *state)
     return state->logged_ns < state->steered_until_ns;
 }
 
-/* softirq_raise fires before its own bit is set. The mask is 16 bits wide on x86. */
+/*
+ * softirq_raise fires before its own bit is set. The mask is 16 bits wide on x86. Where BTF does
+ * not place it, one that could not run at once counts as pending, though it may have run since.
+ */
 INLINE bool has_pending_softirq(struct cpu_state *state)
 {
-    return CONSTANT(runqueue_to_pending_softirqs) &&
-           (uint16_t)read_per_cpu((struct rq *)state->rq, CONSTANT(runqueue_to_pending_softirqs));
+    if (!CONSTANT(runqueue_to_pending_softirqs))
+        return state->has_deferred_softirq;
+    return (uint16_t)read_per_cpu((struct rq *)state->rq, CONSTANT(runqueue_to_pending_softirqs));
 }
 
 /* Only the woken task can say that it waited for a disk: a driver may wake it from anywhere. */
@@ -162,6 +166,7 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
     else if (vector == TIMER_SOFTIRQ || vector == BLOCK_SOFTIRQ)
         state->soft_source = vector == TIMER_SOFTIRQ ? SOURCE_TIMER : SOURCE_DISK;
     if (count & IN_HARDIRQ) {
+        state->has_deferred_softirq = (count & SOFTIRQS_DISABLED) != 0;
         if (!state->steerings)
             gets_steered_packets(state); /* so that the first steered packet shows as a change */
     } else if (count & SERVING_SOFTIRQ) {
@@ -171,6 +176,7 @@ RAW_TRACEPOINT(softirq_raise) int on_raise(uint64_t *arguments)
         /* It will also run whatever somebody else has left pending. */
         if (raiser != state->raiser && has_pending_softirq(state))
             raiser = 0;
+        state->has_deferred_softirq = false;
     }
     state->raiser = raiser;
     if (CONSTANT(has_softirq_hooks) && vector == NET_RX_SOFTIRQ) {

@@ -4,6 +4,7 @@
 #include "bpf/kernel.h"
 
 #define SERVING_SOFTIRQ 0x100
+#define SOFTIRQS_DISABLED 0xff00          /* as they also are while one is served */
 #define IN_HARDIRQ CONSTANT(hardirq_mask) /* or an NMI */
 
 /* aarch64 keeps it in the task. On x86 it is a per-CPU variable, which not all BTF places. */
