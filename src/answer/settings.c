@@ -209,6 +209,8 @@ unsigned change_request(const struct change *change, const struct cpu_settings *
         shares += settings_shares(&change->identity->levels[pod]) -
                   min_u64(settings_shares(&change->identity->levels[change->level]),
                           shares + settings_shares(&change->identity->levels[pod]));
+    if (change->level <= pod)
+        shares -= min_u64(shares - 1, identity_sidecar_shares(change->identity));
     return (unsigned)fmax(
         ceil((double)shares * 1000 / 1024),
         identity_is_guaranteed(change->identity) ? ceil(1000 * change->new_limit_cpus - 1e-6) : 0);

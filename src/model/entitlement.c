@@ -89,6 +89,16 @@ bool identity_limit_fits_node(const struct identity *identity, double more_cpus,
                (double)unrequested_shares(identity, pod, interval);
 }
 
+uint32_t identity_sidecar_shares(const struct identity *identity)
+{
+    size_t pod = identity_pod_level(identity);
+
+    if (pod >= identity->level_count - 1)
+        return 0;
+    uint32_t all = settings_shares(&identity->levels[pod]);
+    return all - (uint32_t)min_u64(all, settings_shares(&identity->levels[pod + 1]));
+}
+
 /* A pod that asked for more than half of a node would seldom be placed. */
 uint32_t identity_most_weight(const struct identity *identity, size_t level,
                               const struct interval *interval)
@@ -99,7 +109,11 @@ uint32_t identity_most_weight(const struct identity *identity, size_t level,
 
     if (pod == SIZE_MAX || !level)
         return levels[level].flags & SETTING_V1 ? MOST_WEIGHT * SHARES_PER_CPU / 100 : MOST_WEIGHT;
-    most = min_u64(most, unrequested_shares(identity, pod, interval));
+    uint64_t room = unrequested_shares(identity, pod, interval);
+
+    if (level > pod)
+        room -= min_u64(room - 2, identity_sidecar_shares(identity));
+    most = min_u64(most, room);
     if (levels[level].flags & SETTING_V2)
         most = 1 + (most - 2) * (MOST_WEIGHT - 1) / (MOST_SHARES - 2);
     /* A class of pods weighs what its pods do. */

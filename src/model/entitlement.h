@@ -34,6 +34,8 @@ uint32_t identity_weight(const struct identity *identity);
 /* The highest that is worth advising at a level of its path. */
 uint32_t identity_most_weight(const struct identity *identity, size_t level,
                               const struct interval *interval);
+/* What the other containers of its pod request. */
+uint32_t identity_sidecar_shares(const struct identity *identity);
 /* A Guaranteed pod's request rises with its limit, and the other pods may leave no room for it. */
 bool identity_limit_fits_node(const struct identity *identity, double more_cpus,
                               const struct interval *interval);

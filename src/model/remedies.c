@@ -246,9 +246,11 @@ static void propose_for_limit(struct remedy_search *search, bool needs_weight)
         propose_sharing(search, smoothing);
     struct change weight = needs_weight ? size_weight(search, &what_if) : (struct change){0};
 
-    weight.new_limit_cpus = settings_limit_cpus(&change.to);
-    weight.exceeds_node = change.exceeds_node = !identity_limit_fits_node(
-        demand->identity, cpus - settings_limit_cpus(&now), demand->interval);
+    if (is_pod) {
+        weight.new_limit_cpus = settings_limit_cpus(&change.to);
+        weight.exceeds_node = change.exceeds_node = !identity_limit_fits_node(
+            demand->identity, cpus - settings_limit_cpus(&now), demand->interval);
+    }
     propose(search, change, weight, &what_if)->may_need_less =
         demand->sum.idle_ns < demand->sum.active_ns / 2 && cpus > 4 * settings_limit_cpus(&now);
     if (!needs_weight && is_pod)

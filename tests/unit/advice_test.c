@@ -404,3 +404,21 @@ TEST(no_request_is_advised_that_the_other_pods_leave_no_room_for)
     CHECK(!strstr(prose(), "Raise the CPU request"));
     CHECK_CONTAINS(prose(), "Move pod:27eb1561/");
 }
+
+TEST(a_sidecars_request_is_not_asked_for_again)
+{
+    long millicores[2];
+
+    for (uint32_t sidecars = 0; sidecars < 2; sidecars++) {
+        begin(SETTING_V1);
+        compete(add(POD "/" ID,
+                    LEVELS(LEVEL(4096, 0), LEVEL(460, 0), LEVEL(230, 0),
+                           LEVEL(230 - 128 * sidecars, 0)),
+                    2400),
+                add(OTHER_POD "/" ID,
+                    LEVELS(LEVEL(4096, 0), LEVEL(460, 0), LEVEL(230, 0), LEVEL(230, 0)), 2600));
+        CHECK_CONTAINS(prose(), "{\"cpu\": \"");
+        millicores[sidecars] = strtol(strstr(text.bytes, "{\"cpu\": \"") + 9, NULL, 10);
+    }
+    CHECK_EQUAL(millicores[0] - millicores[1], 125);
+}
