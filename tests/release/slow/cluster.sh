@@ -83,6 +83,9 @@ at_a_terminal() {
 
 plant_and_cure() {
     follow_advice web db
+    # A Guaranteed pod's request rose with its limit, and may have left no room for the hog.
+    kubectl -n shop patch pod db-0 --subresource resize -p '{"spec": {"containers": [{"name":
+        "server", "resources": {"requests": {"cpu": "300m"}, "limits": {"cpu": "300m"}}}]}}' >/dev/null
     await finds 'schedblame_measured_seconds_total > 75'
     apply hog
     # While the hog's pod starts, the kubelet and containerd can be the largest culprit.
