@@ -71,6 +71,8 @@ static int open_socket(enum link_kind kind, const char *where, bool serves)
     snprintf(path.sun_path, sizeof(path.sun_path), "%.*s", (int)strcspn(where, ":"), where);
     inet_aton(path.sun_path, &ip.sin_addr);
     if (serves) {
+        /* A server that is started again finds its port in TIME_WAIT. */
+        MUST(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
         MUST(bind(fd, address, size));
         MUST(listen(fd, MOST));
     }
