@@ -106,7 +106,7 @@ plant_and_cure() {
 
 # A limit on the node itself, and a hog outside it, are out of the recorder's sight.
 disturb_from_outside() {
-    systemd-run -q --unit outsider -p CPUWeight=300 load --threads 2 --seconds 120
+    systemd-run -q --unit outsider -p CPUWeight=300 load --threads 2 --seconds 300
     in_recorder outsider --root /host --json -d 4s checkout
     systemctl stop outsider
     systemctl set-property node CPUQuota=50%
