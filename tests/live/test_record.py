@@ -20,6 +20,10 @@ JOURNALD = Path("/lib/systemd/systemd-journald")
 TERMS = ("run", "internal", "external", "throttled", "idle_wake")
 
 
+def user_ticks(pid):
+    return int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11])
+
+
 class Case(unittest.TestCase):
     def setUp(self):
         require_root()
@@ -35,7 +39,9 @@ class Case(unittest.TestCase):
         """Flags with which a recorder opens an incident for each of two spinners at once."""
         cgroups = self.keep(Cgroups())
         for name in "ab":
-            self.keep(Load(cgroup=cgroups.create(name), cpus=0, seconds=120))
+            load = self.keep(Load(cgroup=cgroups.create(name), cpus=0, seconds=120))
+            # One that starts after the recorder is a job that woke, and gets no incident.
+            until(lambda: user_ticks(load.pid) > 2, "a spinner")
         return ["--cgroup", cgroups.top.path, "--warm-up", "0"]
 
 
