@@ -7,6 +7,7 @@
  * A thread's entry in `threads` changes only under the rq->lock of the CPU that the thread is on.
  */
 #include "bpf/offcpu_rows.h"
+#include "bpf/offcpu_senders.h"
 
 #define TASK_UNINTERRUPTIBLE 0x2
 #define TASK_DEAD 0x80
@@ -36,7 +37,7 @@ INLINE struct offcpu_thread *find_thread(struct task_struct *task)
 
 INLINE struct offcpu_thread *add_thread(struct task_struct *task)
 {
-    struct offcpu_thread blank = {.wait.state = STATE_IGNORED};
+    struct offcpu_thread blank = {.id = PEEK(task->pid), .wait.state = STATE_IGNORED};
 
     map_update(&threads, &task, &blank, ONLY_IF_NEW);
 
@@ -101,7 +102,7 @@ INLINE void forget_waker(struct offcpu_thread *thread)
 {
     if (CONSTANT(offcpu_wakers) == 0)
         return;
-    thread->wait.flags &= ~WAIT_WOKEN_BY_INTERRUPT;
+    thread->wait.flags &= ~(WAIT_WOKEN_BY_INTERRUPT | WAIT_WOKEN_BY_PACKET);
     thread->wait.waker = (struct thread_snapshot){0};
 }
 
@@ -269,12 +270,15 @@ TRACEPOINT(sched_waking) int offcpu_waking(uint64_t *arguments)
     uint64_t registers = registers_address(UNTRUSTED, &call, current);
 
     load_registers(&call, registers);
-    *waker = (struct thread_snapshot){0};
+    forget_waker(thread);
     waker->kernel_stack = walk_kernel_stack(&call, 0);
-    thread->wait.flags |= WAIT_WOKEN_BY_INTERRUPT;
-    if (is_in_interrupt(&call, current, registers))
-        return 0;
-    thread->wait.flags &= ~WAIT_WOKEN_BY_INTERRUPT;
+    if (is_in_interrupt(&call, current, registers)) {
+        if (!delivers_own_packet()) {
+            thread->wait.flags |= WAIT_WOKEN_BY_INTERRUPT;
+            return 0;
+        }
+        thread->wait.flags |= WAIT_WOKEN_BY_PACKET;
+    }
     read_ids(UNTRUSTED, waker, current);
     call.scratch->record.head.pid = waker->pid;
     call.scratch->record.head.task = 0;
@@ -306,7 +310,8 @@ TRACEPOINT(sched_wakeup_new) int offcpu_new_task(uint64_t *arguments)
 SECTION("perf_event") int offcpu_clock(void *context)
 {
     struct task_struct *current = (void *)current_task();
-    struct offcpu_thread sample = {.wait = {.state = STATE_ONCPU, .flags = WAIT_IS_CERTAIN}};
+    struct offcpu_thread sample = {.id = (uint32_t)current_pid_tgid(),
+                                   .wait = {.state = STATE_ONCPU, .flags = WAIT_IS_CERTAIN}};
     struct thread_snapshot *snapshot = &sample.wait.waiter;
     struct hook_call call;
 
@@ -352,7 +357,8 @@ INLINE bool add_existing_thread(const struct hook_call *call, struct task_struct
 {
     struct task_struct___offcpu *more = (void *)task;
     uint32_t kernel_state = task_state(UNTRUSTED, task);
-    struct offcpu_thread thread = {.since_ns = call->now_ns,
+    struct offcpu_thread thread = {.id = PEEK(task->pid),
+                                   .since_ns = call->now_ns,
                                    .ran_ns = task_ran_ns(UNTRUSTED, task),
                                    .wait.flags = WAIT_IS_CERTAIN};
 

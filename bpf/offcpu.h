@@ -45,6 +45,7 @@ enum {
     WAIT_IS_CERTAIN = 1, /* recorded regardless of --sample, so not scaled up */
     WAIT_WOKEN_BY_INTERRUPT = 2,
     WAIT_TOO_SHORT = 4,
+    WAIT_WOKEN_BY_PACKET = 8, /* in a softirq that was delivering the waker's packet */
 };
 
 /* A thread's ids, name and stack ids at one moment. */
@@ -70,9 +71,16 @@ struct durations {
 struct wait_row {
     struct offcpu_wait wait;
     struct durations durations;
+    uint64_t last_thread;
+};
+
+/* That a thread has waited in a row. */
+struct row_thread {
+    uint64_t row, thread;
 };
 
 struct offcpu_thread {
+    uint64_t id; /* in the host's PID namespace */
     uint64_t since_ns;
     uint64_t ran_ns;      /* se.sum_exec_runtime when the wait began */
     uint64_t unseen_ns;   /* run time whose switch was not reported, yet to be counted */
@@ -106,10 +114,18 @@ struct task_scan {
     uint64_t saved[SAVED_WORDS];
 };
 
+#define LINK_NONE 0
+#define LINK_IN_REGISTER 1
+#define LINK_AT(offset) ((offset) + 2)
+
+/* Ends a chain in place of a return address whose page is not in memory. */
+#define FRAME_PAGED_OUT 1
+
 /* The slots that hold a known stack's return addresses. If all match, it is that stack. */
 struct stack_signature {
     uint64_t key;
     uint64_t count;
+    uint64_t link; /* the slot whose frame pointer leads on to another stack; see LINK_* */
     uint64_t words[SIGNATURE_SLOTS];
     uint16_t offsets[SIGNATURE_SLOTS];
 };
@@ -130,6 +146,7 @@ struct stack_record_head {
 struct stack_record {
     struct stack_record_head head;
     uint64_t id;
+    uint64_t inner_stack; /* if not 0, this copy is of the stack that the link of that one led to */
     uint16_t frames, wants_signature;
     uint32_t size;
     uint64_t saved[SAVED_WORDS];

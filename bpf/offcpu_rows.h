@@ -8,6 +8,7 @@ MAP(rows, MAP_HASH, uint64_t, struct wait_row, 1, 0);
 MAP(bare_rows, MAP_HASH, uint64_t, struct wait_row, 2048, 0);
 MAP(last_rows, MAP_ARRAY, uint32_t, struct wait_row, 2 * STATE_IGNORED, 0);
 MAP(short_rows, MAP_PERCPU_ARRAY, uint32_t, struct wait_row, 2 * STATE_IGNORED, 0);
+MAP(row_threads, MAP_HASH, struct row_thread, uint8_t, 1, 0);
 
 /* Without branches, each of which would double the verifier's work. */
 INLINE uint64_t duration_bucket(uint64_t ns)
@@ -84,6 +85,17 @@ INLINE struct wait_row *find_row(const struct hook_call *call, const struct offc
     return row ? row : row_of_state(&last_rows, wait);
 }
 
+INLINE void count_thread(struct wait_row *row, struct row_thread key)
+{
+    uint8_t unused = 0;
+
+    if (likely(row->last_thread == key.thread))
+        return;
+    row->last_thread = key.thread;
+    if (!map_lookup(&row_threads, &key))
+        map_update(&row_threads, &key, &unused, ONLY_IF_NEW);
+}
+
 INLINE void count_wait(const struct hook_call *call, const struct offcpu_thread *thread,
                        uint64_t task, uint64_t ns)
 {
@@ -94,6 +106,8 @@ INLINE void count_wait(const struct hook_call *call, const struct offcpu_thread 
 
     if (row)
         add_duration(&row->durations, ns);
+    if (row && used.row)
+        count_thread(row, (struct row_thread){used.row, thread->id});
     used.weight = thread->copy_weight;
     if (call->copies_stacks && used.weight && used.row)
         send(call, &used, sizeof(used));

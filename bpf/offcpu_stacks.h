@@ -15,6 +15,7 @@
 
 #define CHUNK_BYTES 4096 /* no page is smaller */
 #define LARGEST_FRAME_BYTES (8 << 20)
+#define NEAR_STACK_BYTES 65536
 #define LOWEST_STACK 65536
 #define SITES 8192
 #define SIGNATURE_LEVELS (OBJECT == 510 ? 3 : 1) /* 4.18 has no room for more */
@@ -254,8 +255,13 @@ INLINE uint64_t hash_user_chain(const struct hook_call *call, uint64_t hash)
     for (uint64_t i = 1; i < USER_FRAMES; i++) {
         uint64_t address = frame[0];
 
-        if (read_user(frame, sizeof(frame), (void *)address) != 0)
-            break;
+        if (read_user(frame, sizeof(frame), (void *)address) != 0) {
+            /* Far from the stack, it was no frame pointer. */
+            if (address - scratch->record.saved[SAVED_SP] >= NEAR_STACK_BYTES)
+                break;
+            frame[0] = 0;
+            frame[1] = FRAME_PAGED_OUT;
+        }
         scratch->words[i] = frame[1] & CODE_ADDRESS_MASK;
         scratch->record.frames = i + 1;
         hash = mix(hash, frame[1] & CODE_ADDRESS_MASK);
@@ -359,6 +365,18 @@ INLINE bool send_user_copy(const struct hook_call *call, uint64_t site)
     return send_stack(call, RECORD_USER_COPY, site, *size);
 }
 
+/* Moves the stack pointer to the frame record that goes on from this stack, as a goroutine's. */
+INLINE uint64_t follow_link(struct stack_record *record, uint64_t link, uint64_t site)
+{
+    uint64_t *saved = record->saved;
+
+    if (link != LINK_IN_REGISTER)
+        read_user(&saved[SAVED_FP], 8, (void *)(saved[SAVED_SP] + link - LINK_AT(0)));
+    saved[SAVED_SP] = saved[SAVED_FP];
+    record->inner_stack = PROVEN_STACK(site);
+    return mix(site, 2);
+}
+
 /*
  * Time is added up exactly by site: a user stack pointer and the system call made there. Copies
  * tell which stacks a site stands for. If a signature does not match, the word that differs is
@@ -371,6 +389,7 @@ INLINE uint64_t find_user_site(const struct hook_call *call, uint64_t process, b
     uint64_t site = mix(process, record->saved[SAVED_SP]), found = 0;
 
     record->wants_signature = false;
+    record->inner_stack = STACK_NONE;
     if (has_call_site && IS_IN_SYSCALL(record->saved)) {
         site = mix(site, record->saved[SAVED_IP] +
                              ((uint64_t)(uint16_t)record->saved[SAVED_SYSCALL] << 48));
@@ -383,9 +402,12 @@ INLINE uint64_t find_user_site(const struct hook_call *call, uint64_t process, b
                 record->wants_signature = true;
                 break;
             }
-            if (signature_matches(signature, record->saved[SAVED_SP], true, &found))
+            if (!signature_matches(signature, record->saved[SAVED_SP], true, &found))
+                site = mix(site, found);
+            else if (likely(signature->link == LINK_NONE))
                 return PROVEN_STACK(site);
-            site = mix(site, found);
+            else
+                site = follow_link(record, signature->link, site);
         }
     }
     *copy_weight = launder(call, sample_copy(call, site));

@@ -30,7 +30,7 @@ struct offcpu_settings {
     struct profile_options profile;
     uint64_t duration_ns;
     unsigned top;
-    bool json, folded;
+    bool json, folded, idle;
     struct profile_file files[2];
 };
 
@@ -95,6 +95,7 @@ static const struct flag own_flags[] = {
     {"debug-dir", 0, "DIR", "also look for debug files in DIR/.build-id", parse_text,
      AT(profile.debug_directory)},
     {"top", 0, "N", "show this many stacks (default 5)", parse_count, AT(top)},
+    {"idle", 0, NULL, "rank waiting for work with the other stacks", parse_switch, AT(idle)},
     {"folded", 0, NULL, "print stacks as flamegraph.pl reads them", parse_switch, AT(folded)},
     {"html", 0, "FILE", "write a flame graph that works offline", parse_text, AT(files[0].path)},
     {"pprof", 0, "FILE", "write a profile for pprof", parse_text, AT(files[1].path)},
@@ -180,7 +181,7 @@ static int print_outputs(const struct offcpu_settings *settings, const struct pr
         for (size_t i = 0; i < profile->note_count; i++)
             print_message("%s", profile->notes[i]);
     } else {
-        profile_print_summary(&page, profile, settings->top);
+        profile_print_summary(&page, profile, settings->top, settings->idle);
     }
     return finish_output(stdout) ? EXIT_FAILED : status;
 }

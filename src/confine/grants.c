@@ -183,7 +183,7 @@ const struct grant grants[GRANT_COUNT] = {
     [GRANT_PROC_STACKS] = {
         "census", "take the stacks of threads that are already asleep", false,
         CAPABILITIES(KEEP(CAP_SYS_ADMIN, "/proc/PID/stack")),
-        PATHS(READS("/proc/PID/stack"), READS("/proc/PID/mem")),
+        PATHS(READS("/proc/PID/stack")),
     },
     [GRANT_STACKS] = {
         "stacks", "unwind stacks and name their functions", false,
@@ -195,7 +195,7 @@ const struct grant grants[GRANT_COUNT] = {
                     "only for want of CAP_CHECKPOINT_RESTORE")),
         CALLS(ANY(dup) WITH(madvise, 2, MADV_NOHUGEPAGE)),
         PATHS(READS("/proc/kallsyms"), READS("/proc/PID/maps"), READS("/proc/PID/task"),
-              PATHS_OF_A_TASK, READS("/proc/PID/map_files/*"),
+              PATHS_OF_A_TASK, READS("/proc/PID/map_files/*"), READS("/proc/PID/mem"),
               READS("MAPPED"), READS("/tmp/perf-*.map"), READS("/usr/lib/debug/.build-id/*"),
               READS("DEBUG/.build-id/*")),
     },

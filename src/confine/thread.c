@@ -24,27 +24,27 @@ static void *run_confined(void *argument)
     return call.run(call.argument);
 }
 
-static int create(pthread_t *thread, const pthread_attr_t *attributes, struct thread_call call)
+static struct thread_call *new_thread_call(void *(*run)(void *), void *argument)
 {
-    struct thread_call *copy = memcpy(allocate(1, sizeof(call)), &call, sizeof(call));
-    int cause = pthread_create(thread, attributes, run_confined, copy);
+    struct thread_call *call = allocate(1, sizeof(*call));
 
-    if (cause)
-        free(copy);
-    return cause;
+    *call = (struct thread_call){run, argument};
+    return call;
 }
 
 int thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct error *error)
 {
-    int cause = create(thread, NULL, (struct thread_call){run, argument});
+    struct thread_call *call = new_thread_call(run, argument);
+    int cause = pthread_create(thread, NULL, run_confined, call);
 
-    if (cause)
-        return fail(error, ERROR_FAILED, "cannot start a thread: %s; raise the limit on tasks",
-                    strerror(cause));
-    return 0;
+    if (!cause)
+        return 0;
+    free(call);
+    return fail(error, ERROR_FAILED, "cannot start a thread: %s; raise the limit on tasks",
+                strerror(cause));
 }
 
-bool thread_start_detached(void *(*run)(void *), void *argument)
+bool thread_start_for_call(void *(*run)(void *), void *argument)
 {
     pthread_attr_t attributes;
     pthread_t thread;
@@ -54,10 +54,21 @@ bool thread_start_detached(void *(*run)(void *), void *argument)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     sigfillset(&all);
+    sigdelset(&all, SIGSYS); /* it reports a forbidden call */
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = !create(&thread, &attributes, (struct thread_call){run, argument});
+    bool started = !pthread_create(&thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
+    return started;
+}
+
+bool thread_start_detached(void *(*run)(void *), void *argument)
+{
+    struct thread_call *call = new_thread_call(run, argument);
+    bool started = thread_start_for_call(run_confined, call);
+
+    if (!started)
+        free(call);
     return started;
 }
 

@@ -1,4 +1,4 @@
-/* Every thread is started here, so that none keeps the main thread's capabilities. */
+/* Every thread is started here, so that none keeps capabilities that it does not need. */
 #pragma once
 
 #include "base/error.h"
@@ -10,6 +10,8 @@ int thread_start(pthread_t *thread, void *(*run)(void *), void *argument, struct
 
 /* For work that may hang, and so is never joined. The thread takes no signals. */
 bool thread_start_detached(void *(*run)(void *), void *argument);
+/* The same for one call made in the caller's place, and so with the caller's capabilities. */
+bool thread_start_for_call(void *(*run)(void *), void *argument);
 
 /*
  * A tracer that is starved of CPU cannot report the contention. Where allowed, sets nice -20 for

@@ -12,7 +12,12 @@
     uninterruptible: "blocked (uninterruptible)",
     runqueue: "run queue",
     preempted: "preempted",
+    idle: "waiting for work",
   };
+  // The page treats waiting for work as one more state.
+  for (const stack of data.stacks) if (stack.idle) stack.state = "idle";
+  data.states_ns.idle = data.idle_ns || null;
+  if (data.idle_ns) data.states_ns.interruptible -= data.idle_ns;
   const measured = Object.keys(TITLES).filter((state) => data.states_ns[state] !== null);
   const shown = new Set(measured);
   const total = (ns) => measured.reduce((sum, state) => sum + (shown.has(state) && ns[state] || 0), 0);
@@ -21,6 +26,9 @@
 
   const workloads = new Set(data.stacks.map((stack) => stack.workload).filter(Boolean));
 
+  const wakerName = ({ comm, workload }) =>
+    `${comm ?? "[interrupt]"}${workload ? ` in ${workload}` : ""}`;
+
   function pathOf(stack) {
     const id = stack.tid ?? stack.pid;
     const path = [{ name: id ? `${stack.comm} (${id})` : stack.comm, kind: "thread" },
@@ -28,7 +36,7 @@
     if (workloads.size > 1) path.unshift({ name: stack.workload ?? "[other]", kind: "thread" });
     if (!stack.waker) return path;
     return [...path, { name: "[woken by]", kind: "label" },
-      { name: stack.waker.comm ?? "[interrupt]", kind: "thread" }, ...framesOf(stack.waker)];
+      { name: wakerName(stack.waker), kind: "thread" }, ...framesOf(stack.waker)];
   }
 
   const allNodes = [];

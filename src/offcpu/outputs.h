@@ -4,8 +4,9 @@
 #include "offcpu/profile.h"
 #include "output/page.h"
 
-/* The states, the application's functions and the `top` largest stacks, for a terminal. */
-void profile_print_summary(const struct page *page, const struct profile *profile, unsigned top);
+/* The states, the application's functions and the `top` worst stacks, for a terminal. */
+void profile_print_summary(const struct page *page, const struct profile *profile, unsigned top,
+                           bool with_idle);
 /* "thread;outer;inner MICROSECONDS" */
 void profile_print_folded(FILE *out, const struct profile *profile);
 /* One line. */

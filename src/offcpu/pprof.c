@@ -135,9 +135,10 @@ static void put_sample(struct pprof_writer *writer, const struct profile *profil
     put_number(&sample, SAMPLE_VALUE, entry->durations.total_ns);
     put_label(writer, &sample, "state", state_word(entry->state), 0);
     put_label(writer, &sample, "thread", entry->thread.comm, 0);
-    put_label(writer, &sample, "workload",
-              entry->workload ? entry->workload->labels[LABEL_NAME] : NULL, 0);
+    put_label(writer, &sample, "workload", workload_label(&entry->thread, LABEL_NAME), 0);
     put_label(writer, &sample, "waker", waker_name(entry), 0);
+    put_label(writer, &sample, "waker_workload", workload_label(&entry->waker, LABEL_NAME), 0);
+    put_label(writer, &sample, "idle", entry->idleness == WAITS_FOR_WORK ? "yes" : "no", 0);
     put_label(writer, &sample, "pid", NULL, entry->thread.pid);
     put_label(writer, &sample, "tid", NULL, entry->thread.tid);
     put_message(&writer->out, PROFILE_SAMPLE, &sample);

@@ -1,6 +1,7 @@
 /* A finished profile, which is all that the outputs read. Its text is not escaped. */
 #pragma once
 
+#include "base/index.h"
 #include "bpf/offcpu.h"
 #include "workloads/identity.h"
 
@@ -29,11 +30,38 @@ enum function_kind {
     FUNCTION_LABEL, /* a placeholder in brackets, such as "[unknown code]" */
 };
 
+/* What a frame tells about the wait beneath it. */
+enum function_role {
+    ROLE_NONE,
+    ROLE_AWAITS_WORK,
+    ROLE_DISPATCHES, /* what it calls is a task, or the wait for the next */
+    ROLE_STARTS,     /* a thread's main loop, whatever called it */
+    ROLE_HIDES_CALLERS,
+    ROLE_WAITS_FOR_EVENT, /* from here on, kinds of wait */
+    ROLE_WAITS_FOR_CONDITION,
+    ROLE_SLEEPS,
+    ROLE_READS,
+    ROLE_LOCKS,
+};
+
+enum language {
+    LANGUAGE_NONE,
+    LANGUAGE_GO,
+    LANGUAGE_JAVA,
+    LANGUAGE_NODE,
+    LANGUAGE_DOTNET,
+    LANGUAGE_PYTHON,
+    LANGUAGES,
+};
+
 struct profile_function {
     char *name;
     char *module; /* a path; "" for the kernel and for labels */
     enum function_kind kind;
-    bool means_loss, means_truncation, is_tracer, enters_interrupt;
+    enum function_role role;
+    enum language language; /* whose runtime it is part of */
+    bool is_unnamed, means_loss, means_truncation;
+    bool is_tracer, is_scheduler, enters_softirq, enters_interrupt;
     uint64_t own_ns[STATES];   /* where it is the innermost application function */
     uint64_t total_ns[STATES]; /* wherever it is on the stack */
 };
@@ -41,7 +69,9 @@ struct profile_function {
 struct profile_thread {
     uint32_t pid, tid;
     char comm[17];
-    uint32_t *frames; /* positions in `functions`, outermost first */
+    bool has_exited;                 /* so its pid may have been reused */
+    const struct identity *workload; /* or NULL */
+    uint32_t *frames;                /* positions in `functions`, outermost first */
     size_t depth;
 };
 
@@ -51,14 +81,27 @@ enum waker_kind {
     WAKER_INTERRUPT,
 };
 
+enum idleness {
+    WAITS_DURING_WORK,
+    WAITS_LIKELY_IDLE, /* it counts as work, for want of proof, but ranks low */
+    WAITS_FOR_WORK,
+};
+
 struct profile_entry {
     enum offcpu_state state;
+    enum idleness idleness;
     struct profile_thread thread, waker;
     enum waker_kind waker_kind;
-    bool has_exited;                 /* so its pid may have been reused */
-    const struct identity *workload; /* or NULL */
-    struct durations durations;      /* STATE_ONCPU has only the total, and counts of samples */
-    uint64_t unfinished;             /* waits that were still going on at the end */
+    bool lacks_scheduler_frames; /* as a stack from /proc does */
+    struct index threads;        /* the ids of those that waited */
+    struct durations durations;  /* STATE_ONCPU has only the total, and counts of samples */
+    uint64_t unfinished;         /* waits that were still going on at the end */
+};
+
+/* Time added over threads. All zeroes is none. The owner frees `threads`. */
+struct thread_time {
+    uint64_t ns;
+    struct index threads;
 };
 
 struct profile_health {
@@ -68,6 +111,7 @@ struct profile_health {
     uint64_t stackless_ns, truncated_ns;
     bool has_no_kernel_symbols, has_no_kernel_unwinder, has_no_proc;
     bool missed_sleepers;
+    unsigned hung_reads;
 };
 
 struct profile {
@@ -81,7 +125,7 @@ struct profile {
     size_t entry_count;
     struct profile_function *functions;
     size_t function_count;
-    uint64_t state_ns[STATES], total_ns;
+    uint64_t state_ns[STATES], total_ns, idle_ns;
     struct durations left_out[STATES]; /* waits shorter than `least_ns` */
     char **notes;                      /* what a reader must know, a sentence each */
     size_t note_count;
@@ -91,11 +135,27 @@ void profile_free(struct profile *profile);
 
 /* Sorts the entries, and fills in the sums and the notes. */
 void profile_conclude(struct profile *profile);
+/* Takes over the text. */
+void profile_add_note(struct profile *profile, char *text);
+
+uint64_t hash_frames(uint64_t seed, const struct profile_thread *thread);
+void thread_time_add(struct thread_time *time, const struct profile_entry *entry);
+/* How many threads `ns` was added over. If their table was full, the fewest that it can be. */
+uint64_t count_threads(const struct profile *profile, const struct index *threads, uint64_t ns);
+/* What a time counts for in a ranking: little, if the wait is likely idle. */
+uint64_t weight_ns(const struct profile *profile, enum idleness idleness, uint64_t ns);
+/* The innermost application function, or NULL. */
+struct profile_function *own_function(const struct profile *profile,
+                                      const struct profile_thread *thread);
+/* The last component of its module's path. */
+const char *module_file(const struct profile_function *function);
 
 /* "interruptible", "uninterruptible", "runqueue", "preempted", "oncpu" */
 const char *state_word(enum offcpu_state state);
 /* "blocked", "blocked (uninterruptible)", "run queue", "preempted", "on CPU" */
 const char *state_title(enum offcpu_state state);
 uint64_t sum_of_states(const uint64_t ns[STATES]);
+/* NULL if its workload is not known. */
+const char *workload_label(const struct profile_thread *thread, enum label label);
 /* The waker's comm, "[interrupt]", or NULL if the entry has no waker. */
 const char *waker_name(const struct profile_entry *entry);

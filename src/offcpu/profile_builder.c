@@ -16,13 +16,22 @@ static uint64_t hash_ids(uint64_t seed, const struct profile_thread *thread)
 
 static uint64_t hash_thread(uint64_t seed, const struct profile_thread *thread)
 {
-    return hash_bytes(hash_ids(seed, thread), thread->frames,
-                      thread->depth * sizeof(*thread->frames));
+    return hash_frames(hash_ids(seed, thread), thread);
 }
 
-static struct profile_thread thread_of(const struct thread_snapshot *snapshot)
+static uint64_t hash_entry(const struct profile_entry *entry)
 {
-    struct profile_thread thread = {.pid = snapshot->pid, .tid = snapshot->tid};
+    return hash_thread(hash_thread(entry->state << 8 | entry->waker_kind, &entry->thread),
+                       &entry->waker);
+}
+
+static struct profile_thread thread_of(const struct profile_builder *builder,
+                                       const struct thread_snapshot *snapshot)
+{
+    struct profile_thread thread = {
+        .pid = snapshot->pid,
+        .tid = snapshot->tid,
+        .has_exited = index_find(&builder->symbolizer.stacks->processes.exited, snapshot->pid)};
 
     memcpy(thread.comm, snapshot->comm, strnlen(snapshot->comm, sizeof(snapshot->comm)));
     return thread;
@@ -62,37 +71,72 @@ static void add_waker(struct profile_builder *builder, const struct offcpu_wait 
 
     if (entry->state > STATE_RUNQUEUE || (!is_interrupt && !wait->waker.comm[0]))
         return;
+
+    const struct stack_trace *kernel = kernel_trace(builder, &wait->waker, true);
+
+    if (wait->flags & WAIT_WOKEN_BY_PACKET)
+        is_interrupt = !is_own_softirq(&builder->symbolizer, kernel);
     entry->waker_kind = is_interrupt ? WAKER_INTERRUPT : WAKER_THREAD;
-    entry->waker = thread_of(&wait->waker);
-    symbolize(&builder->symbolizer, user_trace(builder, &wait->waker),
-              kernel_trace(builder, &wait->waker, true), is_interrupt, &entry->waker);
+    if (!is_interrupt)
+        entry->waker = thread_of(builder, &wait->waker);
+    symbolize(&builder->symbolizer, is_interrupt ? NULL : user_trace(builder, &wait->waker), kernel,
+              is_interrupt, &entry->waker);
 }
 
-static struct profile_entry *entry_for(struct profile_builder *builder,
+static void add_threads(struct profile_entry *entry, const struct index *threads)
+{
+    INDEX_FOR_EACH (cell, threads)
+        index_put(&entry->threads, cell->key);
+}
+
+/* Takes over the entry, and returns the one that now holds its figures. */
+static struct profile_entry *add_entry(struct profile_builder *builder, struct profile_entry entry)
+{
+    struct profile *profile = builder->symbolizer.profile;
+    struct index_cell *cell = index_put(&builder->entries, hash_entry(&entry));
+
+    if (!cell->number) {
+        *APPEND(profile->entries, profile->entry_count, builder->entry_room) = entry;
+        cell->number = profile->entry_count;
+        return &profile->entries[cell->number - 1];
+    }
+
+    struct profile_entry *equal = &profile->entries[cell->number - 1];
+
+    durations_add(&equal->durations, &entry.durations, 1, 1);
+    equal->unfinished += entry.unfinished;
+    add_threads(equal, &entry.threads);
+    index_free(&entry.threads);
+    free(entry.thread.frames);
+    free(entry.waker.frames);
+    return equal;
+}
+
+static struct profile_entry *entry_for(struct profile_builder *builder, uint64_t row,
                                        const struct offcpu_wait *wait,
                                        const struct stack_trace *user)
 {
-    struct profile *profile = builder->symbolizer.profile;
-    struct profile_entry entry = {.state = wait->state, .thread = thread_of(&wait->waiter)};
+    const struct stack_trace *kernel =
+        kernel_trace(builder, &wait->waiter, wait->state != STATE_ONCPU);
+    const struct index *threads = index_pointer(&builder->threads_by_row, row);
+    struct profile_entry entry = {.state = wait->state,
+                                  .thread = thread_of(builder, &wait->waiter),
+                                  .lacks_scheduler_frames =
+                                      kernel && kernel->count &&
+                                      kernel->frames[0].module == IN_KERNEL_NAMED};
 
-    symbolize(&builder->symbolizer, user,
-              kernel_trace(builder, &wait->waiter, wait->state != STATE_ONCPU), false,
-              &entry.thread);
+    symbolize(&builder->symbolizer, user, kernel, false, &entry.thread);
     add_waker(builder, wait, &entry);
-    entry.has_exited = index_find(&builder->symbolizer.stacks->processes.exited, wait->waiter.pid);
+    if (threads)
+        add_threads(&entry, threads);
+    return add_entry(builder, entry);
+}
 
-    uint64_t key =
-        hash_thread(hash_thread(entry.state << 8 | entry.waker_kind, &entry.thread), &entry.waker);
-    struct index_cell *cell = index_put(&builder->entries, key);
-
-    if (cell->number) {
-        free(entry.thread.frames);
-        free(entry.waker.frames);
-    } else {
-        *APPEND(profile->entries, profile->entry_count, builder->entry_room) = entry;
-        cell->number = profile->entry_count;
-    }
-    return &profile->entries[cell->number - 1];
+void profile_builder_add_thread(struct profile_builder *builder, struct row_thread pair)
+{
+    if (pair.row && pair.thread)
+        index_put(index_put_zeroed(&builder->threads_by_row, pair.row, sizeof(struct index)),
+                  pair.thread);
 }
 
 static double sample_factor(const struct profile_builder *builder, const struct offcpu_wait *wait)
@@ -101,7 +145,7 @@ static double sample_factor(const struct profile_builder *builder, const struct 
 }
 
 /* The row's total is exact. The stack copies only decide how it is divided among stacks. */
-static void add_shares(struct profile_builder *builder, const struct wait_row *row,
+static void add_shares(struct profile_builder *builder, uint64_t id, const struct wait_row *row,
                        const struct stack_share *shares)
 {
     double factor = sample_factor(builder, &row->wait), weighed_ns = 0, weighed_waits = 0;
@@ -111,14 +155,14 @@ static void add_shares(struct profile_builder *builder, const struct wait_row *r
         weighed_waits += (double)durations_waits(&share->durations);
     }
     for (const struct stack_share *share = shares; share; share = share->next)
-        durations_add(&entry_for(builder, &row->wait, share->trace)->durations, &share->durations,
-                      factor * (double)row->durations.total_ns / weighed_ns,
+        durations_add(&entry_for(builder, id, &row->wait, share->trace)->durations,
+                      &share->durations, factor * (double)row->durations.total_ns / weighed_ns,
                       factor * (double)durations_waits(&row->durations) / weighed_waits);
 }
 
 /* Returns the entry that took the row, if any. If `user` is NULL, the row's stack id is used. */
-static struct profile_entry *add_whole(struct profile_builder *builder, const struct wait_row *row,
-                                       const struct stack_trace *user)
+static struct profile_entry *add_whole(struct profile_builder *builder, uint64_t id,
+                                       const struct wait_row *row, const struct stack_trace *user)
 {
     const struct offcpu_wait *wait = &row->wait;
     double factor = sample_factor(builder, wait);
@@ -134,7 +178,7 @@ static struct profile_entry *add_whole(struct profile_builder *builder, const st
     }
 
     struct profile_entry *entry =
-        entry_for(builder, wait, user ? user : user_trace(builder, &wait->waiter));
+        entry_for(builder, id, wait, user ? user : user_trace(builder, &wait->waiter));
 
     durations_add(&entry->durations, &row->durations, factor, factor);
     return entry;
@@ -148,9 +192,9 @@ void profile_builder_add_row(struct profile_builder *builder, uint64_t id,
     if (!row->durations.total_ns || row->wait.state > STATE_RUNNING)
         return;
     if (shares && shares->next && row->wait.state != STATE_RUNNING)
-        add_shares(builder, row, shares);
+        add_shares(builder, id, row, shares);
     else
-        add_whole(builder, row, shares ? shares->trace : NULL);
+        add_whole(builder, id, row, shares ? shares->trace : NULL);
 }
 
 void profile_builder_add_unfinished(struct profile_builder *builder, uint64_t task,
@@ -165,11 +209,13 @@ void profile_builder_add_unfinished(struct profile_builder *builder, uint64_t ta
         row.wait.flags |= WAIT_TOO_SHORT;
 
     struct profile_entry *entry =
-        add_whole(builder, &row,
+        add_whole(builder, 0, &row,
                   thread->copy_weight ? stacks_last_copy(builder->symbolizer.stacks, task) : NULL);
 
     if (entry)
         entry->unfinished++;
+    if (entry && thread->id)
+        index_put(&entry->threads, thread->id);
 }
 
 /* sched_switch gives each thread's exact run time. Scales its clock samples to add up to that. */
@@ -188,14 +234,14 @@ static void fit_samples_to_runs(struct profile_builder *builder)
     }
     for (size_t i = 0; i < builder->run_count; i++) {
         const struct wait_row *run = &builder->runs[i];
-        struct profile_thread thread = thread_of(&run->wait.waiter);
+        struct profile_thread thread = thread_of(builder, &run->wait.waiter);
         struct offcpu_wait wait = {.waiter = run->wait.waiter, .state = STATE_ONCPU};
         uint64_t key = hash_ids(0, &thread);
 
         if (index_find(&sampled_ns, key))
             index_put(&run_ns, key)->number += run->durations.total_ns;
         else
-            entry_for(builder, &wait,
+            entry_for(builder, 0, &wait,
                       stacks_label(builder->symbolizer.stacks, STACK_LABEL_BETWEEN_SAMPLES))
                 ->durations.total_ns += run->durations.total_ns;
     }
@@ -212,11 +258,68 @@ static void fit_samples_to_runs(struct profile_builder *builder)
     index_free(&run_ns);
 }
 
+static uint64_t hash_without_scheduler(const struct profile *profile,
+                                       const struct profile_thread *thread)
+{
+    uint64_t hash = 0;
+
+    for (size_t i = 0; i < thread->depth; i++) {
+        if (!profile->functions[thread->frames[i]].is_scheduler)
+            hash = mix(hash, thread->frames[i] + UINT64_C(1));
+    }
+    return hash | 1;
+}
+
+/* A wait that was open at the start takes the whole stack of later ones, if only one fits. */
+static void complete_first_waits(struct profile_builder *builder)
+{
+    struct profile *profile = builder->symbolizer.profile;
+    size_t count = profile->entry_count;
+    struct index whole = {0}, ambiguous = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        struct profile_thread *thread = &profile->entries[i].thread;
+        uint64_t key = hash_without_scheduler(profile, thread);
+        const struct profile_thread *known = index_pointer(&whole, key);
+
+        if (profile->entries[i].lacks_scheduler_frames ||
+            profile->entries[i].state > STATE_RUNQUEUE)
+            continue;
+        if (known && hash_frames(0, known) != hash_frames(0, thread))
+            index_put(&ambiguous, key);
+        index_put(&whole, key)->pointer = thread;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct profile_thread *thread = &profile->entries[i].thread;
+        uint64_t key = hash_without_scheduler(profile, thread);
+        const struct profile_thread *known = index_pointer(&whole, key);
+
+        if (!profile->entries[i].lacks_scheduler_frames || !known || index_find(&ambiguous, key))
+            continue;
+        thread->depth = known->depth;
+        thread->frames = reallocate(thread->frames, known->depth + 1, sizeof(*thread->frames));
+        memcpy(thread->frames, known->frames, known->depth * sizeof(*thread->frames));
+    }
+    index_free(&whole);
+    index_free(&ambiguous);
+    index_clear(&builder->entries);
+    profile->entry_count = 0;
+    for (size_t i = 0; i < count; i++)
+        add_entry(builder, profile->entries[i]);
+}
+
 void profile_builder_finish(struct profile_builder *builder)
 {
+    struct profile *profile = builder->symbolizer.profile;
+
     fit_samples_to_runs(builder);
-    profile_conclude(builder->symbolizer.profile);
+    complete_first_waits(builder);
+    profile->health.hung_reads = builder->symbolizer.stacks->processes.modules.calls.given_up;
+    profile_conclude(profile);
     symbolizer_free(&builder->symbolizer);
+    INDEX_FOR_EACH (cell, &builder->threads_by_row)
+        index_free(cell->pointer);
+    index_free_all(&builder->threads_by_row);
     index_free(&builder->entries);
     free(builder->runs);
 }

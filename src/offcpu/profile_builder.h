@@ -7,11 +7,14 @@
 struct profile_builder {
     struct symbolizer symbolizer;
     struct index entries;
+    struct index threads_by_row; /* each is an index */
     size_t entry_room;
     struct wait_row *runs;
     size_t run_count, run_room;
 };
 
+/* Before the rows. */
+void profile_builder_add_thread(struct profile_builder *builder, struct row_thread pair);
 /* `id` is the row's key in the tracer's map, or 0. */
 void profile_builder_add_row(struct profile_builder *builder, uint64_t id,
                              const struct wait_row *row);

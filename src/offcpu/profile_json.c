@@ -50,6 +50,8 @@ static void write_thread(struct profile_writer *writer, const struct profile_thr
     json_string(&writer->json, "comm", comm);
     write_frames(writer, "user", thread, 0, user);
     write_frames(writer, "kernel", thread, user, thread->depth);
+    json_string(&writer->json, "workload", workload_label(thread, LABEL_NAME));
+    json_string(&writer->json, "cgroup", workload_label(thread, LABEL_CGROUP));
 }
 
 static void write_durations(struct json *json, const struct durations *durations, bool are_waits)
@@ -83,8 +85,9 @@ static void write_entry(struct profile_writer *writer, const struct profile_entr
     json_begin_object(json, NULL);
     json_string(json, "state", state_word(entry->state));
     write_thread(writer, &entry->thread, entry->thread.comm);
-    json_string(json, "workload", entry->workload ? entry->workload->labels[LABEL_NAME] : NULL);
-    json_string(json, "cgroup", entry->workload ? entry->workload->labels[LABEL_CGROUP] : NULL);
+    json_bool(json, "idle", entry->idleness == WAITS_FOR_WORK);
+    json_uint(json, "threads",
+              count_threads(writer->profile, &entry->threads, entry->durations.total_ns));
     write_durations(json, &entry->durations, entry->state != STATE_ONCPU);
     json_uint(json, "unfinished", entry->unfinished);
     if (waker_name(entry)) {
@@ -152,6 +155,7 @@ static void write_health(struct json *json, const struct profile *profile)
     json_uint(json, "lost_process_events", health->lost_process_events);
     json_uint(json, "missed_wakeups", health->shortages[SHORT_OF_WAKEUPS]);
     json_uint(json, "inferred_switches", health->shortages[SHORT_OF_EVENTS]);
+    json_uint(json, "hung_reads", health->hung_reads);
     json_uint(json, "stack_copies", health->copies);
     json_uint(json, "kernel_stack_walks", health->kernel_walks);
     json_end_object(json);
@@ -171,6 +175,7 @@ static void write_profile(FILE *out, const struct profile *profile, bool is_comp
     json_double(json, "sample", profile->options.sample);
     json_uint(json, "min_ns", profile->options.least_ns);
     json_uint(json, "total_ns", profile->total_ns);
+    json_uint(json, "idle_ns", profile->idle_ns);
     write_states(&writer, "states_ns", profile->state_ns);
     json_begin_array(json, "stacks");
     for (size_t i = 0; i < profile->entry_count; i++)

@@ -1,6 +1,7 @@
 #include "offcpu/profiler.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "offcpu/ordered_events.h"
 #include "offcpu/profile_builder.h"
@@ -96,15 +97,17 @@ static int size_maps(struct object *object, const struct profile_options *option
     uint64_t threads = LEAST_THREADS + (slash ? 2 * strtoull(slash + 1, NULL, 10) : 0);
 
     if (object_resize_map(object, "threads", (uint32_t)threads, error) < 0 ||
-        object_resize_map(object, "rows", options->max_stacks, error) < 0)
+        object_resize_map(object, "rows", options->max_stacks, error) < 0 ||
+        object_resize_map(object, "row_threads", (uint32_t)threads + options->max_stacks, error) <
+            0)
         return -1;
     return object_resize_map(object, "stack_walks", 2 * options->max_stacks, error);
 }
 
 /* In the order of attaching: a hook that ends a state comes before the hook that begins it. */
-static const char *const programs[] = {"offcpu_waking",       "offcpu_wakeup", "offcpu_switch_fp",
-                                       "offcpu_switch_dwarf", "offcpu_clock",  "offcpu_new_task",
-                                       "offcpu_scan"};
+static const char *const programs[] = {
+    "offcpu_delivered", "offcpu_deliver",      "offcpu_send",  "offcpu_waking",   "offcpu_wakeup",
+    "offcpu_switch_fp", "offcpu_switch_dwarf", "offcpu_clock", "offcpu_new_task", "offcpu_scan"};
 
 static bool is_needed(const struct profile_options *options, const char *program)
 {
@@ -112,7 +115,8 @@ static bool is_needed(const struct profile_options *options, const char *program
         return options->unwind == UNWIND_FP;
     if (strcmp(program, "offcpu_switch_dwarf") == 0)
         return options->unwind == UNWIND_DWARF;
-    if (strcmp(program, "offcpu_waking") == 0)
+    if (strcmp(program, "offcpu_waking") == 0 || strcmp(program, "offcpu_send") == 0 ||
+        text_after(program, "offcpu_deliver"))
         return options->wakers;
     if (strcmp(program, "offcpu_clock") == 0)
         return options->states & STATE_BIT(STATE_ONCPU);
@@ -176,6 +180,14 @@ static int open_directories(struct profiler *profiler, const char *root, struct 
     return 0;
 }
 
+static bool is_still_waiting(const void *threads, uint64_t task, uint64_t since_ns)
+{
+    struct offcpu_thread thread;
+
+    return map_lookup(threads, &task, &thread) == 0 && thread.since_ns == since_ns &&
+           thread.wait.state < STATE_ONCPU;
+}
+
 static int prepare(struct profiler *profiler, const struct trace_options *tracer,
                    struct error *error)
 {
@@ -188,6 +200,8 @@ static int prepare(struct profiler *profiler, const struct trace_options *tracer
     kernel_close(&kernel);
     if (!profiler->object)
         return -1;
+    profiler->stacks.is_still_waiting = is_still_waiting;
+    profiler->stacks.checker_context = object_map(profiler->object, "threads");
     profiler->events = ordered_events_open(profiler->object, &profiler->stacks,
                                            profiler->options.unwind == UNWIND_DWARF, error);
     return profiler->events ? attach(profiler, error) : -1;
@@ -259,6 +273,15 @@ int profiler_run(struct profiler *profiler, uint64_t ns, struct error *error)
             continue;
     }
     return 0;
+}
+
+static void read_row_threads(const struct map *map, struct profile_builder *builder)
+{
+    struct row_thread key;
+
+    for (int status = map_next_key(map, NULL, &key); status == 0;
+         status = map_next_key(map, &key, &key))
+        profile_builder_add_thread(builder, key);
 }
 
 static uint64_t read_rows(const struct map *map, bool has_ids, struct profile_builder *builder)
@@ -358,7 +381,10 @@ static void build(struct profiler *profiler, struct profile *profile)
 
     if (file_bytes_open(&kallsyms, "/proc/kallsyms") == 0)
         symbols_parse_kallsyms(&kernel_symbols, kallsyms.bytes, kallsyms.size);
+    builder.symbolizer.scheduler_start = symbols_start_of(&kernel_symbols, "__sched_text_start");
+    builder.symbolizer.scheduler_end = symbols_start_of(&kernel_symbols, "__sched_text_end");
     profile->health.has_no_kernel_symbols = !kernel_symbols.count;
+    read_row_threads(object_map(object, "row_threads"), &builder);
     profile->health.rows = read_rows(object_map(object, "rows"), true, &builder);
     read_rows(object_map(object, "bare_rows"), false, &builder);
     read_state_rows(object_map(object, "last_rows"), 1, 0, &builder);

@@ -13,6 +13,10 @@ bool signature_of_user_stack(const struct stack_copy *stack, const struct call_c
                              struct stack_signature *signature)
 {
     *signature = (struct stack_signature){0};
+    if (chain->link)
+        signature->link = chain->link_slot >= stack->saved[SAVED_SP]
+                              ? LINK_AT(chain->link_slot - stack->saved[SAVED_SP])
+                              : LINK_IN_REGISTER;
     for (size_t i = 1; i < chain->count; i++) {
         uint64_t offset = chain->slots[i] - stack->saved[SAVED_SP], word;
 

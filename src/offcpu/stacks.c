@@ -8,11 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct trace_buffer {
-    struct code_location frames[UNWIND_MAX_FRAMES + 1];
-    size_t count;
-};
-
 static void *pointer_at(const struct index *index, uint64_t key)
 {
     const struct index_cell *cell = key ? index_find(index, key) : NULL;
@@ -73,80 +68,28 @@ const struct stack_trace *stacks_label(struct stacks *stacks, enum stack_label l
     return intern(stacks, &(struct code_location){IN_LABEL, label}, 1);
 }
 
-static void add_label(struct trace_buffer *buffer, enum stack_label label)
+static const struct stack_trace *intern_buffer(struct stacks *stacks,
+                                               const struct trace_buffer *buffer)
 {
-    buffer->frames[buffer->count++] = (struct code_location){IN_LABEL, label};
-}
-
-/* Stops at the first address outside mapped code, since the frames after it are garbage. */
-static bool locate(struct stacks *stacks, uint32_t pid, const uint64_t *addresses, size_t count,
-                   struct trace_buffer *buffer)
-{
-    buffer->count = 0;
-    while (buffer->count < count &&
-           processes_locate(&stacks->processes, pid, addresses[buffer->count],
-                            &buffer->frames[buffer->count]))
-        buffer->count++;
-    if (buffer->count)
-        return buffer->count == count;
-    add_label(buffer, STACK_LABEL_UNKNOWN);
-    return false;
+    return intern(stacks, buffer->frames, buffer->count);
 }
 
 static void take_chain(struct stacks *stacks, const struct stack_record *record,
                        const uint64_t *words)
 {
-    uint64_t addresses[USER_FRAMES];
-    struct trace_buffer buffer = {.count = record->frames};
+    struct user_walk walk = {.processes = &stacks->processes, .pid = record->head.pid};
+    struct trace_buffer *buffer = &walk.buffer;
 
-    /* A return address may already lie in the next function. */
-    for (size_t i = 0; i < record->frames; i++) {
-        addresses[i] = words[i] - (i > 0);
-        buffer.frames[i] = (struct code_location){IN_KERNEL, addresses[i]};
+    if (record->head.kind == RECORD_USER_CHAIN) {
+        user_walk_chain(&walk, words, record->frames);
+    } else {
+        /* A return address may already lie in the next function. */
+        for (size_t i = 0; i < record->frames; i++)
+            buffer->frames[buffer->count++] = (struct code_location){IN_KERNEL, words[i] - (i > 0)};
+        if (buffer->count == KERNEL_FRAMES)
+            trace_add_label(buffer, STACK_LABEL_TRUNCATED);
     }
-    if (record->head.kind == RECORD_USER_CHAIN)
-        locate(stacks, record->head.pid, addresses, record->frames, &buffer);
-    if (buffer.count == (record->head.kind == RECORD_USER_CHAIN ? USER_FRAMES : KERNEL_FRAMES))
-        add_label(&buffer, STACK_LABEL_TRUNCATED);
-    put_pointer(&stacks->by_id, record->id, intern(stacks, buffer.frames, buffer.count));
-}
-
-struct unwinding {
-    struct processes *processes;
-    uint32_t pid;
-    bool use_tables;
-};
-
-static const struct cfi *find_tables(void *context, uint64_t *address)
-{
-    struct unwinding *unwinding = context;
-    struct code_location location;
-
-    if (!unwinding->use_tables ||
-        !processes_locate(unwinding->processes, unwinding->pid, *address, &location))
-        return NULL;
-
-    struct image *image = unwinding->processes->modules.all[location.module]->image;
-
-    return image && image_address(image, location.offset, address) ? image_cfi(image) : NULL;
-}
-
-static const struct stack_trace *unwind_copy(struct stacks *stacks, uint32_t pid,
-                                             const struct stack_copy *stack, bool use_tables,
-                                             struct call_chain *chain)
-{
-    struct unwinding unwinding = {&stacks->processes, pid, use_tables};
-    struct trace_buffer buffer;
-
-    unwind(stack, find_tables, &unwinding, chain);
-    if (!locate(stacks, pid, chain->addresses, chain->count, &buffer))
-        chain->is_complete = false;
-    chain->count = buffer.frames[0].module == IN_LABEL ? 0 : buffer.count;
-    if (chain->count && !stack->size)
-        add_label(&buffer, STACK_LABEL_UNREADABLE);
-    else if (use_tables && chain->count && !chain->is_complete)
-        add_label(&buffer, STACK_LABEL_TRUNCATED);
-    return intern(stacks, buffer.frames, buffer.count);
+    put_pointer(&stacks->by_id, record->id, intern_buffer(stacks, buffer));
 }
 
 /* The innermost frames that two traces share. A wait whose stack was not copied gets these. */
@@ -165,17 +108,41 @@ static const struct stack_trace *in_common(struct stacks *stacks, const struct s
             break;
         buffer.frames[buffer.count++] = *frame;
     }
-    add_label(&buffer, STACK_LABEL_NOT_COPIED);
-    return intern(stacks, buffer.frames, buffer.count);
+    trace_add_label(&buffer, STACK_LABEL_NOT_COPIED);
+    return intern_buffer(stacks, &buffer);
+}
+
+/* The tracer follows a link once it has a signature. Until then, a long wait can be read here. */
+static const struct stack_trace *past_link(struct stacks *stacks, struct user_walk walk,
+                                           const struct stack_record_head *head)
+{
+    if (!stacks->is_still_waiting ||
+        !stacks->is_still_waiting(stacks->checker_context, head->task, head->time_ns))
+        return NULL;
+    user_walk_memory(&walk, NULL);
+    return stacks->is_still_waiting(stacks->checker_context, head->task, head->time_ns)
+               ? intern_buffer(stacks, &walk.buffer)
+               : NULL;
 }
 
 static bool take_copy(struct stacks *stacks, const struct stack_record *record,
                       struct stack_signature *signature)
 {
-    struct stack_copy stack = {record->saved, (const uint8_t *)(record + 1), record->size};
-    struct call_chain chain;
-    const struct stack_trace *trace = unwind_copy(stacks, record->head.pid, &stack, true, &chain);
+    const struct stack_trace *inner = pointer_at(&stacks->by_id, record->inner_stack);
+    struct stack_copy stack = {record->saved, (const uint8_t *)(record + 1), record->size, inner};
+    struct user_walk walk = {&stacks->processes, record->head.pid, .use_tables = true};
     uint64_t site = record->id;
+
+    if (inner) {
+        walk.buffer.count = inner->count;
+        memcpy(walk.buffer.frames, inner->frames, inner->count * sizeof(*inner->frames));
+    }
+    user_walk_copy(&walk, &stack);
+
+    const struct stack_trace *copied = intern_buffer(stacks, &walk.buffer);
+    const struct stack_trace *longer =
+        walk.chain.link ? past_link(stacks, walk, &record->head) : NULL;
+    const struct stack_trace *trace = longer ? longer : copied;
 
     stacks->copies++;
     put_pointer(&stacks->last_copies, record->head.task, trace);
@@ -188,11 +155,12 @@ static bool take_copy(struct stacks *stacks, const struct stack_record *record,
     /* Keeps short-lived processes from filling the signature map with sites that are seen once. */
     if (!known && stacks->signatures >= SIGNATURES_MAX / 4)
         return false;
-    if (!record->wants_signature || !chain.count ||
+    /* A page that is out now may be back for the next wait. */
+    if (!record->wants_signature || !walk.chain.count || walk.chain.is_paged_out ||
         pointer_at(&stacks->by_id, PROVEN_STACK(site)) ||
-        !signature_of_user_stack(&stack, &chain, signature))
+        !signature_of_user_stack(&stack, &walk.chain, signature))
         return false;
-    put_pointer(&stacks->by_id, PROVEN_STACK(site), trace);
+    put_pointer(&stacks->by_id, PROVEN_STACK(site), copied);
     stacks->signatures++;
     signature->key = site;
     return true;
@@ -282,12 +250,15 @@ void stacks_take_process_event(struct stacks *stacks, const void *record, size_t
                                             map->path});
 }
 
-void stacks_add_copy(struct stacks *stacks, uint64_t id, uint32_t pid,
-                     const struct stack_copy *stack, bool use_tables)
+void stacks_add_sleeper(struct stacks *stacks, uint64_t id, uint32_t pid, const uint64_t *saved,
+                        bool use_tables)
 {
-    struct call_chain chain;
+    struct user_walk walk = {&stacks->processes, pid, .use_tables = use_tables};
 
-    put_pointer(&stacks->by_id, id, unwind_copy(stacks, pid, stack, use_tables, &chain));
+    user_walk_memory(&walk, saved);
+    if (walk.chain.link)
+        user_walk_memory(&walk, NULL);
+    put_pointer(&stacks->by_id, id, intern_buffer(stacks, &walk.buffer));
 }
 
 /* Its lines read "[<0>] do_nanosleep+0x6e/0x160". */
@@ -313,7 +284,7 @@ void stacks_add_kernel_text(struct stacks *stacks, uint64_t id, const char *text
         }
         buffer.frames[buffer.count++] = (struct code_location){IN_KERNEL_NAMED, cell->number - 1};
     }
-    put_pointer(&stacks->by_id, id, intern(stacks, buffer.frames, buffer.count));
+    put_pointer(&stacks->by_id, id, intern_buffer(stacks, &buffer));
 }
 
 const struct stack_trace *stacks_find(struct stacks *stacks, uint64_t id,

@@ -2,29 +2,10 @@
 #pragma once
 
 #include "bpf/offcpu.h"
-#include "symbols/processes.h"
-#include "symbols/unwind.h"
+#include "offcpu/user_frames.h"
 
 #define TRACES_MAX 200000
 #define SHARES_MAX 100000
-
-/* A code_location's `module` is an index into the modules, or one of these. */
-#define IN_KERNEL UINT32_MAX             /* the offset is an address */
-#define IN_KERNEL_NAMED (UINT32_MAX - 1) /* it is a position in kernel_names */
-#define IN_LABEL (UINT32_MAX - 2)        /* it is an enum stack_label */
-
-enum stack_label {
-    STACK_LABEL_UNKNOWN,
-    STACK_LABEL_TRUNCATED,
-    STACK_LABEL_NOT_COPIED,
-    STACK_LABEL_UNREADABLE,
-    STACK_LABEL_NO_KERNEL_UNWINDER,
-    STACK_LABEL_NO_ROOM,
-    STACK_LABEL_RING_FULL,
-    STACK_LABEL_NOT_STARTED,
-    STACK_LABEL_BETWEEN_SAMPLES,
-    STACK_LABELS,
-};
 
 /* Innermost first. Equal traces are one object. */
 struct stack_trace {
@@ -39,9 +20,14 @@ struct stack_share {
     struct stack_share *next;
 };
 
+/* Whether the task is still in the wait that it began at `since_ns`. */
+typedef bool wait_checker(const void *context, uint64_t task, uint64_t since_ns);
+
 /* Start with `processes` set up and zeroes. */
 struct stacks {
     struct processes processes;
+    wait_checker *is_still_waiting; /* or NULL */
+    const void *checker_context;
     struct index traces;        /* by their content */
     struct index by_id;         /* for a site: the frames that all its copies share */
     struct index last_copies;   /* by task */
@@ -61,9 +47,9 @@ bool stacks_take_record(struct stacks *stacks, const void *record, size_t size,
 /* Takes one of perf's fork, exec, exit or mmap records. */
 void stacks_take_process_event(struct stacks *stacks, const void *record, size_t size);
 
-/* For a wait that began before the hooks: a copy from /proc/TID/mem, and /proc/TID/stack. */
-void stacks_add_copy(struct stacks *stacks, uint64_t id, uint32_t pid,
-                     const struct stack_copy *stack, bool use_tables);
+/* For a wait that began before the hooks: its stack from /proc/PID/mem, and /proc/TID/stack. */
+void stacks_add_sleeper(struct stacks *stacks, uint64_t id, uint32_t pid, const uint64_t *saved,
+                        bool use_tables);
 void stacks_add_kernel_text(struct stacks *stacks, uint64_t id, const char *text);
 
 const struct stack_trace *stacks_label(struct stacks *stacks, enum stack_label label);

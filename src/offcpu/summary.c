@@ -1,234 +1,169 @@
 #include "base/memory.h"
 #include "base/units.h"
-#include "offcpu/durations.h"
 #include "offcpu/outputs.h"
-#include "output/escape.h"
-#include "output/format.h"
+#include "offcpu/stack_text.h"
 #include "output/table.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-#define BAR_COLUMNS 32
-#define FRAME_INDENT 4
-
-static const enum style state_styles[STATES] = {STYLE_CYAN, STYLE_MAGENTA, STYLE_YELLOW, STYLE_RED,
-                                                STYLE_GREEN};
-
-static bool shows(const struct profile *profile, unsigned state)
+/* The application's innermost named function. Failing that, the call that waits, or any name. */
+static const char *place_of(const struct profile *profile, const struct profile_thread *thread)
 {
-    return profile->options.states & STATE_BIT(state);
-}
-
-static void print_states(const struct page *page, const struct profile *profile)
-{
-    static const struct column columns[] = {
-        {NULL, COLUMN_WORD, 0}, {NULL, COLUMN_FIGURE, 0}, {NULL, COLUMN_FIGURE, 0}};
-    struct table *table = table_new(columns, COUNT_OF(columns));
-
-    for (unsigned state = 0; state < STATES; state++) {
-        if (!shows(profile, state))
-            continue;
-        table_text(table, state_title(state));
-        table_style(table, state_styles[state]);
-        table_text(table, format_duration(profile->state_ns[state]).text);
-        table_text(table, format_share(profile->state_ns[state], profile->total_ns).text);
-    }
-    table_print(table, page, 2);
-}
-
-static int most_own_time_first(const void *left, const void *right)
-{
-    const struct profile_function *const *a = left, *const *b = right;
-    uint64_t a_ns = sum_of_states((*a)->own_ns), b_ns = sum_of_states((*b)->own_ns);
-
-    return a_ns != b_ns ? (a_ns < b_ns) - (a_ns > b_ns) : strcmp((*a)->name, (*b)->name);
-}
-
-static void add_function(struct table *table, const struct profile *profile,
-                         const struct profile_function *function)
-{
-    static const unsigned order[] = {STATE_ONCPU, STATE_INTERRUPTIBLE, STATE_UNINTERRUPTIBLE,
-                                     STATE_RUNQUEUE, STATE_PREEMPTED};
-    uint64_t own_ns = sum_of_states(function->own_ns);
-
-    table_text(table, function->name);
-    table_text(table, format_duration(own_ns).text);
-    for (size_t i = 0; i < COUNT_OF(order); i++)
-        table_text(table, profile->state_ns[order[i]]
-                              ? format_share(function->own_ns[order[i]], own_ns).text
-                              : "");
-}
-
-static void print_functions(const struct page *page, const struct profile *profile, unsigned top)
-{
-    static const struct column columns[] = {
-        {"FUNCTION", COLUMN_NAME, 0},    {"TIME", COLUMN_FIGURE, 0},
-        {"ON CPU", COLUMN_FIGURE, 0},    {"BLOCKED", COLUMN_FIGURE, 0},
-        {"UNINTR", COLUMN_FIGURE, 0},    {"RUNQUEUE", COLUMN_FIGURE, 0},
-        {"PREEMPTED", COLUMN_FIGURE, 0},
-    };
-    const struct profile_function **ranked = allocate(profile->function_count + 1, sizeof(*ranked));
-    size_t count = 0;
-
-    for (size_t i = 0; i < profile->function_count; i++) {
-        if (sum_of_states(profile->functions[i].own_ns))
-            ranked[count++] = &profile->functions[i];
-    }
-    qsort(ranked, count, sizeof(*ranked), most_own_time_first);
-    if (count) {
-        struct table *table = table_new(columns, COUNT_OF(columns));
-
-        for (size_t i = 0; i < min_u64(count, 2 * (uint64_t)top); i++)
-            add_function(table, profile, ranked[i]);
-        putc('\n', page->out);
-        table_print(table, page, 2);
-    }
-    free(ranked);
-}
-
-/* Outermost first, and as many to a line as fit. Kernel frames start a new line. */
-static void print_frames(const struct page *page, const struct profile *profile,
-                         const struct profile_thread *thread)
-{
-    size_t column = 0, room = max_u64(page->width, 20) - FRAME_INDENT - 2;
-    bool was_kernel = false;
+    const char *own = NULL, *wait = NULL, *any = NULL;
 
     for (size_t i = 0; i < thread->depth; i++) {
         const struct profile_function *function = &profile->functions[thread->frames[i]];
-        bool is_kernel = function->kind == FUNCTION_KERNEL;
-        char *name = terminal_text(function->name);
 
-        if (column && (is_kernel != was_kernel || column + 1 + strlen(name) > room)) {
-            putc('\n', page->out);
-            column = 0;
-        }
-        fprintf(page->out, "%*s", column ? 1 : FRAME_INDENT, "");
-        column += column != 0;
-        page_style(page, is_kernel                                ? STYLE_DIM
-                         : function->kind == FUNCTION_APPLICATION ? STYLE_BOLD
-                                                                  : STYLE_PLAIN);
-        column += write_shortened(page->out, name, room);
-        page_style(page, STYLE_PLAIN);
-        if (i + 1 < thread->depth)
-            column += (size_t)fprintf(page->out, " >");
-        was_kernel = is_kernel;
-        free(name);
-    }
-    if (column)
-        putc('\n', page->out);
-}
-
-static void print_histogram(const struct page *page, const struct durations *durations)
-{
-    static const struct column columns[] = {{NULL, COLUMN_FIGURE, 0},
-                                            {NULL, COLUMN_WORD, 0},
-                                            {NULL, COLUMN_FIGURE, 0},
-                                            {NULL, COLUMN_FIGURE, 0},
-                                            {NULL, COLUMN_NAME, 0}};
-    struct table *table = table_new(columns, COUNT_OF(columns));
-    char bar[BAR_COLUMNS];
-    uint64_t fullest = 0;
-
-    memset(bar, '#', sizeof(bar));
-    for (unsigned i = 0; i < DURATION_BUCKETS; i++)
-        fullest = max_u64(fullest, durations->counts[i]);
-    for (unsigned i = 0; i < DURATION_BUCKETS; i++) {
-        if (!durations->counts[i])
+        if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
             continue;
-        table_text(table, format_duration(bucket_start_ns(i)).text);
-        table_text(table, "to");
-        table_text(table, i + 1 < DURATION_BUCKETS ? format_duration(bucket_start_ns(i + 1)).text
-                                                   : "more");
-        table_text(table, format_count(durations->counts[i]).text);
-        table_cell(table, "%.*s",
-                   (int)max_u64(1, scale_u64(durations->counts[i], BAR_COLUMNS, fullest)), bar);
+        if (function->kind == FUNCTION_APPLICATION)
+            own = function->name;
+        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
+            wait = function->name;
+        if (function->kind != FUNCTION_KERNEL || !any ||
+            profile->functions[thread->frames[0]].kind == FUNCTION_KERNEL)
+            any = function->name;
     }
-    table_print(table, page, FRAME_INDENT + 2);
+    return own ? own : wait ? wait : any ? any : "code without names";
 }
 
-static void print_durations(const struct page *page, const struct profile_entry *entry)
+static void print_conclusion(const struct page *page, const struct profile *profile,
+                             const struct ranked_stack *worst)
 {
-    const struct durations *durations = &entry->durations;
-    uint64_t count = durations_waits(durations);
+    const struct profile_entry *entry = worst->entries[0];
+    const char *verb = entry->state == STATE_ONCPU      ? "runs"
+                       : entry->state >= STATE_RUNQUEUE ? "waits for a CPU"
+                                                        : "waits";
+    char extent[48];
 
-    if (entry->state == STATE_ONCPU) {
-        page_paragraph(page, FRAME_INDENT, STYLE_PLAIN, "%s sample%s", format_count(count).text,
-                       plural(count));
-    } else if (count == 1) {
-        page_paragraph(page, FRAME_INDENT, STYLE_PLAIN, "1 wait%s",
-                       entry->unfinished ? ", still going on at the end" : "");
-    } else {
-        page_paragraph(page, FRAME_INDENT, STYLE_PLAIN,
-                       "%s waits: mode %s, median %s, p99 %s, longest %s", format_count(count).text,
-                       format_duration(durations_mode_ns(durations)).text,
-                       format_duration(durations_percentile_ns(durations, 50)).text,
-                       format_duration(durations_percentile_ns(durations, 99)).text,
-                       format_duration(durations->longest_ns).text);
-        print_histogram(page, durations);
-    }
-}
-
-static struct figure ids_of(const struct profile_thread *thread)
-{
-    struct figure ids = {""};
-
-    if (thread->pid)
-        snprintf(ids.text, sizeof(ids.text), thread->tid ? " (pid %u, tid %u)" : " (pid %u)",
-                 thread->pid, thread->tid);
-    return ids;
-}
-
-static void print_entry(const struct page *page, const struct profile *profile,
-                        const struct profile_entry *entry)
-{
+    if (worst->time.ns > profile->window_ns)
+        snprintf(extent, sizeof(extent), "on average %.1f at once",
+                 (double)worst->time.ns / (double)profile->window_ns);
+    else
+        snprintf(extent, sizeof(extent), "%.8s of the window",
+                 format_share(worst->time.ns, profile->window_ns).text);
+    if (profile->idle_ns == profile->total_ns)
+        page_paragraph(page, 0, STYLE_BOLD,
+                       "Every wait looks like waiting for work. An event loop looks the same while "
+                       "it waits for another service to reply.");
+    else
+        page_paragraph(page, 0, STYLE_BOLD, "%s %s most in %s: %s in %s, %s.%s", entry->thread.comm,
+                       verb, place_of(profile, &entry->thread),
+                       format_duration(worst->time.ns).text,
+                       format_threads(profile, &worst->time).text, extent,
+                       worst->idleness == WAITS_DURING_WORK ? ""
+                       : worst->idleness == WAITS_FOR_WORK  ? " That is waiting for work."
+                                                            : " That may be waiting for work.");
     putc('\n', page->out);
-    page_paragraph(page, 2, state_styles[entry->state], "%s, %s, %s: %s%s%s%s",
-                   format_duration(entry->durations.total_ns).text,
-                   format_share(entry->durations.total_ns, profile->total_ns).text,
-                   state_title(entry->state), entry->thread.comm, ids_of(&entry->thread).text,
-                   entry->workload ? " in " : "",
-                   entry->workload ? entry->workload->labels[LABEL_NAME] : "");
-    print_frames(page, profile, &entry->thread);
-    if (waker_name(entry)) {
-        page_paragraph(page, FRAME_INDENT, state_styles[entry->state], "woken by %s%s",
-                       waker_name(entry), ids_of(&entry->waker).text);
-        print_frames(page, profile, &entry->waker);
-    }
-    print_durations(page, entry);
 }
 
-static void print_rest(const struct page *page, const struct profile *profile, size_t shown)
+static void add_state(struct table *table, const struct profile *profile, const char *title,
+                      enum style style, const struct thread_time *time)
 {
-    size_t count = profile->entry_count - shown;
-    uint64_t ns = 0;
+    table_text(table, title);
+    table_style(table, style);
+    table_text(table, format_duration(time->ns).text);
+    table_cell(table, time->ns ? "in %s" : "", format_threads(profile, time).text);
+}
 
-    for (size_t i = shown; i < profile->entry_count; i++)
-        ns += profile->entries[i].durations.total_ns;
+static void print_states(const struct page *page, const struct profile *profile,
+                         const struct stack_ranking *ranking, bool with_idle)
+{
+    static const struct column columns[] = {{NULL, COLUMN_WORD, 0},
+                                            {NULL, COLUMN_FIGURE, 0},
+                                            {NULL, COLUMN_WORD, 0},
+                                            {NULL, COLUMN_FIGURE, 0}};
+    struct table *table = table_new(columns, COUNT_OF(columns));
+
+    for (unsigned state = 0; state < STATES; state++) {
+        if (!(profile->options.states & STATE_BIT(state)))
+            continue;
+        add_state(table, profile, state_title(state), state_style(state), &ranking->states[state]);
+        table_text(table, format_share(ranking->states[state].ns, ranking->ranked_ns).text);
+    }
+    if (ranking->idle.ns) {
+        add_state(table, profile, IDLE_TITLE, STYLE_DIM, &ranking->idle);
+        table_text(table, with_idle ? format_share(ranking->idle.ns, ranking->ranked_ns).text : "");
+    }
+    table_print(table, page, 2);
+    if (profile->options.states != ALL_STATES)
+        page_paragraph(page, 2, STYLE_DIM, "Other states are not counted: see --state all.");
+}
+
+static void print_functions(const struct page *page, const struct profile *profile,
+                            const struct stack_ranking *ranking, unsigned top)
+{
+    static const struct column columns[] = {
+        {"FUNCTION", COLUMN_NAME, 0},   {"THREADS", COLUMN_FIGURE, 0},
+        {"TIME", COLUMN_FIGURE, 0},     {"ON CPU", COLUMN_FIGURE, 0},
+        {"BLOCKED", COLUMN_FIGURE, 0},  {"UNINTR", COLUMN_FIGURE, 0},
+        {"RUNQUEUE", COLUMN_FIGURE, 0}, {"PREEMPTED", COLUMN_FIGURE, 0},
+    };
+    static const unsigned order[] = {STATE_ONCPU, STATE_INTERRUPTIBLE, STATE_UNINTERRUPTIBLE,
+                                     STATE_RUNQUEUE, STATE_PREEMPTED};
+
+    if (!ranking->function_count)
+        return;
+
+    struct table *table = table_new(columns, COUNT_OF(columns));
+
+    for (size_t i = 0; i < min_u64(ranking->function_count, 2 * (uint64_t)top); i++) {
+        const struct ranked_function *ranked = &ranking->functions[i];
+        uint64_t ns = ranked->time.ns;
+
+        table_text(table, ranked->function->name);
+        table_text(table, format_count(count_threads(profile, &ranked->time.threads, ns)).text);
+        table_text(table, format_duration(ns).text);
+        for (size_t j = 0; j < COUNT_OF(order); j++)
+            table_text(table, profile->state_ns[order[j]]
+                                  ? format_share(ranked->state_ns[order[j]], ns).text
+                                  : "");
+    }
+    putc('\n', page->out);
+    table_print(table, page, 2);
+}
+
+static void print_rest(const struct page *page, const struct profile *profile,
+                       const struct stack_ranking *ranking, size_t shown)
+{
+    size_t count = ranking->stack_count - shown;
+    struct thread_time rest = {0};
+
+    for (size_t i = shown; i < ranking->stack_count; i++) {
+        for (size_t j = 0; j < ranking->stacks[i].entry_count; j++)
+            thread_time_add(&rest, ranking->stacks[i].entries[j]);
+    }
     putc('\n', page->out);
     if (count)
         page_paragraph(page, 0, STYLE_PLAIN,
-                       "Not shown: %zu more stack%s, %s. See --top or --html.", count,
-                       plural(count), format_duration(ns).text);
+                       "Not shown: %zu more stack%s, %s in %s. See --top or --html.", count,
+                       plural(count), format_duration(rest.ns).text,
+                       format_threads(profile, &rest).text);
+    if (ranking->ranked_ns < profile->total_ns)
+        page_paragraph(page, 0, STYLE_PLAIN, "For the stacks that wait for work, see --idle.");
     for (size_t i = 0; i < profile->note_count; i++)
         page_paragraph(page, 0, STYLE_YELLOW, "%s", profile->notes[i]);
     if (!profile->note_count)
         page_paragraph(page, 0, STYLE_PLAIN, "Nothing lost.");
+    index_free(&rest.threads);
 }
 
-void profile_print_summary(const struct page *page, const struct profile *profile, unsigned top)
+void profile_print_summary(const struct page *page, const struct profile *profile, unsigned top,
+                           bool with_idle)
 {
-    size_t shown = min_u64(top, profile->entry_count);
+    with_idle |= profile->idle_ns == profile->total_ns;
+
+    struct stack_ranking ranking = rank_stacks(profile, with_idle);
+    size_t shown = min_u64(top, ranking.stack_count);
 
     page_paragraph(page, 0, STYLE_DIM, "%s  %s  %s  %s", profile->host,
                    format_time(profile->end_wall_ns).text, format_duration(profile->window_ns).text,
                    profile->subject);
     putc('\n', page->out);
-    print_states(page, profile);
-    if (profile->options.states != ALL_STATES)
-        page_paragraph(page, 2, STYLE_DIM, "Other states are not counted: see --state all.");
-    print_functions(page, profile, top);
+    if (ranking.stack_count)
+        print_conclusion(page, profile, &ranking.stacks[0]);
+    print_states(page, profile, &ranking, with_idle);
+    print_functions(page, profile, &ranking, top);
     for (size_t i = 0; i < shown; i++)
-        print_entry(page, profile, &profile->entries[i]);
-    print_rest(page, profile, shown);
+        print_ranked_stack(page, profile, &ranking.stacks[i], ranking.ranked_ns);
+    print_rest(page, profile, &ranking, shown);
+    stack_ranking_free(&ranking);
 }

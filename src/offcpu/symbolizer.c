@@ -1,9 +1,8 @@
 #include "offcpu/symbolizer.h"
 
 #include "base/memory.h"
+#include "offcpu/function_roles.h"
 
-#include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,6 +14,7 @@ static const struct {
 } labels[STACK_LABELS] = {
     [STACK_LABEL_UNKNOWN] = {"[unknown code]", true},
     [STACK_LABEL_TRUNCATED] = {"[callers out of reach]", false},
+    [STACK_LABEL_PAGED_OUT] = {"[stack lost: page not in memory]", true},
     [STACK_LABEL_NOT_COPIED] = {"[stack not copied]", true},
     [STACK_LABEL_UNREADABLE] = {"[stack lost: unreadable]", true},
     [STACK_LABEL_NO_KERNEL_UNWINDER] = {"[kernel stack unavailable]", false},
@@ -23,33 +23,6 @@ static const struct {
     [STACK_LABEL_NOT_STARTED] = {"[new thread]", false},
     [STACK_LABEL_BETWEEN_SAMPLES] = {"[between samples]", false},
 };
-
-/* Lists of shell patterns, each with a space after it. */
-static const char runtime_modules[] = "libc.so* libc-* libpthread* librt* ld-* libstdc++* libc++* "
-                                      "libgcc_s* libjemalloc* libtcmalloc* ?vdso? ";
-/* In a static binary, library functions can be recognised only by name. */
-static const char runtime_functions[] =
-    "__* _IO_* _start pthread_* futex* sem_* std::* core::* runtime.* syscall* clone* start_thread "
-    "read readv write writev pread* pwrite* open open64 close fsync fdatasync ioctl accept accept4 "
-    "connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select pselect epoll_* sleep "
-    "usleep nanosleep clock_* pause sigsuspend sigtimedwait wait4 waitpid vfork sched_yield ";
-static const char tracer_functions[] = "*bpf_prog_* bpf_trace_run* __bpf_trace_* __traceiter_* ";
-/* The frames outside one of these belong to the interrupted task, not to the waker. */
-static const char interrupt_entries[] =
-    "asm_* *_interrupt ret_from_intr do_IRQ do_softirq* __do_softirq handle_softirqs "
-    "el1h_64_irq* el0t_64_irq* el1_irq el0_irq* ";
-
-static bool is_among(const char *name, const char *patterns)
-{
-    char pattern[32];
-
-    for (size_t length; (length = strcspn(patterns, " ")); patterns += length + 1) {
-        snprintf(pattern, sizeof(pattern), "%.*s", (int)length, patterns);
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
-    }
-    return false;
-}
 
 void symbolizer_free(struct symbolizer *symbolizer)
 {
@@ -76,17 +49,12 @@ static struct profile_function describe(const struct symbolizer *symbolizer,
         const struct symbol *symbol = symbols_find(symbolizer->kernel_symbols, location.offset);
 
         function.name = symbol ? symbol_name(symbol) : copy_string("[kernel]");
-        function.is_tracer = is_among(function.name, tracer_functions);
-        function.enters_interrupt = is_among(function.name, interrupt_entries);
     } else {
         struct module *module = symbolizer->stacks->processes.modules.all[location.module];
 
         function.name =
             module_function(&symbolizer->stacks->processes.modules, module, location.offset);
-        function.kind =
-            is_among(module->name, runtime_modules) || is_among(function.name, runtime_functions)
-                ? FUNCTION_RUNTIME
-                : FUNCTION_APPLICATION;
+        function.kind = FUNCTION_APPLICATION;
         path = module->path;
     }
     function.module = copy_string(path);
@@ -110,9 +78,14 @@ static uint32_t function_at(struct symbolizer *symbolizer, struct code_location 
         free(function.name);
         free(function.module);
     } else {
+        if (location.module != IN_LABEL)
+            function_recognise(&function);
         *APPEND(profile->functions, profile->function_count, symbolizer->function_room) = function;
         cell->number = profile->function_count;
     }
+    profile->functions[cell->number - 1].is_scheduler |=
+        location.module == IN_KERNEL && location.offset - symbolizer->scheduler_start <
+                                            symbolizer->scheduler_end - symbolizer->scheduler_start;
     index_put(&symbolizer->by_location, key)->number = cell->number - 1;
     return (uint32_t)cell->number - 1;
 }
@@ -131,8 +104,9 @@ static void add_frames(struct symbolizer *symbolizer, const struct stack_trace *
     for (size_t i = end; i > first; i--) {
         uint32_t position = function_at(symbolizer, trace->frames[i - 1]);
         bool is_repeated = thread->depth && thread->frames[thread->depth - 1] == position;
+        const struct profile_function *function = &symbolizer->profile->functions[position];
 
-        if (!is_repeated || symbolizer->profile->functions[position].name[0] != '[')
+        if (!is_repeated || (function->name[0] != '[' && function->role != ROLE_HIDES_CALLERS))
             thread->frames[thread->depth++] = position;
     }
 }
@@ -147,10 +121,24 @@ static void add_kernel_frames(struct symbolizer *symbolizer, const struct stack_
             first = i + 1;
     }
     for (size_t i = first; is_interrupt && i < end; i++) {
-        if (frame_at(symbolizer, trace, i)->enters_interrupt)
+        const struct profile_function *function = frame_at(symbolizer, trace, i);
+
+        if (function->enters_softirq || function->enters_interrupt)
             end = i + 1;
     }
     add_frames(symbolizer, trace, first, end, thread);
+}
+
+bool is_own_softirq(struct symbolizer *symbolizer, const struct stack_trace *kernel)
+{
+    bool has_softirq = false;
+
+    for (size_t i = 0; kernel && i < kernel->count; i++) {
+        if (frame_at(symbolizer, kernel, i)->enters_interrupt)
+            return false;
+        has_softirq |= frame_at(symbolizer, kernel, i)->enters_softirq;
+    }
+    return has_softirq;
 }
 
 void symbolize(struct symbolizer *symbolizer, const struct stack_trace *user,

@@ -81,43 +81,34 @@ uint64_t task_scan_ran_ns(struct object *object, uint64_t task)
     return scan.ran_ns;
 }
 
-/* The end of the stack's mapping cuts the copy short. */
-static size_t copy_stack(uint32_t tid, uint64_t top, uint8_t bytes[USER_COPY_BYTES])
+struct kernel_stack_job {
+    uint32_t tid;
+    char text[8192];
+};
+
+/* This waits for any exec() that the process is in. */
+static void read_kernel_stack(void *kernel_stack_job)
 {
+    struct kernel_stack_job *job = kernel_stack_job;
     char path[40];
 
-    snprintf(path, sizeof(path), "/proc/%u/mem", tid);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return 0;
-
-    ssize_t size = pread(fd, bytes, USER_COPY_BYTES, (off_t)top);
-
-    close(fd);
-    return size < 0 ? 0 : (size_t)size;
+    snprintf(path, sizeof(path), "/proc/%u/stack", job->tid);
+    if (!file_read_small(AT_FDCWD, path, job->text, sizeof(job->text)))
+        job->text[0] = '\0';
 }
 
 /* If the thread runs meanwhile these stacks are wrong, but its next wait gets new stack ids. */
 static void read_stacks(const struct task_scan *scan, struct stacks *stacks, bool use_tables)
 {
     const struct thread_snapshot *snapshot = &scan->snapshot;
-    char path[40], text[8192];
-    uint8_t bytes[USER_COPY_BYTES];
+    struct kernel_stack_job job = {.tid = snapshot->tid};
 
-    snprintf(path, sizeof(path), "/proc/%u/stack", snapshot->tid);
-    if (stacks->processes.has_no_proc || !file_read_small(AT_FDCWD, path, text, sizeof(text)))
-        text[0] = '\0';
-    stacks_add_kernel_text(stacks, snapshot->kernel_stack, text);
-    if (snapshot->user_stack != STACK_NONE) {
-        struct stack_copy stack = {scan->saved, bytes,
-                                   stacks->processes.has_no_proc
-                                       ? 0
-                                       : copy_stack(snapshot->tid, scan->saved[SAVED_SP], bytes)};
-
-        stacks_add_copy(stacks, snapshot->user_stack, snapshot->pid, &stack, use_tables);
-    }
+    if (!stacks->processes.has_no_proc)
+        timed_call(&stacks->processes.modules.calls, ~(uint64_t)snapshot->pid, read_kernel_stack,
+                   &job, sizeof(job));
+    stacks_add_kernel_text(stacks, snapshot->kernel_stack, job.text);
+    if (snapshot->user_stack != STACK_NONE)
+        stacks_add_sleeper(stacks, snapshot->user_stack, snapshot->pid, scan->saved, use_tables);
 }
 
 /* False if the scan did not get back to us, because it followed the links of an exited task. */

@@ -15,6 +15,12 @@
 #define STEP_FLAGS (O_PATH | O_CLOEXEC | O_NOFOLLOW | O_DIRECTORY)
 #define MAX_LINKS 16
 
+void close_if_open(int descriptor)
+{
+    if (descriptor >= 0)
+        close(descriptor);
+}
+
 void close_keeping_errno(int descriptor)
 {
     int cause = errno;

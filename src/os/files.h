@@ -14,6 +14,7 @@ bool file_read_small(int directory, const char *path, char *text, size_t capacit
 char *file_read_all(int directory, const char *path, size_t limit, size_t *size);
 
 void close_keeping_errno(int descriptor);
+void close_if_open(int descriptor);
 
 /* Opens a directory as if `root` were "/": no link and no ".." leads outside it. */
 int directory_open_in(int root, const char *path);

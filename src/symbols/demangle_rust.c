@@ -314,6 +314,21 @@ static void path(struct rust_parser *parser)
     }
 }
 
+static void put_character(struct rust_parser *parser, uint64_t code)
+{
+    static const char escaped[] = "\t\n\r'\\", letters[] = "tnr'\\";
+    const char *escape = code < 0x80 ? memchr(escaped, (int)code, strlen(escaped)) : NULL;
+    char text[32];
+
+    if (escape)
+        snprintf(text, sizeof(text), "'\\%c'", letters[escape - escaped]);
+    else if (code >= ' ' && code <= '~')
+        snprintf(text, sizeof(text), "'%c'", (int)code);
+    else
+        snprintf(text, sizeof(text), "'\\u{%" PRIx64 "}'", code);
+    put(parser, text);
+}
+
 static void constant(struct rust_parser *parser)
 {
     int tag = next(parser);
@@ -328,14 +343,23 @@ static void constant(struct rust_parser *parser)
         return;
     }
     put(parser, take(parser, 'n') ? "-" : "");
-    for (int c; isxdigit(c = peek(parser)); next(parser))
+
+    struct rust_span digits = {parser->at, 0};
+
+    for (int c; isxdigit(c = peek(parser)); next(parser), digits.size++)
         value = value * 16 + (uint64_t)(c <= '9' ? c - '0' : tolower(c) - 'a' + 10);
     if (!islower(tag) || !take(parser, '_'))
         give_up(parser);
-    if (tag == 'b')
+    if (digits.size > 2 * sizeof(value)) {
+        put(parser, "0x");
+        put_span(parser, digits);
+    } else if (tag == 'b') {
         put(parser, value ? "true" : "false");
-    else
+    } else if (tag == 'c') {
+        put_character(parser, value);
+    } else {
         put_number(parser, value);
+    }
 }
 
 static void function_type(struct rust_parser *parser)

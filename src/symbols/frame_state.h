@@ -8,8 +8,8 @@
 struct frame_state {
     const struct stack_copy *stack;
     uint64_t values[DWARF_REGISTERS];
-    uint64_t known; /* a bit for each register */
-    uint64_t return_slot;
+    uint64_t known;                           /* a bit for each register */
+    uint64_t return_slot, frame_pointer_slot; /* where in the stack they were found, or 0 */
     unsigned *budget;
 };
 

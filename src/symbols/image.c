@@ -3,6 +3,9 @@
 #include "base/memory.h"
 #include "base/units.h"
 #include "loader/elf.h"
+#include "symbols/elf_functions.h"
+#include "symbols/go_table.h"
+#include "symbols/xz.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,11 +22,16 @@
 #define SLACK_BYTES 1 /* ends any string, even if the file changes between two reads */
 
 struct image {
-    int fd;         /* -1 for the vDSO */
-    uint8_t *bytes; /* as long as the file, and zero wherever nothing has been read */
+    int fd;                /* while it is read; -1 for one in memory */
+    uint64_t *spent_bytes; /* while it is read */
+    uint8_t *bytes;        /* as long as the file, and zero wherever nothing has been read */
     size_t size;
-    uint64_t *spent_bytes;
+    bool is_mapped;
     struct elf elf;
+    struct file_region frames, frames_header, debug_data;
+    struct elf_functions functions[2];
+    struct go_table go;
+    struct encoder unpacked;
     struct cfi cfi;
     bool has_cfi;
     char build_id[2 * BUILD_ID_MAX_BYTES + 1];
@@ -35,7 +43,7 @@ bool read_budget_take(uint64_t *spent_bytes, uint64_t size)
 
     if (*spent_bytes + size > most)
         return false;
-    *spent_bytes += size;
+    __atomic_fetch_add(spent_bytes, size, __ATOMIC_RELAXED);
     return true;
 }
 
@@ -56,10 +64,29 @@ static bool fetch(struct image *image, uint64_t offset, uint64_t size, uint64_t 
     return true;
 }
 
-static bool fetch_section(struct image *image, const struct elf_section *section)
+static struct file_region fetch_section(struct image *image, const struct elf_section *section)
 {
-    return section->data &&
-           fetch(image, section->header.sh_offset, section->size, IMAGE_MAX_TABLE_BYTES);
+    if (!section->data ||
+        !fetch(image, section->header.sh_offset, section->size, IMAGE_MAX_TABLE_BYTES))
+        return (struct file_region){0};
+    return (struct file_region){section->data, section->size, section->header.sh_addr};
+}
+
+static struct file_region fetch_named(void *context, const char *name)
+{
+    struct image *image = context;
+    struct elf_section section;
+
+    return elf_section_named(&image->elf, name, &section) ? fetch_section(image, &section)
+                                                          : (struct file_region){0};
+}
+
+static struct file_region fetch_segment(struct image *image, const struct elf_segment *segment)
+{
+    if (!segment->data ||
+        !fetch(image, segment->header.p_offset, segment->size, IMAGE_MAX_TABLE_BYTES))
+        return (struct file_region){0};
+    return (struct file_region){segment->data, segment->size, segment->header.p_vaddr};
 }
 
 /* A file with missing or broken section headers can still run, so its segments are still used. */
@@ -120,14 +147,45 @@ static void read_build_id(struct image *image)
     }
 }
 
-static struct image *finish_opening(struct image *image)
+static void read_unwind_tables(struct image *image)
 {
-    if (image->bytes && read_headers(image)) {
-        read_build_id(image);
-        return image;
+    struct elf_segment segment;
+    size_t index = 0;
+
+    if (next_segment(image, PT_GNU_EH_FRAME, &index, &segment))
+        image->frames_header = fetch_segment(image, &segment);
+    image->frames = fetch_named(image, ".eh_frame");
+    /* Without sections, .eh_frame is somewhere in the segment that holds its header. */
+    for (index = 0; image->frames_header.size && next_segment(image, PT_LOAD, &index, &segment);) {
+        if (!image->frames.size &&
+            image->frames_header.address - segment.header.p_vaddr < segment.size)
+            image->frames = fetch_segment(image, &segment);
     }
-    image_close(image);
-    return NULL;
+}
+
+static struct elf_functions read_functions(struct image *image, const char *name)
+{
+    struct elf_section entries, names;
+
+    if (!elf_section_named(&image->elf, name, &entries) ||
+        !elf_section_at(&image->elf, entries.header.sh_link, &names))
+        return (struct elf_functions){0};
+    return (struct elf_functions){fetch_section(image, &entries), fetch_section(image, &names)};
+}
+
+static struct image *read_tables(struct image *image)
+{
+    if (!image->bytes || !read_headers(image)) {
+        image_close(image);
+        return NULL;
+    }
+    read_build_id(image);
+    read_unwind_tables(image);
+    image->functions[0] = read_functions(image, ".symtab");
+    image->functions[1] = read_functions(image, ".dynsym");
+    image->debug_data = fetch_named(image, ".gnu_debugdata");
+    image->go = go_table_find(fetch_named, image);
+    return image;
 }
 
 struct image *image_open(int fd, uint64_t *spent_bytes)
@@ -147,22 +205,30 @@ struct image *image_open(int fd, uint64_t *spent_bytes)
         void *bytes = mmap(NULL, image->size + SLACK_BYTES, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
-        image->bytes = bytes == MAP_FAILED ? NULL : bytes;
-        if (image->bytes)
+        image->is_mapped = bytes != MAP_FAILED;
+        image->bytes = image->is_mapped ? bytes : NULL;
+        if (image->is_mapped)
             madvise(bytes, image->size, MADV_NOHUGEPAGE);
     }
-    return finish_opening(image);
+    image = read_tables(image);
+    close(fd);
+    return image;
+}
+
+static struct image *image_in_memory(void *bytes, size_t size)
+{
+    struct image *image = allocate(1, sizeof(*image));
+
+    *image = (struct image){.fd = -1, .bytes = bytes, .size = size};
+    return read_tables(image);
 }
 
 struct image *image_of_vdso(void)
 {
     Elf64_Ehdr *header = (void *)getauxval(AT_SYSINFO_EHDR);
-    struct image *image = allocate(1, sizeof(*image));
 
-    image->fd = -1;
-    image->bytes = (uint8_t *)header;
-    image->size = header ? header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr) : 0;
-    return finish_opening(image);
+    return image_in_memory(header,
+                           header ? header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr) : 0);
 }
 
 void image_close(struct image *image)
@@ -170,11 +236,9 @@ void image_close(struct image *image)
     if (!image)
         return;
     cfi_close(&image->cfi);
-    if (image->fd >= 0) {
-        close(image->fd);
-        if (image->bytes)
-            munmap(image->bytes, image->size + SLACK_BYTES);
-    }
+    encoder_free(&image->unpacked);
+    if (image->is_mapped)
+        munmap(image->bytes, image->size + SLACK_BYTES);
     free(image);
 }
 
@@ -196,85 +260,41 @@ bool image_address(const struct image *image, uint64_t offset, uint64_t *address
     return false;
 }
 
-/* Without sections, .eh_frame is somewhere in the segment that holds its header. */
-static struct file_region frames_around(struct image *image, uint64_t address)
-{
-    struct elf_segment segment;
-
-    for (size_t index = 0; next_segment(image, PT_LOAD, &index, &segment);) {
-        if (address - segment.header.p_vaddr < segment.size &&
-            fetch(image, segment.header.p_offset, segment.size, IMAGE_MAX_TABLE_BYTES))
-            return (struct file_region){segment.data, segment.size, segment.header.p_vaddr};
-    }
-    return (struct file_region){0};
-}
-
 const struct cfi *image_cfi(struct image *image)
 {
-    struct file_region frames = {0}, header = {0};
-    struct elf_section section;
-    struct elf_segment segment;
-    size_t index = 0;
-
-    if (image->has_cfi)
-        return &image->cfi;
-    if (next_segment(image, PT_GNU_EH_FRAME, &index, &segment) && segment.data &&
-        fetch(image, segment.header.p_offset, segment.size, IMAGE_MAX_TABLE_BYTES))
-        header = (struct file_region){segment.data, segment.size, segment.header.p_vaddr};
-    if (elf_section_named(&image->elf, ".eh_frame", &section) && fetch_section(image, &section))
-        frames = (struct file_region){section.data, section.size, section.header.sh_addr};
-    else if (header.size)
-        frames = frames_around(image, header.address);
-    cfi_open(&image->cfi, frames, header);
+    if (!image->has_cfi)
+        cfi_open(&image->cfi, image->frames, image->frames_header);
     image->has_cfi = true;
     return &image->cfi;
 }
 
-/* Ranks a function's aliases: fewest leading underscores first, then exported, then shortest. */
-static uint32_t rank_of(const char *name, size_t room, const Elf64_Sym *entry)
+bool image_is_go(const struct image *image)
 {
-    uint32_t length = (uint32_t)strnlen(name, min_u64(room, 255)), underscores = 0;
-
-    while (underscores < min_u64(length, 3) && name[underscores] == '_')
-        underscores++;
-    return (3 - underscores) << 9 | (ELF64_ST_BIND(entry->st_info) != STB_LOCAL) << 8 |
-           (255 - length);
+    return image->go.region.size;
 }
 
-static void add_symbols(struct image *image, const struct elf_section *section,
-                        struct symbol_table *table)
+/* .gnu_debugdata is a packed ELF file, whose .symtab has the functions that .dynsym lacks. */
+static void add_packed_symbols(struct image *image, struct symbol_table *table,
+                               uint64_t *spent_bytes)
 {
-    struct elf_section names;
-    Elf64_Sym entry;
-
-    if (!elf_section_at(&image->elf, section->header.sh_link, &names) ||
-        !fetch_section(image, section) || !fetch_section(image, &names))
+    if (!image->debug_data.size || *spent_bytes > IMAGE_READ_BUDGET_BYTES / 2)
         return;
-    for (size_t at = 0; at + sizeof(entry) <= section->size; at += sizeof(entry)) {
-        memcpy(&entry, section->data + at, sizeof(entry));
 
-        unsigned type = ELF64_ST_TYPE(entry.st_info);
+    bool is_whole = xz_unpack(image->debug_data.bytes, image->debug_data.size,
+                              IMAGE_MAX_UNPACKED_BYTES, &image->unpacked);
+    struct image *inner =
+        is_whole ? image_in_memory(image->unpacked.bytes, image->unpacked.size) : NULL;
 
-        /* A symbol without a size would cover every stripped function after it. */
-        if ((type != STT_FUNC && type != STT_GNU_IFUNC) || entry.st_shndx == SHN_UNDEF ||
-            !entry.st_size || entry.st_name >= names.size || !names.data[entry.st_name])
-            continue;
-
-        const char *name = (const char *)names.data + entry.st_name;
-        uint32_t room = (uint32_t)min_u64(names.size - entry.st_name, SYMBOL_MAX_NAME);
-
-        symbols_add(table, (struct symbol){entry.st_value, entry.st_size, name, room,
-                                           rank_of(name, room, &entry)});
-    }
+    *spent_bytes += image->unpacked.size;
+    if (inner)
+        elf_functions_add(&inner->functions[0], table);
+    image_close(inner);
 }
 
-void image_add_symbols(struct image *image, struct symbol_table *table)
+void image_add_symbols(struct image *image, struct symbol_table *table, uint64_t *spent_bytes)
 {
-    static const char *const names[] = {".symtab", ".dynsym"};
-    struct elf_section section;
-
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (elf_section_named(&image->elf, names[i], &section))
-            add_symbols(image, &section, table);
-    }
+    for (size_t i = 0; i < COUNT_OF(image->functions); i++)
+        elf_functions_add(&image->functions[i], table);
+    go_table_add_symbols(&image->go, table);
+    add_packed_symbols(image, table, spent_bytes);
 }

@@ -1,26 +1,20 @@
 #include "symbols/modules.h"
 
 #include "base/memory.h"
-#include "base/units.h"
 #include "os/files.h"
+#include "symbols/jit_names.h"
+#include "symbols/module_files.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define DELETED " (deleted)"
-#define PERF_MAP_MAX_BYTES (UINT64_C(128) << 20)
 
-static void close_if_open(int fd)
-{
-    if (fd >= 0)
-        close(fd);
-}
+/* Of the read budget. It is static because a call that was left behind may still use it. */
+static uint64_t spent_bytes;
 
 void modules_free(struct modules *modules)
 {
@@ -89,201 +83,104 @@ uint32_t modules_add(struct modules *modules, const struct mapped_code *code, ui
     return (uint32_t)modules->count - 1;
 }
 
-/* Opening a device can have side effects and a FIFO can block, so O_PATH checks the type first. */
-static int open_regular(int directory, const char *path, int flags, uint64_t inode)
+static void look_for_perf_map(struct modules *modules, struct module *module, bool wants_text)
 {
-    int handle = openat(directory, path, O_PATH | O_CLOEXEC | flags), fd = -1;
-    struct stat status;
-    char name[40];
+    struct perf_map_job job = {module->jit_process_fd, module->perf_map_fd, wants_text,
+                               .spent_bytes = &spent_bytes};
 
-    if (handle >= 0 && fstat(handle, &status) == 0 && S_ISREG(status.st_mode) &&
-        (!inode || status.st_ino == inode)) {
-        snprintf(name, sizeof(name), "/proc/self/fd/%d", handle);
-        fd = open(name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    }
-    close_if_open(handle);
-    return fd;
-}
-
-/* Resolves symbolic links as if `root` were "/", so that none leads outside it. */
-static int open_below(int root, const char *path, uint64_t inode)
-{
-    char current[2 * PATH_MAX], target[PATH_MAX];
-
-    snprintf(current, sizeof(current), "/%s", path);
-    for (int links = 0; root >= 0 && links < 4; links++) {
-        char *slash = strrchr(current, '/');
-
-        *slash = '\0';
-
-        int directory = directory_open_in(root, current);
-
-        if (directory < 0)
-            break;
-
-        ssize_t length = readlinkat(directory, slash + 1, target, sizeof(target) - 1);
-        int fd = length < 0 ? open_regular(directory, slash + 1, O_NOFOLLOW, inode) : -1;
-
-        close(directory);
-        if (length <= 0)
-            return fd;
-        target[length] = '\0';
-        slash = target[0] == '/' ? current : slash;
-        snprintf(slash, sizeof(current) - (size_t)(slash - current), "/%s", target);
-    }
-    return -1;
-}
-
-static int open_root(uint32_t pid)
-{
-    char path[40];
-
-    snprintf(path, sizeof(path), "/proc/%u/root", pid);
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-}
-
-static void try_debug_file(struct modules *modules, struct module *module, int root,
-                           const char *directory)
-{
-    const char *id = image_build_id(module->image);
-    char path[160];
-
-    if (module->debug || !id[0])
+    if (!timed_call(&modules->calls, (uintptr_t)module, read_perf_map, &job, sizeof(job)))
         return;
-    snprintf(path, sizeof(path), "%s/.build-id/%.2s/%s.debug", directory, id, id + 2);
-    module->debug = image_open(open_below(root, path, 0), &modules->spent_bytes);
-    if (module->debug && strcmp(image_build_id(module->debug), id) != 0) {
-        image_close(module->debug);
-        module->debug = NULL;
-    }
-}
-
-/* The last number on a line of /proc/PID/status. */
-static bool last_of_line(const char *status, const char *title, unsigned long *number)
-{
-    const char *line = strstr(status, title);
-
-    if (line)
-        *number = strtoul(memrchr(line, '\t', 1 + strcspn(line + 1, "\n")), NULL, 10);
-    return line;
-}
-
-/* /tmp/perf-PID.map, by the JIT's own pid. Anyone can write there, so the owner is checked. */
-static void open_perf_map(struct module *module)
-{
-    char path[64], text[8192];
-    unsigned long pid, uid;
-    struct stat status;
-
-    if (!file_read_small(module->jit_process_fd, "status", text, sizeof(text)) ||
-        !(last_of_line(text, "\nNSpid:\t", &pid) || last_of_line(text, "\nPid:\t", &pid)) ||
-        !last_of_line(text, "\nUid:\t", &uid))
-        return;
-    snprintf(path, sizeof(path), "tmp/perf-%lu.map", pid);
-
-    int root = openat(module->jit_process_fd, "root", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int fd = open_below(root, path, 0);
-
-    close_if_open(root);
-    if (fd >= 0 && fstat(fd, &status) == 0 && (status.st_uid == 0 || status.st_uid == uid)) {
+    if (job.fd >= 0) {
         close_if_open(module->perf_map_fd);
-        module->perf_map_fd = fd;
-    } else {
-        close_if_open(fd);
+        module->perf_map_fd = job.fd;
     }
+    module->perf_map = job.text;
+    if (job.text)
+        symbols_parse_perf_map(&module->symbols, job.text, job.size);
 }
 
 void module_open(struct modules *modules, struct module *module, const struct mapping *mapping,
                  uint32_t pid, uint32_t parent_pid)
 {
-    char path[96];
+    struct image_job job = {.inode = module->inode,
+                            .mapping = *mapping,
+                            .pid = pid,
+                            .parent_pid = parent_pid,
+                            .host_root = modules->host_root,
+                            .debug_directory = modules->debug_directory,
+                            .spent_bytes = &spent_bytes};
 
-    if (module->is_opened)
-        return;
     if (module->is_jit) {
-        snprintf(path, sizeof(path), "/proc/%u", pid);
-        module->jit_process_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-        open_perf_map(module);
+        snprintf(job.path, sizeof(job.path), "/proc/%u", pid);
+        module->jit_process_fd = open(job.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        look_for_perf_map(modules, module, false);
         module->is_opened = true;
         return;
     }
-    snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-             mapping->end);
-
-    int roots[] = {open_root(pid), open_root(parent_pid), dup(modules->host_root)};
-    int fd = open_regular(AT_FDCWD, path, 0, module->inode);
-
-    for (size_t i = 0; i < COUNT_OF(roots) && fd < 0; i++)
-        fd = open_below(roots[i], module->path, module->inode);
-    /* On overlayfs the inode numbers may differ, so accept the link if its path matches. */
-    if (fd < 0) {
-        char target[PATH_MAX] = "";
-
-        if (readlink(path, target, sizeof(target) - 1) > 0 &&
-            strncmp(target, module->path, strlen(module->path)) == 0)
-            fd = open_regular(AT_FDCWD, path, 0, 0);
-    }
-    module->is_opened = fd >= 0;
-    module->image = image_open(fd, &modules->spent_bytes);
-    if (module->image)
-        try_debug_file(modules, module, modules->debug_directory, "");
-    for (size_t i = 0; i < COUNT_OF(roots); i++) {
-        if (module->image)
-            try_debug_file(modules, module, roots[i], "usr/lib/debug");
-        close_if_open(roots[i]);
-    }
-}
-
-static void read_perf_map(struct modules *modules, struct module *module)
-{
-    struct stat status;
-
-    open_perf_map(module); /* it may have been written, or written again, since the first look */
-    if (module->perf_map_fd < 0 || fstat(module->perf_map_fd, &status) != 0)
-        return;
-
-    size_t room = min_u64((uint64_t)status.st_size, PERF_MAP_MAX_BYTES);
-
-    /* Charged twice, since the symbol table takes memory as well as the text. */
-    if (!read_budget_take(&modules->spent_bytes, 2 * room))
-        return;
-    module->perf_map = allocate(room + 1, 1);
-
-    ssize_t size = pread(module->perf_map_fd, module->perf_map, room, 0);
-
-    symbols_parse_perf_map(&module->symbols, module->perf_map, size > 0 ? (size_t)size : 0);
+    snprintf(job.path, sizeof(job.path), "%s", module->path);
+    /* One that hangs is not tried again. */
+    module->is_opened =
+        !timed_call(&modules->calls, (uintptr_t)module, read_images, &job, sizeof(job)) ||
+        job.is_found;
+    module->image = job.image;
+    module->debug = job.debug;
 }
 
 static void read_symbols(struct modules *modules, struct module *module)
 {
     module->has_symbols = true;
     if (module->is_jit) {
-        read_perf_map(modules, module);
+        look_for_perf_map(modules, module, true); /* it may be newer than the first look */
         return;
     }
     if (module->image)
-        image_add_symbols(module->image, &module->symbols);
+        image_add_symbols(module->image, &module->symbols, &spent_bytes);
     if (module->debug)
-        image_add_symbols(module->debug, &module->symbols);
+        image_add_symbols(module->debug, &module->symbols, &spent_bytes);
     symbols_sort(&module->symbols);
+}
+
+/* Turns `place` from an offset into an address, if it can. */
+static bool find_place(struct modules *modules, struct module *module, uint64_t *place,
+                       const struct symbol **symbol)
+{
+    bool is_placed =
+        module->is_jit || (module->image && image_address(module->image, *place, place));
+
+    if (!module->has_symbols)
+        read_symbols(modules, module);
+    *symbol = is_placed ? symbols_find(&module->symbols, *place) : NULL;
+    return is_placed;
+}
+
+bool module_is_go(const struct module *module)
+{
+    return module->image && image_is_go(module->image);
+}
+
+bool module_is_in(struct modules *modules, struct module *module, uint64_t offset, const char *name)
+{
+    const struct symbol *symbol;
+
+    find_place(modules, module, &offset, &symbol);
+    return symbol && symbol->name_room > strlen(name) && strcmp(symbol->name, name) == 0;
 }
 
 char *module_function(struct modules *modules, struct module *module, uint64_t offset)
 {
-    uint64_t address = offset;
-    bool is_placed =
-        module->is_jit || (module->image && image_address(module->image, offset, &address));
+    const struct symbol *symbol;
+    bool is_placed = find_place(modules, module, &offset, &symbol);
 
-    if (!module->has_symbols)
-        read_symbols(modules, module);
+    if (symbol) {
+        char *name = symbol_name(symbol);
 
-    const struct symbol *symbol = is_placed ? symbols_find(&module->symbols, address) : NULL;
-
-    if (symbol)
-        return symbol_name(symbol);
+        if (module->is_jit)
+            jit_name_simplify(name);
+        return name;
+    }
     if (module->is_jit)
         return copy_string("[jit]");
     if (is_placed)
-        address = cfi_function_start(image_cfi(module->image), address);
-    return format_string("%s+0x%" PRIx64, module->name, address);
+        offset = cfi_function_start(image_cfi(module->image), offset);
+    return format_string("%s+0x%" PRIx64, module->name, offset);
 }

@@ -4,6 +4,7 @@
 #include "base/index.h"
 #include "symbols/image.h"
 #include "symbols/mappings.h"
+#include "symbols/timed_call.h"
 
 /* A process can map any number of files. Past this size, new ones share the module "[unlisted]". */
 #define MODULES_MAX_LISTED_BYTES (64 << 20)
@@ -30,7 +31,7 @@ struct modules {
     size_t count, room;
     struct index by_key;
     size_t listed_bytes;
-    uint64_t spent_bytes; /* see image_open() */
+    struct timed_calls calls;
 };
 
 void modules_free(struct modules *modules);
@@ -38,13 +39,12 @@ void modules_free(struct modules *modules);
 /* Returns the module's index in `all`. JIT code is per process, and `owner` identifies that. */
 uint32_t modules_add(struct modules *modules, const struct mapped_code *code, uint64_t owner);
 
-/*
- * Opens the module's files once, early, before its process can exit. It tries /proc/PID/map_files,
- * which works for a deleted file, and then the path under the root of the process, of its parent
- * and of the host. A pid of 0 is skipped.
- */
+/* Reads the module's files early, before its process can exit. See read_images(). */
 void module_open(struct modules *modules, struct module *module, const struct mapping *mapping,
                  uint32_t pid, uint32_t parent_pid);
 
 /* The function at a file offset (a JIT: an address), or "libc.so.6+0x2724a". Free the result. */
 char *module_function(struct modules *modules, struct module *module, uint64_t offset);
+bool module_is_in(struct modules *modules, struct module *module, uint64_t offset,
+                  const char *name);
+bool module_is_go(const struct module *module);

@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #define MAX_FAILED_OPENS 16
 #define MAX_THREADS_TRIED 4
@@ -58,11 +60,17 @@ void processes_map(struct processes *processes, uint32_t pid, const struct mappe
     mappings_add(&process->mappings, (struct mapping){code->start, code->end, offset, module});
 }
 
+struct maps_job {
+    uint32_t pid, tries;
+    uint32_t tid;        /* the thread that showed them */
+    struct encoder code; /* the executable lines, each with a NUL */
+};
+
 /* False if the thread shows no memory. */
-static bool read_maps_of(struct processes *processes, uint32_t pid, uint32_t tid)
+static bool read_maps_of(struct maps_job *job, uint32_t tid)
 {
     char path[40], *line = NULL;
-    size_t room = 0, lines = 0;
+    size_t room = 0;
     struct mapped_code code;
 
     snprintf(path, sizeof(path), "/proc/%u/maps", tid);
@@ -71,42 +79,90 @@ static bool read_maps_of(struct processes *processes, uint32_t pid, uint32_t tid
 
     if (!file)
         return false;
-    for (; getline(&line, &room, file) > 0; lines++) {
-        if (mapped_code_parse(line, &code))
-            processes_map(processes, pid, &code);
+    for (size_t kept = 0; kept < MAPPINGS_MAX && getline(&line, &room, file) > 0; job->tid = tid) {
+        if (mapped_code_parse(line, &code)) {
+            encode_bytes(&job->code, line, strlen(line) + 1);
+            kept++;
+        }
     }
     free(line);
     fclose(file);
-    if (lines && tid != pid)
-        process_of(processes, pid)->live_tid = tid;
-    return lines;
+    return job->tid;
 }
-
-struct thread_search {
-    struct processes *processes;
-    uint32_t pid, tries;
-};
 
 static bool try_thread(void *context, int directory, const char *name)
 {
-    struct thread_search *search = context;
+    struct maps_job *job = context;
 
     (void)directory;
-    return !read_maps_of(search->processes, search->pid, (uint32_t)strtoul(name, NULL, 10)) &&
-           ++search->tries < MAX_THREADS_TRIED;
+    return !read_maps_of(job, (uint32_t)strtoul(name, NULL, 10)) &&
+           ++job->tries < MAX_THREADS_TRIED;
 }
 
 /* /proc/PID/maps is empty once the leader has exited, but the other threads still show it. */
-static void read_maps(struct processes *processes, uint32_t pid)
+static void find_maps(void *maps_job)
 {
+    struct maps_job *job = maps_job;
     char path[40];
 
-    process_of(processes, pid)->is_complete = true;
-    if (processes->has_no_proc || read_maps_of(processes, pid, pid))
-        return;
-    snprintf(path, sizeof(path), "/proc/%u/task", pid);
-    directory_list(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), try_thread,
-                   &(struct thread_search){processes, pid, 0});
+    snprintf(path, sizeof(path), "/proc/%u/task", job->pid);
+    if (!read_maps_of(job, job->pid))
+        directory_list(open(path, O_PATH | O_DIRECTORY | O_CLOEXEC), try_thread, job);
+}
+
+static void read_maps(struct processes *processes, uint32_t pid)
+{
+    struct process_maps *process = process_of(processes, pid);
+    struct maps_job job = {.pid = pid};
+    struct mapped_code code;
+
+    process->is_complete = processes->has_no_proc ||
+                           timed_call(&processes->modules.calls, pid, find_maps, &job, sizeof(job));
+    process->live_tid = job.tid;
+    for (size_t at = 0; at < job.code.size; at += strlen((char *)job.code.bytes + at) + 1) {
+        if (mapped_code_parse((char *)job.code.bytes + at, &code))
+            processes_map(processes, pid, &code);
+    }
+    encoder_free(&job.code);
+}
+
+struct memory_job {
+    uint32_t tid;
+    uint64_t address;
+    size_t size;
+    uint8_t bytes[];
+};
+
+static void read_memory(void *memory_job)
+{
+    struct memory_job *job = memory_job;
+    char path[40];
+
+    snprintf(path, sizeof(path), "/proc/%u/mem", job->tid);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = pread(fd, job->bytes, job->size, (off_t)job->address);
+
+    job->size = size < 0 ? 0 : (size_t)size;
+    close_if_open(fd);
+}
+
+size_t processes_read(struct processes *processes, uint32_t pid, uint64_t address, void *bytes,
+                      size_t size)
+{
+    struct process_maps *process = process_of(processes, pid);
+    struct memory_job *job = allocate(1, sizeof(*job) + size);
+
+    if (!process->is_complete)
+        read_maps(processes, pid);
+    *job = (struct memory_job){process->live_tid ? process->live_tid : pid, address, size};
+    if (processes->has_no_proc ||
+        !timed_call(&processes->modules.calls, pid, read_memory, job, sizeof(*job) + size))
+        job->size = 0;
+    size = job->size;
+    memcpy(bytes, job->bytes, size);
+    free(job);
+    return size;
 }
 
 void processes_exec(struct processes *processes, uint32_t pid)

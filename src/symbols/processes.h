@@ -36,3 +36,6 @@ void processes_forget_all(struct processes *processes);
 /* False if no code is mapped there. It opens the module's files on first use. */
 bool processes_locate(struct processes *processes, uint32_t pid, uint64_t address,
                       struct code_location *location);
+/* Copies the process's memory, and returns how much. The end of a mapping cuts it short. */
+size_t processes_read(struct processes *processes, uint32_t pid, uint64_t address, void *bytes,
+                      size_t size);

@@ -1,6 +1,7 @@
 #include "symbols/symbol_table.h"
 
 #include "base/memory.h"
+#include "base/sort.h"
 #include "base/units.h"
 #include "symbols/demangle.h"
 
@@ -29,7 +30,7 @@ static int by_start_then_rank(const void *left, const void *right)
 void symbols_sort(struct symbol_table *table)
 {
     if (table->count)
-        qsort(table->symbols, table->count, sizeof(*table->symbols), by_start_then_rank);
+        sort_runs(table->symbols, table->count, sizeof(*table->symbols), by_start_then_rank);
 }
 
 const struct symbol *symbols_find(const struct symbol_table *table, uint64_t address)
@@ -51,6 +52,19 @@ const struct symbol *symbols_find(const struct symbol_table *table, uint64_t add
             return symbol;
     }
     return NULL;
+}
+
+uint64_t symbols_start_of(const struct symbol_table *table, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (size_t i = 0; i < table->count; i++) {
+        const struct symbol *symbol = &table->symbols[i];
+
+        if (symbol->name_room == length && memcmp(symbol->name, name, length) == 0)
+            return symbol->start;
+    }
+    return 0;
 }
 
 void symbols_free(struct symbol_table *table)
@@ -145,15 +159,72 @@ void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t
     symbols_sort(table);
 }
 
+static uint64_t add_part(struct symbol_table *table, struct symbol symbol, uint64_t start,
+                         uint64_t end)
+{
+    symbol.start = start;
+    symbol.size = end - start;
+    *APPEND(table->symbols, table->count, table->room) = symbol;
+    return end;
+}
+
+/* Both are sorted and disjoint, and so is the result. */
+static struct symbol_table overlay(struct symbol_table below, struct symbol_table above)
+{
+    struct symbol_table both = {0};
+    uint64_t done = 0;
+
+    for (size_t low = 0, high = 0; low < below.count || high < above.count;) {
+        uint64_t covered = high < above.count ? above.symbols[high].start : UINT64_MAX;
+        uint64_t start = low < below.count ? max_u64(below.symbols[low].start, done) : covered;
+
+        if (start >= covered) {
+            done =
+                add_part(&both, above.symbols[high], covered, covered + above.symbols[high].size);
+            high++;
+            continue;
+        }
+
+        uint64_t end = below.symbols[low].start + below.symbols[low].size;
+
+        if (start < end)
+            done = add_part(&both, below.symbols[low], start, min_u64(end, covered));
+        low += end <= covered;
+    }
+    symbols_free(&below);
+    symbols_free(&above);
+    return both;
+}
+
+static struct symbol_table latest_parts(const struct symbol *lines, size_t count)
+{
+    struct symbol_table table = {0};
+
+    if (count > 1)
+        return overlay(latest_parts(lines, count / 2),
+                       latest_parts(lines + count / 2, count - count / 2));
+    if (count)
+        symbols_add(&table, *lines);
+    return table;
+}
+
 void symbols_parse_perf_map(struct symbol_table *table, const char *text, size_t size)
 {
     struct text_range rest = {text, text + size}, line;
+    struct symbol_table lines = {0};
     uint64_t start, length;
 
     while (next_line(&rest, &line)) {
-        if (take_hex(&line, &start) && take_hex(&line, &length) && length && room_of(line))
-            symbols_add(table, (struct symbol){start, length, line.at, room_of(line),
-                                               (uint32_t)table->count});
+        /* The oldest go, since an old line without the newer ones would name the wrong code. */
+        if (lines.count == SYMBOLS_MAX) {
+            lines.count /= 2;
+            memcpy(lines.symbols, lines.symbols + lines.count,
+                   lines.count * sizeof(*lines.symbols));
+        }
+        if (take_hex(&line, &start) && take_hex(&line, &length) && length &&
+            length < UINT64_MAX - start && room_of(line))
+            symbols_add(&lines, (struct symbol){start, length, line.at, room_of(line), 0});
     }
-    symbols_sort(table);
+    *table = latest_parts(lines.symbols, lines.count);
+    symbols_free(&lines);
 }

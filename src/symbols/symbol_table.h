@@ -25,12 +25,14 @@ void symbols_add(struct symbol_table *table, struct symbol symbol);
 /* Needed between adding and finding. */
 void symbols_sort(struct symbol_table *table);
 const struct symbol *symbols_find(const struct symbol_table *table, uint64_t address);
+/* 0 if there is none. It searches the whole table. */
+uint64_t symbols_start_of(const struct symbol_table *table, const char *name);
 void symbols_free(struct symbol_table *table);
 
 /* A new string, demangled. */
 char *symbol_name(const struct symbol *symbol);
 
-/* Both sort the table. They skip malformed lines, and addresses that kptr_restrict zeroed. */
+/* Both fill an empty table. They skip malformed lines, and addresses that kptr_restrict zeroed. */
 void symbols_parse_kallsyms(struct symbol_table *table, const char *text, size_t size);
-/* Lines of "START SIZE name", in hexadecimal, as JITs write for perf. A later line wins. */
+/* Lines of "START SIZE name", as JITs write for perf. The last that covers an address names it. */
 void symbols_parse_perf_map(struct symbol_table *table, const char *text, size_t size);

@@ -1,5 +1,6 @@
 #include "symbols/unwind.h"
 
+#include "bpf/offcpu.h"
 #include "symbols/frame_state.h"
 
 #include <string.h>
@@ -9,7 +10,12 @@ enum unwind_step {
     STEP_INTERRUPTED, /* by a signal: the address is the instruction's own, not a return address */
     STEP_FIRST_FRAME,
     STEP_STUCK,
+    STEP_OFF_THE_COPY, /* by the frame pointer */
 };
+
+#define SMALLEST_PAGE 4096
+
+const struct cfi python_trampoline = {0};
 
 bool stack_copy_read(const struct stack_copy *stack, uint64_t address, uint64_t *value)
 {
@@ -80,11 +86,14 @@ static enum unwind_step step_by_table(struct frame_state *frame, const struct cf
     }
     if (row->registers[DWARF_SP].kind == RULE_SAME)
         set_register(&caller, DWARF_SP, cfa);
+    if (row->registers[row->return_register].kind == RULE_AT_OFFSET)
+        frame->return_slot = caller.return_slot = cfa + row->registers[row->return_register].value;
     if (!frame_register(&caller, row->return_register, &value))
         return STEP_STUCK;
     set_register(&caller, DWARF_IP, value & CODE_ADDRESS_MASK);
-    if (row->registers[row->return_register].kind == RULE_AT_OFFSET)
-        caller.return_slot = cfa + row->registers[row->return_register].value;
+    caller.frame_pointer_slot = row->registers[DWARF_FP].kind == RULE_AT_OFFSET
+                                    ? cfa + row->registers[DWARF_FP].value
+                                    : frame->frame_pointer_slot;
     if (caller.values[DWARF_SP] < frame->values[DWARF_SP] ||
         (caller.values[DWARF_SP] == frame->values[DWARF_SP] &&
          caller.values[DWARF_IP] == frame->values[DWARF_IP]))
@@ -101,12 +110,14 @@ static enum unwind_step step_by_frame_pointer(struct frame_state *frame, bool is
         return STEP_STUCK;
     if (!record && !is_innermost)
         return STEP_FIRST_FRAME;
-    if (record % 8 || record < frame->values[DWARF_SP] ||
-        !stack_copy_read(frame->stack, record, &outer) ||
-        !stack_copy_read(frame->stack, record + 8, &return_address))
+    if (record % 8)
         return STEP_STUCK;
-    frame->known = 0;
     frame->return_slot = record + 8;
+    if (record < frame->values[DWARF_SP] || !stack_copy_read(frame->stack, record, &outer) ||
+        !stack_copy_read(frame->stack, record + 8, &return_address))
+        return STEP_OFF_THE_COPY;
+    frame->known = 0;
+    frame->frame_pointer_slot = record;
     frame->values[DWARF_SP] = record + 16;
     if (FRAME_RECORD_ENDS_FRAME)
         set_register(frame, DWARF_SP, record + 16);
@@ -115,16 +126,47 @@ static enum unwind_step step_by_frame_pointer(struct frame_state *frame, bool is
     return STEP_CALLER;
 }
 
+/* On x86-64 its frame is 16 bytes, and some versions keep no frame record in it. */
+static enum unwind_step step_over_trampoline(struct frame_state *frame)
+{
+    struct cfi_row row = {.cfa = {RULE_REGISTER, DWARF_SP},
+                          .cfa_offset = 16,
+                          .registers[DWARF_IP] = {RULE_AT_OFFSET, (uint64_t)-8},
+                          .return_register = DWARF_IP};
+
+    if (!FRAME_RECORD_ENDS_FRAME || frame->values[DWARF_FP] == frame->values[DWARF_SP])
+        return step_by_frame_pointer(frame, false);
+    return step_by_table(frame, &python_trampoline, &row);
+}
+
 static enum unwind_step step(struct frame_state *frame, uint64_t address, bool is_innermost,
                              cfi_finder *find, void *context)
 {
-    const struct cfi *cfi = find(context, &address);
+    const struct cfi *cfi = is_innermost && frame->stack->is_outer ? NULL : find(context, &address);
     struct cfi_row row;
+
+    if (cfi == &python_trampoline)
+        return step_over_trampoline(frame);
+
     enum cfi_result result = cfi ? cfi_find(cfi, address, &row, frame->budget) : CFI_ABSENT;
 
     if (result == CFI_ABSENT)
         return step_by_frame_pointer(frame, is_innermost);
     return result == CFI_FOUND ? step_by_table(frame, cfi, &row) : STEP_STUCK;
+}
+
+/* A page that the tracer could not read is zeroes, or is missing from the end of the copy. */
+static bool is_paged_out(const struct stack_copy *stack, uint64_t address)
+{
+    uint64_t page = address - address % SMALLEST_PAGE, word;
+
+    if (address - stack->saved[SAVED_SP] > USER_COPY_BYTES - sizeof(word))
+        return false;
+    for (uint64_t at = page; at - page < SMALLEST_PAGE; at += sizeof(word)) {
+        if (stack_copy_read(stack, at, &word) && word)
+            return false;
+    }
+    return true;
 }
 
 void unwind(const struct stack_copy *stack, cfi_finder *find, void *context,
@@ -145,5 +187,9 @@ void unwind(const struct stack_copy *stack, cfi_finder *find, void *context,
         chain->addresses[chain->count++] = address;
         last = step(&frame, address, chain->count == 1, find, context);
     }
-    chain->is_complete = last == STEP_FIRST_FRAME || !frame.values[DWARF_IP];
+    chain->is_paged_out = is_paged_out(stack, frame.return_slot);
+    chain->is_complete =
+        last == STEP_FIRST_FRAME || (!frame.values[DWARF_IP] && !chain->is_paged_out);
+    chain->link = last == STEP_OFF_THE_COPY ? frame.values[DWARF_FP] : 0;
+    chain->link_slot = frame.frame_pointer_slot;
 }

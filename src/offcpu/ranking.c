@@ -1,0 +1,119 @@
+#include "offcpu/ranking.h"
+
+#include "base/memory.h"
+#include "base/sort.h"
+#include "base/units.h"
+#include "offcpu/durations.h"
+
+#include <stdlib.h>
+
+/* Processes of one workload share a stack, and so do a pool's threads, whose names differ. */
+static uint64_t group_key(const struct profile_entry *entry)
+{
+    const struct profile_thread *thread = &entry->thread;
+    uint64_t key = mix(entry->state, thread->tid);
+
+    for (const char *at = thread->comm; *at; at++)
+        key = *at >= '0' && *at <= '9' ? key : mix(key, (uint8_t)*at);
+    if (thread->workload)
+        key = hash_string(key, thread->workload->labels[LABEL_CGROUP]);
+    return hash_frames(key, thread);
+}
+
+static void add_to_stack(struct stack_ranking *ranking, struct index *positions,
+                         const struct profile_entry *entry)
+{
+    struct index_cell *cell = index_put(positions, group_key(entry));
+
+    if (!cell->number) {
+        *APPEND(ranking->stacks, ranking->stack_count, ranking->stack_room) =
+            (struct ranked_stack){.idleness = entry->idleness};
+        cell->number = ranking->stack_count;
+    }
+
+    struct ranked_stack *stack = &ranking->stacks[cell->number - 1];
+
+    *APPEND(stack->entries, stack->entry_count, stack->entry_room) = entry;
+    thread_time_add(&stack->time, entry);
+    durations_add(&stack->durations, &entry->durations, 1, 1);
+    stack->idleness = entry->idleness < stack->idleness ? entry->idleness : stack->idleness;
+    stack->unfinished += entry->unfinished;
+}
+
+static void weigh(struct stack_ranking *ranking, const struct profile *profile,
+                  struct ranked_stack *stack, bool with_idle)
+{
+    const struct profile_entry *first = stack->entries[0];
+    const struct profile_function *own = own_function(profile, &first->thread);
+
+    stack->weight_ns =
+        with_idle ? stack->time.ns : weight_ns(profile, stack->idleness, stack->time.ns);
+    if (!own)
+        return;
+
+    struct ranked_function *function = &ranking->functions[own - profile->functions];
+
+    function->function = own;
+    function->state_ns[first->state] += stack->time.ns;
+    function->weight_ns += stack->weight_ns;
+    for (size_t i = 0; i < stack->entry_count; i++)
+        thread_time_add(&function->time, stack->entries[i]);
+}
+
+static int heaviest_stack_first(const void *left, const void *right)
+{
+    const struct ranked_stack *a = left, *b = right;
+
+    return (a->weight_ns < b->weight_ns) - (a->weight_ns > b->weight_ns);
+}
+
+static int heaviest_function_first(const void *left, const void *right)
+{
+    const struct ranked_function *a = left, *b = right;
+
+    return (a->weight_ns < b->weight_ns) - (a->weight_ns > b->weight_ns);
+}
+
+struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle)
+{
+    struct stack_ranking ranking = {
+        .functions = allocate(profile->function_count + 1, sizeof(*ranking.functions))};
+    struct index positions = {0};
+
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        const struct profile_entry *entry = &profile->entries[i];
+        bool is_idle = entry->idleness == WAITS_FOR_WORK;
+
+        thread_time_add(is_idle ? &ranking.idle : &ranking.states[entry->state], entry);
+        if (is_idle && !with_idle)
+            continue;
+        add_to_stack(&ranking, &positions, entry);
+        ranking.ranked_ns += entry->durations.total_ns;
+    }
+    index_free(&positions);
+    for (size_t i = 0; i < ranking.stack_count; i++)
+        weigh(&ranking, profile, &ranking.stacks[i], with_idle);
+    for (size_t i = 0; i < profile->function_count; i++) {
+        if (ranking.functions[i].function)
+            ranking.functions[ranking.function_count++] = ranking.functions[i];
+    }
+    sort_runs(ranking.stacks, ranking.stack_count, sizeof(*ranking.stacks), heaviest_stack_first);
+    sort_runs(ranking.functions, ranking.function_count, sizeof(*ranking.functions),
+              heaviest_function_first);
+    return ranking;
+}
+
+void stack_ranking_free(struct stack_ranking *ranking)
+{
+    for (size_t i = 0; i < ranking->stack_count; i++) {
+        free(ranking->stacks[i].entries);
+        index_free(&ranking->stacks[i].time.threads);
+    }
+    for (size_t i = 0; i < ranking->function_count; i++)
+        index_free(&ranking->functions[i].time.threads);
+    for (unsigned state = 0; state < STATES; state++)
+        index_free(&ranking->states[state].threads);
+    index_free(&ranking->idle.threads);
+    free(ranking->stacks);
+    free(ranking->functions);
+}

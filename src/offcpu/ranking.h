@@ -1,0 +1,32 @@
+/* The summary's view of a profile: each stack once, whoever waited in it, worst first. Pure. */
+#pragma once
+
+#include "offcpu/profile.h"
+
+struct ranked_stack {
+    const struct profile_entry **entries; /* largest first */
+    size_t entry_count, entry_room;
+    struct thread_time time;
+    struct durations durations;
+    uint64_t unfinished, weight_ns;
+    enum idleness idleness; /* the least idle of its entries' */
+};
+
+struct ranked_function {
+    const struct profile_function *function;
+    struct thread_time time;
+    uint64_t state_ns[STATES], weight_ns;
+};
+
+struct stack_ranking {
+    struct ranked_stack *stacks;
+    size_t stack_count, stack_room;
+    struct ranked_function *functions;
+    size_t function_count;
+    struct thread_time states[STATES], idle; /* `states` leave out `idle` */
+    uint64_t ranked_ns;
+};
+
+/* Waiting for work is left out, unless `with_idle`. */
+struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle);
+void stack_ranking_free(struct stack_ranking *ranking);
