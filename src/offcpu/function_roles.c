@@ -38,9 +38,9 @@ static const struct {
      "*[wW]aitForReferencePendingList *.TimerThread.mainLoop *LowLevelLifoSem* "
      "runtime.find[rR]unnable runtime.stopm runtime.sysmon *.signal_recv "
      "g_main_loop_run IOThreadMain WalSndWait* CheckpointWriteDelay "},
-    {ROLE_DISPATCHES, "uv_run aeMain ngx_process_events_and_timers event_base_loop "
+    {ROLE_DISPATCHES, "uv_run uv__io_poll aeMain ngx_process_events_and_timers event_base_loop "
                       "*ThreadPoolExecutor.runWorker net/http.*.ServeHTTP "},
-    {ROLE_STARTS, "[A-Z]*Main runtime.goexit runtime.mstart runtime.mcall "},
+    {ROLE_STARTS, "[A-Z]*Main StartAutoVacLauncher runtime.goexit runtime.mstart runtime.mcall "},
     {ROLE_HIDES_CALLERS, "?jit? Interpreter *PyEval_EvalFrame* "},
     {ROLE_WAITS_FOR_EVENT,
      "epoll_*wait* ep_poll accept accept4 *_sys_accept* *SocketImpl.accept *SelectorImpl.select "

@@ -6,24 +6,57 @@
 #include "offcpu/durations.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Processes of one workload share a stack, and so do a pool's threads, whose names differ. */
-static uint64_t group_key(const struct profile_entry *entry)
+static uint64_t owner_key(const struct profile_thread *thread)
 {
-    const struct profile_thread *thread = &entry->thread;
-    uint64_t key = mix(entry->state, thread->tid);
+    uint64_t key = mix(0, thread->tid);
 
     for (const char *at = thread->comm; *at; at++)
         key = *at >= '0' && *at <= '9' ? key : mix(key, (uint8_t)*at);
-    if (thread->workload)
-        key = hash_string(key, thread->workload->labels[LABEL_CGROUP]);
-    return hash_frames(key, thread);
+    return thread->workload ? hash_string(key, thread->workload->labels[LABEL_CGROUP]) : key;
+}
+
+static uint64_t place_key(const struct ranked_stack *stack)
+{
+    uint64_t key = mix(owner_key(&stack->entries[0]->thread), stack->idleness);
+
+    return hash_string(hash_string(key, stack->verb), stack->place);
+}
+
+/* The application's innermost named function. Failing that, the call that waits, or any name. */
+static const char *place_of(const struct profile *profile, const struct profile_thread *thread)
+{
+    const char *own = NULL, *wait = NULL, *any = NULL;
+
+    for (size_t i = 0; i < thread->depth; i++) {
+        const struct profile_function *function = &profile->functions[thread->frames[i]];
+
+        if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
+            continue;
+        if (function->kind == FUNCTION_APPLICATION)
+            own = function->name;
+        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
+            wait = function->name;
+        if (function->kind != FUNCTION_KERNEL || !any ||
+            profile->functions[thread->frames[0]].kind == FUNCTION_KERNEL)
+            any = function->name;
+    }
+    return own ? own : wait ? wait : any ? any : "code without names";
+}
+
+void ranked_stack_add_to(struct thread_time *time, const struct ranked_stack *stack)
+{
+    for (size_t i = 0; i < stack->entry_count; i++)
+        thread_time_add(time, stack->entries[i]);
 }
 
 static void add_to_stack(struct stack_ranking *ranking, struct index *positions,
                          const struct profile_entry *entry)
 {
-    struct index_cell *cell = index_put(positions, group_key(entry));
+    struct index_cell *cell = index_put(
+        positions, hash_frames(mix(owner_key(&entry->thread), entry->state), &entry->thread));
 
     if (!cell->number) {
         *APPEND(ranking->stacks, ranking->stack_count, ranking->stack_room) =
@@ -46,6 +79,10 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
     const struct profile_entry *first = stack->entries[0];
     const struct profile_function *own = own_function(profile, &first->thread);
 
+    stack->place = place_of(profile, &first->thread);
+    stack->verb = first->state == STATE_ONCPU      ? "runs"
+                  : first->state >= STATE_RUNQUEUE ? "waits for a CPU"
+                                                   : "waits";
     stack->weight_ns =
         with_idle ? stack->time.ns : weight_ns(profile, stack->idleness, stack->time.ns);
     if (!own)
@@ -56,8 +93,7 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
     function->function = own;
     function->state_ns[first->state] += stack->time.ns;
     function->weight_ns += stack->weight_ns;
-    for (size_t i = 0; i < stack->entry_count; i++)
-        thread_time_add(&function->time, stack->entries[i]);
+    ranked_stack_add_to(&function->time, stack);
 }
 
 static int heaviest_stack_first(const void *left, const void *right)
@@ -72,6 +108,33 @@ static int heaviest_function_first(const void *left, const void *right)
     const struct ranked_function *a = left, *b = right;
 
     return (a->weight_ns < b->weight_ns) - (a->weight_ns > b->weight_ns);
+}
+
+/* One call may wait in several ways, as a sync does, each of them lighter than some other stack. */
+static void lead_with_worst_place(struct stack_ranking *ranking)
+{
+    struct ranked_stack *stacks = ranking->stacks;
+    struct index weights = {0};
+    size_t first = 0;
+
+    for (size_t i = 0; i < ranking->stack_count; i++)
+        index_put(&weights, place_key(&stacks[i]))->number += stacks[i].weight_ns + 1;
+
+    uint64_t worst = index_largest(&weights);
+
+    index_free(&weights);
+    for (size_t i = ranking->stack_count; i--;) {
+        if (place_key(&stacks[i]) == worst) {
+            ranked_stack_add_to(&ranking->worst_place, &stacks[i]);
+            first = i;
+        }
+    }
+    if (first) {
+        struct ranked_stack leader = stacks[first];
+
+        memmove(stacks + 1, stacks, first * sizeof(*stacks));
+        stacks[0] = leader;
+    }
 }
 
 struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle)
@@ -100,6 +163,7 @@ struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle)
     sort_runs(ranking.stacks, ranking.stack_count, sizeof(*ranking.stacks), heaviest_stack_first);
     sort_runs(ranking.functions, ranking.function_count, sizeof(*ranking.functions),
               heaviest_function_first);
+    lead_with_worst_place(&ranking);
     return ranking;
 }
 
@@ -114,6 +178,7 @@ void stack_ranking_free(struct stack_ranking *ranking)
     for (unsigned state = 0; state < STATES; state++)
         index_free(&ranking->states[state].threads);
     index_free(&ranking->idle.threads);
+    index_free(&ranking->worst_place.threads);
     free(ranking->stacks);
     free(ranking->functions);
 }

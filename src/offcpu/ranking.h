@@ -6,6 +6,7 @@
 struct ranked_stack {
     const struct profile_entry **entries; /* largest first */
     size_t entry_count, entry_room;
+    const char *verb, *place; /* "waits", in "flush_log" */
     struct thread_time time;
     struct durations durations;
     uint64_t unfinished, weight_ns;
@@ -24,9 +25,11 @@ struct stack_ranking {
     struct ranked_function *functions;
     size_t function_count;
     struct thread_time states[STATES], idle; /* `states` leave out `idle` */
+    struct thread_time worst_place; /* of all stacks with the first one's threads, verb and place */
     uint64_t ranked_ns;
 };
 
 /* Waiting for work is left out, unless `with_idle`. */
 struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle);
+void ranked_stack_add_to(struct thread_time *time, const struct ranked_stack *stack);
 void stack_ranking_free(struct stack_ranking *ranking);

@@ -4,51 +4,27 @@
 #include "offcpu/stack_text.h"
 #include "output/table.h"
 
-/* The application's innermost named function. Failing that, the call that waits, or any name. */
-static const char *place_of(const struct profile *profile, const struct profile_thread *thread)
-{
-    const char *own = NULL, *wait = NULL, *any = NULL;
-
-    for (size_t i = 0; i < thread->depth; i++) {
-        const struct profile_function *function = &profile->functions[thread->frames[i]];
-
-        if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
-            continue;
-        if (function->kind == FUNCTION_APPLICATION)
-            own = function->name;
-        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
-            wait = function->name;
-        if (function->kind != FUNCTION_KERNEL || !any ||
-            profile->functions[thread->frames[0]].kind == FUNCTION_KERNEL)
-            any = function->name;
-    }
-    return own ? own : wait ? wait : any ? any : "code without names";
-}
-
 static void print_conclusion(const struct page *page, const struct profile *profile,
-                             const struct ranked_stack *worst)
+                             const struct stack_ranking *ranking)
 {
-    const struct profile_entry *entry = worst->entries[0];
-    const char *verb = entry->state == STATE_ONCPU      ? "runs"
-                       : entry->state >= STATE_RUNQUEUE ? "waits for a CPU"
-                                                        : "waits";
+    const struct ranked_stack *worst = &ranking->stacks[0];
+    const struct thread_time *time = &ranking->worst_place;
     char extent[48];
 
-    if (worst->time.ns > profile->window_ns)
+    if (time->ns > profile->window_ns)
         snprintf(extent, sizeof(extent), "on average %.1f at once",
-                 (double)worst->time.ns / (double)profile->window_ns);
+                 (double)time->ns / (double)profile->window_ns);
     else
         snprintf(extent, sizeof(extent), "%.8s of the window",
-                 format_share(worst->time.ns, profile->window_ns).text);
+                 format_share(time->ns, profile->window_ns).text);
     if (profile->idle_ns == profile->total_ns)
         page_paragraph(page, 0, STYLE_BOLD,
                        "Every wait looks like waiting for work. An event loop looks the same while "
                        "it waits for another service to reply.");
     else
-        page_paragraph(page, 0, STYLE_BOLD, "%s %s most in %s: %s in %s, %s.%s", entry->thread.comm,
-                       verb, place_of(profile, &entry->thread),
-                       format_duration(worst->time.ns).text,
-                       format_threads(profile, &worst->time).text, extent,
+        page_paragraph(page, 0, STYLE_BOLD, "%s %s most in %s: %s in %s, %s.%s",
+                       worst->entries[0]->thread.comm, worst->verb, worst->place,
+                       format_duration(time->ns).text, format_threads(profile, time).text, extent,
                        worst->idleness == WAITS_DURING_WORK ? ""
                        : worst->idleness == WAITS_FOR_WORK  ? " That is waiting for work."
                                                             : " That may be waiting for work.");
@@ -61,7 +37,8 @@ static void add_state(struct table *table, const struct profile *profile, const 
     table_text(table, title);
     table_style(table, style);
     table_text(table, format_duration(time->ns).text);
-    table_cell(table, time->ns ? "in %s" : "", format_threads(profile, time).text);
+    table_cell(table, "%s%s", time->ns ? "in " : "",
+               time->ns ? format_threads(profile, time).text : "");
 }
 
 static void print_states(const struct page *page, const struct profile *profile,
@@ -127,10 +104,8 @@ static void print_rest(const struct page *page, const struct profile *profile,
     size_t count = ranking->stack_count - shown;
     struct thread_time rest = {0};
 
-    for (size_t i = shown; i < ranking->stack_count; i++) {
-        for (size_t j = 0; j < ranking->stacks[i].entry_count; j++)
-            thread_time_add(&rest, ranking->stacks[i].entries[j]);
-    }
+    for (size_t i = shown; i < ranking->stack_count; i++)
+        ranked_stack_add_to(&rest, &ranking->stacks[i]);
     putc('\n', page->out);
     if (count)
         page_paragraph(page, 0, STYLE_PLAIN,
@@ -159,7 +134,7 @@ void profile_print_summary(const struct page *page, const struct profile *profil
                    profile->subject);
     putc('\n', page->out);
     if (ranking.stack_count)
-        print_conclusion(page, profile, &ranking.stacks[0]);
+        print_conclusion(page, profile, &ranking);
     print_states(page, profile, &ranking, with_idle);
     print_functions(page, profile, &ranking, top);
     for (size_t i = 0; i < shown; i++)

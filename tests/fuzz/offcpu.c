@@ -58,7 +58,7 @@ static void print(const struct profile *profile, unsigned choice)
     FILE *out = memstream_begin(&stream);
 
     if (choice == 0) {
-        profile_print_summary(&(struct page){out, .width = 80}, profile, 3);
+        profile_print_summary(&(struct page){out, .width = 80}, profile, 3, profile->options.by_thread);
         profile_print_folded(out, profile);
         expect_plain_text(&stream);
     } else if (choice == 1) {
@@ -83,7 +83,7 @@ static void put_stacks(struct encoder *out)
     struct {
         struct stack_record record;
         uint64_t words[KERNEL_FRAMES + 2];
-    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_signature = 1, 16}, {0, 0x100b}};
+    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_signature = 1, .size = 16}, {0, 0x100b}};
     const struct copy_used used = {{0, RECORD_COPY_USED, 0, TASK}, ROW, NS_PER_MS, 3};
 
     put_step(out, STEP_PROCESS_EVENT, &map, sizeof(map));
@@ -112,7 +112,7 @@ static void sow_profiles(void)
         put_stacks(&out);
         durations_count(&row.durations, NS_PER_MS, 8);
         put_step(&out, STEP_ROW, &row, sizeof(row));
-        put_step(&out, STEP_UNFINISHED, &(struct offcpu_thread){NS_PER_S, .wait = row.wait},
+        put_step(&out, STEP_UNFINISHED, &(struct offcpu_thread){TASK, NS_PER_S, .wait = row.wait},
                  sizeof(struct offcpu_thread));
         seed(out.bytes, out.size);
         encoder_free(&out);

@@ -70,7 +70,7 @@ TARGET(elf, sow_programs)
     if (!image)
         return;
     HOLDS(!image_build_id(image)[strspn(image_build_id(image), "0123456789abcdef")]);
-    image_add_symbols(image, &table);
+    image_add_symbols(image, &table, &spent_bytes);
     symbols_sort(&table);
     for (size_t i = 0; i < table.count && i < 8; i++)
         unwind_from(image_cfi(image), table.symbols[i].start + i);

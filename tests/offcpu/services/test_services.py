@@ -22,7 +22,7 @@ from harness.offcpu import stacks_of
 from incidents.stage import NOBODY, POSTGRES
 
 FOLDER = Path(__file__).resolve().parent
-UNNAMED = re.compile(r"^\[|^Interpreter$")
+UNNAMED = re.compile(r"^\[(?!callers out of reach)|^Interpreter$")
 CLIENTS = 4
 
 
