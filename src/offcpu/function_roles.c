@@ -38,6 +38,8 @@ static const struct {
      "*[wW]aitForReferencePendingList *.TimerThread.mainLoop *LowLevelLifoSem* "
      "runtime.find[rR]unnable runtime.stopm runtime.sysmon *.signal_recv "
      "g_main_loop_run IOThreadMain WalSndWait* CheckpointWriteDelay "},
+    {ROLE_WORKS, "request_wait_answer handle_mm_fault fcntl_setlk *_sys_flock *_sys_connect "
+                 "*pipe_write tty_write *sys_sendto *sys_sendmsg sock_write_iter "},
     {ROLE_DISPATCHES, "uv_run uv__io_poll aeMain ngx_process_events_and_timers event_base_loop "
                       "*ThreadPoolExecutor.runWorker net/http.*.ServeHTTP "},
     {ROLE_STARTS, "[A-Z]*Main StartAutoVacLauncher runtime.goexit runtime.mstart runtime.mcall "},

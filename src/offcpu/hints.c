@@ -38,7 +38,7 @@ static struct stack_names names_in(const struct profile *profile,
         names.has_interpreted |= function->role == ROLE_HIDES_CALLERS;
         names.has_python |= text_after(function->name, "py::") != NULL;
         names.is_truncated |= function->means_truncation;
-        if (function->kind == FUNCTION_APPLICATION && function->is_unnamed && !function->role)
+        if (function->kind == FUNCTION_APPLICATION && function->is_unnamed && function->has_file)
             names.stripped = function;
         if (python)
             names.python_minor = strtoul(strchr(python, '.') + 1, NULL, 10);

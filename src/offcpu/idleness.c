@@ -8,7 +8,7 @@
 struct stack_shape {
     enum function_role wait; /* as the program sees it: the outermost after its own last frame */
     unsigned depth;          /* the program's own frames, from its main loop on */
-    bool awaits_work, is_dispatched, hides_callers, has_user_frames, follows_python_name;
+    bool awaits_work, works, is_dispatched, hides_callers, has_user_frames, follows_python_name;
 };
 
 static void add_frame(struct stack_shape *shape, const struct profile_function *function)
@@ -21,6 +21,8 @@ static void add_frame(struct stack_shape *shape, const struct profile_function *
     }
     if (function->role == ROLE_AWAITS_WORK) {
         shape->awaits_work = true;
+    } else if (function->role == ROLE_WORKS) {
+        shape->works = true;
     } else if (function->role == ROLE_DISPATCHES) {
         shape->is_dispatched = true;
     } else if (function->role == ROLE_STARTS) {
@@ -71,6 +73,8 @@ enum idleness idleness_of(const struct profile *profile, const struct profile_en
 
     struct stack_shape shape = shape_of(profile, &entry->thread);
 
+    if (shape.works)
+        return WAITS_DURING_WORK;
     if (is_idle(&shape))
         return WAITS_FOR_WORK;
     if (shape.wait == ROLE_LOCKS || shape.is_dispatched)

@@ -34,6 +34,7 @@ enum function_kind {
 enum function_role {
     ROLE_NONE,
     ROLE_AWAITS_WORK,
+    ROLE_WORKS,      /* nobody waits for work in it */
     ROLE_DISPATCHES, /* what it calls is a task, or the wait for the next */
     ROLE_STARTS,     /* a thread's main loop, whatever called it */
     ROLE_HIDES_CALLERS,
@@ -60,7 +61,7 @@ struct profile_function {
     enum function_kind kind;
     enum function_role role;
     enum language language; /* whose runtime it is part of */
-    bool is_unnamed, means_loss, means_truncation;
+    bool is_unnamed, has_file, means_loss, means_truncation;
     bool is_tracer, is_scheduler, enters_softirq, enters_interrupt;
     uint64_t own_ns[STATES];   /* where it is the innermost application function */
     uint64_t total_ns[STATES]; /* wherever it is on the stack */

@@ -25,25 +25,22 @@ static uint64_t place_key(const struct ranked_stack *stack)
     return hash_string(hash_string(key, stack->verb), stack->place);
 }
 
-/* The application's innermost named function. Failing that, the call that waits, or any name. */
+/* The application's innermost named function; or else the call that waits, or an innermost name. */
 static const char *place_of(const struct profile *profile, const struct profile_thread *thread)
 {
-    const char *own = NULL, *wait = NULL, *any = NULL;
+    const char *innermost[FUNCTION_LABEL] = {[FUNCTION_KERNEL] = "code without names"};
+    const char *wait = NULL;
 
     for (size_t i = 0; i < thread->depth; i++) {
         const struct profile_function *function = &profile->functions[thread->frames[i]];
 
         if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
             continue;
-        if (function->kind == FUNCTION_APPLICATION)
-            own = function->name;
+        innermost[function->kind] = function->name;
         if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
             wait = function->name;
-        if (function->kind != FUNCTION_KERNEL || !any ||
-            profile->functions[thread->frames[0]].kind == FUNCTION_KERNEL)
-            any = function->name;
     }
-    return own ? own : wait ? wait : any ? any : "code without names";
+    return innermost[FUNCTION_APPLICATION] ?: wait ?: innermost[FUNCTION_RUNTIME] ?: innermost[FUNCTION_KERNEL];
 }
 
 void ranked_stack_add_to(struct thread_time *time, const struct ranked_stack *stack)

@@ -55,6 +55,7 @@ static struct profile_function describe(const struct symbolizer *symbolizer,
         function.name =
             module_function(&symbolizer->stacks->processes.modules, module, location.offset);
         function.kind = FUNCTION_APPLICATION;
+        function.has_file = module->image;
         path = module->path;
     }
     function.module = copy_string(path);

@@ -121,9 +121,15 @@ void user_walk_copy(struct user_walk *walk, const struct stack_copy *stack)
         chain->is_complete = result == LOCATED_TO_SCHEDULER;
         chain->is_paged_out = false;
     }
-    if (result != LOCATED_ALL || !count ||
-        !module_is_go(module_at(walk, buffer->frames[buffer->count - 1])))
+
+    const struct module *last =
+        result == LOCATED_ALL && count ? module_at(walk, buffer->frames[buffer->count - 1]) : NULL;
+
+    if (!last || !module_is_go(last))
         chain->link = 0;
+    /* In a file that could not be read, an empty frame pointer does not mark the first frame. */
+    if (last && !last->is_jit && !last->image)
+        chain->is_complete = false;
     if (!buffer->count)
         trace_add_label(buffer, STACK_LABEL_UNKNOWN);
     else if (!stack->size)

@@ -83,10 +83,11 @@ static void try_debug_file(struct image_job *job, int root, const char *director
 void read_images(void *image_job)
 {
     struct image_job *job = image_job;
-    char path[96];
+    char path[96] = "";
 
-    snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, job->pid,
-             job->mapping.start, job->mapping.end);
+    if (!job->skips_map_files)
+        snprintf(path, sizeof(path), "/proc/%u/map_files/%" PRIx64 "-%" PRIx64, job->pid,
+                 job->mapping.start, job->mapping.end);
 
     int roots[] = {open_root(job->pid), open_root(job->parent_pid), dup(job->host_root)};
     int fd = open_regular(AT_FDCWD, path, 0, job->inode);

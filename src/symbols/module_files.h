@@ -15,6 +15,7 @@ struct image_job {
     uint32_t pid, parent_pid;
     int host_root, debug_directory;
     uint64_t *spent_bytes;
+    bool skips_map_files; /* which wait for the memory map's lock */
     /* The results. */
     bool is_found;
     struct image *image, *debug;

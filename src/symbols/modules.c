@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define DELETED " (deleted)"
+#define MAP_FILES_KEY(pid) ((pid) | UINT64_C(1) << 62)
 
 /* Of the read budget. It is static because a call that was left behind may still use it. */
 static uint64_t spent_bytes;
@@ -118,10 +119,12 @@ void module_open(struct modules *modules, struct module *module, const struct ma
         return;
     }
     snprintf(job.path, sizeof(job.path), "%s", module->path);
-    /* One that hangs is not tried again. */
-    module->is_opened =
-        !timed_call(&modules->calls, (uintptr_t)module, read_images, &job, sizeof(job)) ||
-        job.is_found;
+    /* One locked process must not cost all others their C library. A hung file is tried no more. */
+    job.skips_map_files =
+        !timed_call(&modules->calls, MAP_FILES_KEY(pid), read_images, &job, sizeof(job));
+    module->is_opened = (job.skips_map_files && !timed_call(&modules->calls, (uintptr_t)module,
+                                                            read_images, &job, sizeof(job))) ||
+                        job.is_found;
     module->image = job.image;
     module->debug = job.debug;
 }
