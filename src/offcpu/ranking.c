@@ -71,7 +71,7 @@ static void add_to_stack(struct stack_ranking *ranking, struct index *positions,
 }
 
 static void weigh(struct stack_ranking *ranking, const struct profile *profile,
-                  struct ranked_stack *stack, bool with_idle)
+                  struct ranked_stack *stack)
 {
     const struct profile_entry *first = stack->entries[0];
     const struct profile_function *own = own_function(profile, &first->thread);
@@ -80,8 +80,15 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
     stack->verb = first->state == STATE_ONCPU      ? "runs"
                   : first->state >= STATE_RUNQUEUE ? "waits for a CPU"
                                                    : "waits";
-    stack->weight_ns =
-        with_idle ? stack->time.ns : weight_ns(profile, stack->idleness, stack->time.ns);
+    stack->weight_ns = ranking->has_idle_stacks
+                           ? stack->time.ns
+                           : weight_ns(profile, stack->idleness, stack->time.ns);
+    if (stack->idleness == WAITS_DURING_WORK)
+        ranked_stack_add_to(&ranking->states[first->state], stack);
+    if (stack->idleness == WAITS_LIKELY_IDLE)
+        ranked_stack_add_to(&ranking->likely_idle, stack);
+    if (stack->idleness == WAITS_DURING_WORK || ranking->has_idle_stacks)
+        ranking->whole_ns += stack->time.ns;
     if (!own)
         return;
 
@@ -137,22 +144,21 @@ static void lead_with_worst_place(struct stack_ranking *ranking)
 struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle)
 {
     struct stack_ranking ranking = {
-        .functions = allocate(profile->function_count + 1, sizeof(*ranking.functions))};
+        .functions = allocate(profile->function_count + 1, sizeof(*ranking.functions)),
+        .has_idle_stacks = with_idle};
     struct index positions = {0};
 
     for (size_t i = 0; i < profile->entry_count; i++) {
         const struct profile_entry *entry = &profile->entries[i];
-        bool is_idle = entry->idleness == WAITS_FOR_WORK;
 
-        thread_time_add(is_idle ? &ranking.idle : &ranking.states[entry->state], entry);
-        if (is_idle && !with_idle)
-            continue;
-        add_to_stack(&ranking, &positions, entry);
-        ranking.ranked_ns += entry->durations.total_ns;
+        if (entry->idleness == WAITS_FOR_WORK)
+            thread_time_add(&ranking.idle, entry);
+        if (entry->idleness != WAITS_FOR_WORK || with_idle)
+            add_to_stack(&ranking, &positions, entry);
     }
     index_free(&positions);
     for (size_t i = 0; i < ranking.stack_count; i++)
-        weigh(&ranking, profile, &ranking.stacks[i], with_idle);
+        weigh(&ranking, profile, &ranking.stacks[i]);
     for (size_t i = 0; i < profile->function_count; i++) {
         if (ranking.functions[i].function)
             ranking.functions[ranking.function_count++] = ranking.functions[i];
@@ -174,6 +180,7 @@ void stack_ranking_free(struct stack_ranking *ranking)
         index_free(&ranking->functions[i].time.threads);
     for (unsigned state = 0; state < STATES; state++)
         index_free(&ranking->states[state].threads);
+    index_free(&ranking->likely_idle.threads);
     index_free(&ranking->idle.threads);
     index_free(&ranking->worst_place.threads);
     free(ranking->stacks);

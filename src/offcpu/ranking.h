@@ -24,9 +24,10 @@ struct stack_ranking {
     size_t stack_count, stack_room;
     struct ranked_function *functions;
     size_t function_count;
-    struct thread_time states[STATES], idle; /* `states` leave out `idle` */
+    struct thread_time states[STATES], likely_idle, idle; /* these do not overlap */
     struct thread_time worst_place; /* of all stacks with the first one's threads, verb and place */
-    uint64_t ranked_ns;
+    bool has_idle_stacks;
+    uint64_t whole_ns; /* what shares are of: the time during work, or all with idle stacks */
 };
 
 /* Waiting for work is left out, unless `with_idle`. */

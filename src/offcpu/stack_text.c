@@ -168,8 +168,10 @@ static void print_wakers(const struct page *page, const struct profile *profile,
 }
 
 void print_ranked_stack(const struct page *page, const struct profile *profile,
-                        const struct ranked_stack *stack, uint64_t whole_ns)
+                        const struct stack_ranking *ranking, size_t position)
 {
+    const struct ranked_stack *stack = &ranking->stacks[position];
+    bool has_share = stack->idleness == WAITS_DURING_WORK || ranking->has_idle_stacks;
     const struct profile_entry *first = stack->entries[0];
     struct index pids = {0};
 
@@ -179,11 +181,12 @@ void print_ranked_stack(const struct page *page, const struct profile *profile,
     char *who = describe_thread(first->thread.comm, &first->thread, pids.count);
 
     putc('\n', page->out);
-    page_paragraph(page, 2, state_style(first->state), "%s in %s, %s, %s: %s",
+    page_paragraph(page, 2, state_style(first->state), "%s in %s, %s%s%s: %s",
                    format_duration(stack->time.ns).text, format_threads(profile, &stack->time).text,
-                   format_share(stack->time.ns, whole_ns).text,
+                   has_share ? format_share(stack->time.ns, ranking->whole_ns).text : "",
+                   has_share ? ", " : "",
                    stack->idleness == WAITS_FOR_WORK      ? IDLE_TITLE
-                   : stack->idleness == WAITS_LIKELY_IDLE ? "blocked, perhaps for want of work"
+                   : stack->idleness == WAITS_LIKELY_IDLE ? LIKELY_IDLE_TITLE
                                                           : state_title(first->state),
                    who);
     print_frames(page, profile, &first->thread);

@@ -32,34 +32,36 @@ static void print_conclusion(const struct page *page, const struct profile *prof
 }
 
 static void add_state(struct table *table, const struct profile *profile, const char *title,
-                      enum style style, const struct thread_time *time)
+                      enum style style, const struct thread_time *time, uint64_t whole_ns)
 {
     table_text(table, title);
     table_style(table, style);
     table_text(table, format_duration(time->ns).text);
     table_cell(table, "%s%s", time->ns ? "in " : "",
                time->ns ? format_threads(profile, time).text : "");
+    table_text(table, whole_ns ? format_share(time->ns, whole_ns).text : "");
 }
 
 static void print_states(const struct page *page, const struct profile *profile,
-                         const struct stack_ranking *ranking, bool with_idle)
+                         const struct stack_ranking *ranking)
 {
     static const struct column columns[] = {{NULL, COLUMN_WORD, 0},
                                             {NULL, COLUMN_FIGURE, 0},
                                             {NULL, COLUMN_WORD, 0},
                                             {NULL, COLUMN_FIGURE, 0}};
     struct table *table = table_new(columns, COUNT_OF(columns));
+    uint64_t whole_for_idle_ns = ranking->has_idle_stacks ? ranking->whole_ns : 0;
 
     for (unsigned state = 0; state < STATES; state++) {
-        if (!(profile->options.states & STATE_BIT(state)))
-            continue;
-        add_state(table, profile, state_title(state), state_style(state), &ranking->states[state]);
-        table_text(table, format_share(ranking->states[state].ns, ranking->ranked_ns).text);
+        if (profile->options.states & STATE_BIT(state))
+            add_state(table, profile, state_title(state), state_style(state),
+                      &ranking->states[state], ranking->whole_ns);
     }
-    if (ranking->idle.ns) {
-        add_state(table, profile, IDLE_TITLE, STYLE_DIM, &ranking->idle);
-        table_text(table, with_idle ? format_share(ranking->idle.ns, ranking->ranked_ns).text : "");
-    }
+    if (ranking->likely_idle.ns)
+        add_state(table, profile, LIKELY_IDLE_TITLE, STYLE_DIM, &ranking->likely_idle,
+                  whole_for_idle_ns);
+    if (ranking->idle.ns)
+        add_state(table, profile, IDLE_TITLE, STYLE_DIM, &ranking->idle, whole_for_idle_ns);
     table_print(table, page, 2);
     if (profile->options.states != ALL_STATES)
         page_paragraph(page, 2, STYLE_DIM, "Other states are not counted: see --state all.");
@@ -112,7 +114,7 @@ static void print_rest(const struct page *page, const struct profile *profile,
                        "Not shown: %zu more stack%s, %s in %s. See --top or --html.", count,
                        plural(count), format_duration(rest.ns).text,
                        format_threads(profile, &rest).text);
-    if (ranking->ranked_ns < profile->total_ns)
+    if (ranking->idle.ns && !ranking->has_idle_stacks)
         page_paragraph(page, 0, STYLE_PLAIN, "For the stacks that wait for work, see --idle.");
     for (size_t i = 0; i < profile->note_count; i++)
         page_paragraph(page, 0, STYLE_YELLOW, "%s", profile->notes[i]);
@@ -135,10 +137,10 @@ void profile_print_summary(const struct page *page, const struct profile *profil
     putc('\n', page->out);
     if (ranking.stack_count)
         print_conclusion(page, profile, &ranking);
-    print_states(page, profile, &ranking, with_idle);
+    print_states(page, profile, &ranking);
     print_functions(page, profile, &ranking, top);
     for (size_t i = 0; i < shown; i++)
-        print_ranked_stack(page, profile, &ranking.stacks[i], ranking.ranked_ns);
+        print_ranked_stack(page, profile, &ranking, i);
     print_rest(page, profile, &ranking, shown);
     stack_ranking_free(&ranking);
 }

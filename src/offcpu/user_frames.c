@@ -28,11 +28,13 @@ static bool is_in_go(const struct user_walk *walk, struct code_location location
 }
 
 /*
- * A thread enters Go's scheduler by leaving a goroutine. The frame pointer may still lead there,
- * but that goroutine has nothing to do with the wait, unless the thread is locked to it.
+ * A thread enters Go's scheduler at its start, or by leaving a goroutine. The frame pointer may
+ * still lead to that one, which has nothing to do with the wait unless the thread is locked to it.
  */
-static bool leaves_goroutine(const struct user_walk *walk, struct code_location location)
+static bool enters_scheduler(const struct user_walk *walk, struct code_location location)
 {
+    if (is_in_go(walk, location, "runtime.mstart"))
+        return true;
     if (!is_in_go(walk, location, "runtime.mcall") &&
         !is_in_go(walk, location, "runtime.morestack"))
         return false;
@@ -59,7 +61,7 @@ static enum located locate(struct user_walk *walk, const uint64_t *addresses, si
             result = LOCATED_SOME;
             break;
         }
-        if (leaves_goroutine(walk, location))
+        if (enters_scheduler(walk, location))
             result = LOCATED_TO_SCHEDULER;
         buffer->frames[buffer->count++] = location;
         done++;

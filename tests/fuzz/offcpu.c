@@ -58,7 +58,8 @@ static void print(const struct profile *profile, unsigned choice)
     FILE *out = memstream_begin(&stream);
 
     if (choice == 0) {
-        profile_print_summary(&(struct page){out, .width = 80}, profile, 3, profile->options.by_thread);
+        profile_print_summary(&(struct page){out, .width = 80}, profile, 3,
+                              profile->options.by_thread);
         profile_print_folded(out, profile);
         expect_plain_text(&stream);
     } else if (choice == 1) {
@@ -83,7 +84,8 @@ static void put_stacks(struct encoder *out)
     struct {
         struct stack_record record;
         uint64_t words[KERNEL_FRAMES + 2];
-    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_signature = 1, .size = 16}, {0, 0x100b}};
+    } stack = {{{0, RECORD_USER_COPY, PID, TASK}, SITE, .wants_signature = 1, .size = 16},
+               {0, 0x100b}};
     const struct copy_used used = {{0, RECORD_COPY_USED, 0, TASK}, ROW, NS_PER_MS, 3};
 
     put_step(out, STEP_PROCESS_EVENT, &map, sizeof(map));

@@ -1,12 +1,16 @@
 /* What offcpu reads of a tenant's programs: ELF files, unwind tables, symbols and perf maps. */
 #include "fuzz.h"
 
+#include "base/memory.h"
 #include "loader/elf.h"
 #include "os/file_bytes.h"
 #include "symbols/demangle.h"
+#include "symbols/go_table.h"
 #include "symbols/image.h"
+#include "symbols/jit_names.h"
 #include "symbols/mappings.h"
 #include "symbols/unwind.h"
+#include "symbols/xz.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -14,6 +18,7 @@
 #define PROGRAM BUILD_DIR "/tenant"
 #define STACK_AT 0x7000
 #define STACK_WORDS 32
+#define MOST_UNPACKED (1 << 18)
 
 static void check_symbols(struct symbol_table *table)
 {
@@ -27,6 +32,7 @@ static void check_symbols(struct symbol_table *table)
         HOLDS(found->start <= address && (!found->size || address - found->start < found->size));
         char *name = symbol_name(found);
         HOLDS(strlen(name) <= SYMBOL_MAX_NAME);
+        jit_name_simplify(name);
         free(name);
     }
     symbols_free(table);
@@ -78,6 +84,89 @@ TARGET(elf, sow_programs)
         unwind_from(image_cfi(image), address);
     check_symbols(&table);
     image_close(image);
+}
+
+/* A stored chunk, and then each way that xz has to start packed ones. */
+static void sow_packed(void)
+{
+    static const char *const commands[] = {
+        "head -c 60 /dev/zero | gzip | xz",
+        "head -c 3000 " PROGRAM " | xz",
+        "head -c 3000 " PROGRAM " | xz --check=none --block-size=1000 --lzma2=lc=0,lp=2,pb=0",
+    };
+    static uint8_t bytes[4096];
+
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        FILE *packed = popen(commands[i], "r");
+
+        seed(bytes, fread(bytes, 1, sizeof(bytes), packed));
+        HOLDS(pclose(packed) == 0);
+    }
+}
+
+TARGET(xz, sow_packed)
+{
+    struct encoder out = {0};
+
+    xz_unpack(input.bytes, input.size, MOST_UNPACKED, &out);
+    HOLDS(out.size <= MOST_UNPACKED);
+    encoder_free(&out);
+}
+
+static const char *const go_sections[] = {".gopclntab", ".go.buildinfo", ".data.rel.ro",
+                                          ".go.module", ".rela.dyn"};
+
+static struct file_region go_section(void *regions, const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(go_sections); i++) {
+        if (strcmp(name, go_sections[i]) == 0)
+            return ((struct file_region *)regions)[i];
+    }
+    return (struct file_region){0};
+}
+
+/* A table of one function, with the start of the code in each of the places that it can be. */
+static void sow_go_tables(void)
+{
+    for (size_t kind = 0; kind < 3; kind++) {
+        const struct {
+            uint32_t magic, sizes;
+            uint64_t counts[2], text_start, offsets[5];
+            char names[16];
+            uint32_t list[5];
+        } table = {0xfffffff1,   0x08010000,         {1}, kind ? 0 : 0x1000, {72, [4] = 88},
+                   "_main.main", {0, 12, 0x20, 0, 1}};
+        const uint64_t module[23] = {[22] = 0x1000}, relocation[] = {24, 8, 0x1000};
+        struct encoder out = {0};
+
+        put_piece(&out, &table, kind == 1 ? 0 : sizeof(table));
+        put_piece(&out, "Go", 2);
+        put_piece(&out, &table, kind == 1 ? sizeof(table) : 0);
+        put_piece(&out, module, kind == 2 ? sizeof(module) : 0);
+        put_piece(&out, relocation, kind == 1 ? sizeof(relocation) : 0);
+        seed(out.bytes, out.size);
+        encoder_free(&out);
+    }
+}
+
+TARGET(gopclntab, sow_go_tables)
+{
+    struct file_region regions[COUNT_OF(go_sections)];
+    struct symbol_table table = {0};
+
+    for (size_t i = 0; i < COUNT_OF(regions); i++) {
+        struct input piece = take_piece(&input);
+
+        regions[i] = (struct file_region){exact_copy(piece), piece.size, 0};
+    }
+
+    struct go_table go = go_table_find(go_section, regions);
+
+    go_table_add_symbols(&go, &table);
+    symbols_sort(&table);
+    check_symbols(&table);
+    for (size_t i = 0; i < COUNT_OF(regions); i++)
+        free((void *)regions[i].bytes);
 }
 
 struct table_addresses {

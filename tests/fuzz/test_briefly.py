@@ -16,6 +16,7 @@ PLANS = {
     "cgroups": (2000, 300), "config": (1000, 150), "times": (1000, 200), "http": (2000, 60),
     "recording": (200, 1500), "why_capture": (200, 900), "why_records": (200, 700),
     "blame_records": (300, 700), "offcpu_records": (300, 600), "blame_capture": (200, 1500),
+    "xz": (500, 120), "gopclntab": (1000, 70),
 }
 
 

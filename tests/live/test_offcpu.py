@@ -107,7 +107,7 @@ class Planted(PlantedChecks, unittest.TestCase):
         for state in ("oncpu", "preempted"):
             self.assertEqual(spin["own_ns"][state], time_ns(whole, "planted_spin", [state]))
         self.assertRegex(results["summary"].stdout,
-                         r"FUNCTION +TIME +ON CPU +BLOCKED +UNINTR +RUNQUEUE +PREEMPTED\n")
+                         r"FUNCTION +THREADS +TIME +ON CPU +BLOCKED +UNINTR +RUNQUEUE +PREEMPTED\n")
 
     def test_sampling_rescales(self):
         whole, sampled = profile("busy"), profile("sampled")
@@ -233,6 +233,11 @@ class Outputs(unittest.TestCase):
             browser.press("Escape")
             self.assertEqual((seen(), browser.overflow_at(700)), (searched, []))
 
+            browser.click("#show-idle")
+            work = {"stacks": [stack for stack in whole["stacks"] if not stack["idle"]]}
+            self.assertLess(time_ns(work), 0.97 * time_ns(whole))
+            self.assertAlmostEqual(width("forever"), whole["interval_ns"] / time_ns(work),
+                                   delta=0.002)
             for state in BLOCKED:
                 browser.click(f"#show-{state}")
             self.assertAlmostEqual(width("spinner"),

@@ -1,16 +1,18 @@
 """Whole, named stacks from real programs, wherever their files are and whatever is in them."""
+import lzma
 import os
 import re
 import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
-from harness import BINARY, BUILD, Cgroups, Process, Tracer, require_root, run
+from harness import BINARY, BUILD, ROOT, Cgroups, Process, Tracer, require_root, run
 from harness.offcpu import PLANTED, stacks_of, time_ns
 
 TENANT = BUILD / "tenant"
@@ -70,6 +72,16 @@ class Tenants(unittest.TestCase):
         return path, debug
 
     @classmethod
+    def packed(cls, name):
+        """Stripped as RHEL's and Fedora's programs are."""
+        path, debug = cls.stripped(name, b"\x03")
+        packed = cls.directory / "packed.xz"
+        packed.write_bytes(lzma.compress(debug.read_bytes()))
+        debug.unlink()
+        subprocess.run(["llvm-objcopy", f"--add-section=.gnu_debugdata={packed}", path], check=True)
+        return path
+
+    @classmethod
     def spoiled(cls, name, section_name, filler):
         path = cls.copy(name)
         offset, size = section(path, section_name)
@@ -90,7 +102,7 @@ class Tenants(unittest.TestCase):
         os.truncate(cut, section(cut, ".symtab")[0])
         commands = [[TENANT], cls.container("contained"), [cls.stripped("stripped", b"\x01")[0]],
                     [mismatched], [cls.spoiled("spoiled", ".eh_frame", b"\xff")], [cut],
-                    [f"/proc/self/fd/{deleted.fileno()}"]]
+                    [cls.packed("packed")], [f"/proc/self/fd/{deleted.fileno()}"]]
         with Cgroups() as cgroups, deleted:
             cgroup = cgroups.create("tenants")
             flags = ["offcpu", "--cgroup", cgroup.path, "-d", 100]
@@ -106,11 +118,11 @@ class Tenants(unittest.TestCase):
         cls.deleted_pid = processes[-1].pid
 
     def paths(self, thread):
-        """The user frames of each of its sleeps. All five are there, whatever else is lost."""
+        """The user frames of each of its sleeps. All six are there, whatever else is lost."""
         stacks = [stack for stack in stacks_of(self.profile, "clock_nanosleep")
                   if thread in (stack["comm"], stack["pid"])]
-        self.assertEqual(sum(stack["count"] for stack in stacks), 5)
-        self.assertGreater(sum(stack["total_ns"] for stack in stacks), 4.75e6 * SLEEP_MS)
+        self.assertEqual(sum(stack["count"] for stack in stacks), 6)
+        self.assertGreater(sum(stack["total_ns"] for stack in stacks), 5.7e6 * SLEEP_MS)
         return "\n".join(" ".join(stack["user"]) for stack in stacks)
 
     def assert_whole(self, thread):
@@ -132,6 +144,13 @@ class Tenants(unittest.TestCase):
 
     def test_a_debug_file_by_build_id(self):
         self.assert_whole("stripped")
+
+    def test_names_in_gnu_debugdata(self):
+        self.assert_whole("packed")
+
+    def test_a_page_that_is_not_in_memory(self):
+        self.assertRegex(self.paths("tenant"),
+                         r"(?m)^\[stack lost: page not in memory\] tenant_paged_out tenant_sleep ")
 
     def test_the_debug_file_of_another_build_is_not_believed(self):
         paths = self.paths("mismatched")
@@ -158,7 +177,7 @@ class Tenants(unittest.TestCase):
                 tracer.send_signal(signal.SIGCONT)
                 profile, = tracer.stop().json()
         sleeps = [stack for stack in profile["stacks"] if "do_nanosleep" in stack["kernel"]]
-        self.assertEqual(sum(stack["count"] for stack in sleeps), 5)
+        self.assertEqual(sum(stack["count"] for stack in sleeps), 6)
         for stack in sleeps:
             self.assertRegex(stack["user"][-1], r"^libc\.so\.6\+0x[0-9a-f]+$")
 
@@ -166,6 +185,85 @@ class Tenants(unittest.TestCase):
         self.assertIn(r";Lshop/Cart\x3b::<b>total\x1b[2J;", self.folded)
         self.assertIn(r"total\x1b[2J", self.summary)
         self.assertNotIn("\033", self.folded + self.summary)
+
+
+@unittest.skipUnless(shutil.which("go"), "go is not installed")
+class Go(unittest.TestCase):
+    def profiles(self, files, build_flags, *ways):
+        require_root()
+        program = scratch(self) / "goroutines"
+        subprocess.run(["go", "build", "-ldflags=-s -w", *build_flags, "-o", program, *files],
+                       cwd=ROOT / "tests/offcpu", check=True,
+                       env=os.environ | {"CC": "clang", "GOCACHE": str(BUILD / "go")})
+        with subprocess.Popen([program], stderr=subprocess.PIPE) as process:
+            process.stderr.readline()
+            tracers = [Process(BINARY, "offcpu", "-p", process.pid, "-d", 1, "--json", *way.split())
+                       for way in ways]
+            results = [tracer.wait() for tracer in tracers]
+            process.kill()
+        return [result.json()[0] for result in results]
+
+    def assert_waits(self, profile, pattern):
+        """One thread waits there nearly always, and that is not waiting for work."""
+        self.assertGreater(sum(stack["total_ns"] for stack in profile["stacks"]
+                               if re.match(pattern, " ".join(stack["user"])) and not stack["idle"]),
+                           profile["interval_ns"] / 2, pattern)
+
+    def test_a_stripped_program(self):
+        for profile in self.profiles(["goroutines.go"], [], "", "--unwind fp", "--object 4.18"):
+            self.assert_waits(profile, "runtime.goexit main.often main.plantedSleep ")
+            self.assert_waits(profile, "runtime.goexit main.forGood main.plantedSleep ")
+            self.assertEqual(stacks_of(profile, "main.parks", ["interruptible"]), [])
+            self.assertGreater(profile["idle_ns"], profile["interval_ns"])
+
+    def test_from_c_back_to_the_goroutine(self):
+        for profile in self.profiles(["goroutines.go", "goroutines_cgo.go"], ["-buildmode=pie"], "",
+                                     "--object 4.18"):
+            self.assert_waits(profile, "runtime.goexit .* main.plantedCall .* usleep ")
+
+
+class Hung(unittest.TestCase):
+    def profile(self, mode):
+        require_root()
+        if not os.path.exists("/dev/fuse"):
+            self.skipTest("this kernel has no FUSE")
+        with subprocess.Popen(["unshare", "--mount", sys.executable, ROOT / "tests/offcpu/hung.py",
+                               scratch(self), mode], stdout=subprocess.PIPE) as hung:
+            try:
+                pid = int(hung.stdout.readline())
+                timed, = run("offcpu", "-p", pid, "-d", 0.2, "--json", timeout=30).json()
+                with Tracer("offcpu", "-p", pid, "-d", 100, "--json") as tracer:
+                    interrupted, = tracer.stop().json()
+            finally:
+                hung.kill()
+        for profile in (timed, interrupted):
+            self.assertIn("or a mount is hung", " ".join(profile["notes"]))
+            self.assertNotIn("stripped", " ".join(profile["notes"]))
+        return timed
+
+    def test_a_hung_mount_holds_nothing_up(self):
+        self.assertTrue(stacks_of(self.profile("mount"), "clock_nanosleep"))
+
+    def test_a_locked_memory_map_holds_nothing_up(self):
+        stack, = stacks_of(self.profile("lock"), states=["uninterruptible"])
+        self.assertRegex(stack["user"][-1], "mmap")
+        self.assertIn("fuse_file_mmap", stack["kernel"])
+
+
+class Loopback(unittest.TestCase):
+    def test_the_sender_is_the_waker_and_has_a_workload(self):
+        require_root()
+        with Cgroups() as cgroups, socket.create_server(("127.0.0.1", 0)) as server:
+            cgroup = cgroups.create("sender")
+            script = "exec >/dev/tcp/127.0.0.1/$0; while echo; do sleep 0.02; done"
+            with Tenants.inside(cgroup, ["bash", "-c", script, server.getsockname()[1]]) as sender, \
+                    server.accept()[0] as connection, \
+                    Process("cat", stdin=connection) as reader:
+                profile, = run("offcpu", "-p", reader.pid, "-d", 0.5, "--wakers", "--json").json()
+        waker = max(profile["stacks"], key=lambda stack: stack["count"])["waker"]
+        self.assertEqual((waker["kind"], waker["pid"], waker["cgroup"]),
+                         ("thread", sender.pid, cgroup.path))
+        self.assertIn("write", waker["user"][-1])
 
 
 class Choosing(unittest.TestCase):

@@ -4,14 +4,17 @@
  *     tenant MILLISECONDS
  *
  * It sleeps that long in a signal handler, inside the C library's qsort(), with a huge frame in
- * between, and in code that it made itself. Then it exits.
+ * between, under a page of stack that is not in memory, and in code that it made itself. Then it
+ * exits.
  */
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #define FRAME __attribute__((noinline))
@@ -41,6 +44,28 @@ FRAME static void tenant_huge_frame(void)
 
     __asm__ volatile("" : : "r"(beyond_the_copy) : "memory");
     tenant_sleep();
+}
+
+/* Unmapped, a page of shared memory keeps its contents, just as one that is swapped out. */
+FRAME static void tenant_paged_out(void)
+{
+    char pages[3 * 4096];
+
+    madvise(pages + 4096 + -(uintptr_t)pages % 4096, 4 * 4096, MADV_DONTNEED);
+    tenant_sleep();
+}
+
+static void on_shared_stack(void (*function)(void))
+{
+    ucontext_t here, there;
+
+    getcontext(&there);
+    there.uc_link = &here;
+    there.uc_stack.ss_size = 1 << 16;
+    there.uc_stack.ss_sp =
+        mmap(NULL, 1 << 17, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    makecontext(&there, function, 0);
+    swapcontext(&here, &there);
 }
 
 /* What a C++ compiler would call shop::Cart<int>::checkout(). */
@@ -84,6 +109,7 @@ int main(int argc, char **argv)
     raise(SIGUSR1);
     qsort(pair, 2, sizeof(*pair), tenant_compare);
     tenant_huge_frame();
+    on_shared_stack(tenant_paged_out);
     mangled();
     tenant_jit();
     return 0;

@@ -16,6 +16,9 @@ static const char *const samples[][2] = {
     {"_ZN4core3ptr23drop_in_place$LT$u8$GT$17h0123456789abcdefE", "core::ptr::drop_in_place<u8>"},
     {"_RNvNtCs1234_4shop4cart8checkout", "shop::cart::checkout"},
     {"_RINvCs1234_4shop4waitRShEB2_", "shop::wait<&[u8]>"},
+    {"_RINvC1a1fKo10000000000000001_E", "a::f<0x10000000000000001>"},
+    {"_RINvC1a1fKyffffffffffffffff_Kln2a_E", "a::f<18446744073709551615, -42>"},
+    {"_RINvC1a1fKc78_Kca_Kc27_Kc2603_E", "a::f<'x', '\\n', '\\'', '\\u{2603}'>"},
 };
 
 TEST(names_become_readable)

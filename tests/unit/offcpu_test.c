@@ -74,7 +74,8 @@ TEST(copies_divide_an_exact_total_by_weight)
     copy(0xa, 10, 3);
     copy(0xb, 5, 2);
     add_row(ROW, STATE_PREEMPTED, 0, SITE, "t", 8);
-    end("t;app+0xa;app+0x1;[preempted] 6000\nt;app+0xb;app+0x1;[preempted] 2000\n");
+    end("t;[callers out of reach];app+0xa;app+0x1;[preempted] 6000\n"
+        "t;[callers out of reach];app+0xb;app+0x1;[preempted] 2000\n");
 }
 
 TEST(a_wait_without_a_copy_gets_only_what_all_callers_share)

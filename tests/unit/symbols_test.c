@@ -1,4 +1,6 @@
+#include "base/memory.h"
 #include "check.h"
+#include "symbols/jit_names.h"
 #include "symbols/processes.h"
 
 #include <stdio.h>
@@ -39,6 +41,65 @@ TEST(a_later_line_of_a_perf_map_wins)
     check_name(&table, 0x200f, "with spaces (int)");
     check_name(&table, 0x2010, "none");
     symbols_free(&table);
+}
+
+TEST(a_later_line_wins_over_one_that_starts_inside_it)
+{
+    static const char text[] = "1040 40 stale\n10f0 20 cut\n1000 100 fresh\n1080 10 patch\n";
+    struct symbol_table table = {0};
+
+    symbols_parse_perf_map(&table, text, sizeof(text) - 1);
+    check_name(&table, 0x1050, "fresh");
+    check_name(&table, 0x1085, "patch");
+    check_name(&table, 0x1090, "fresh");
+    check_name(&table, 0x10f8, "fresh");
+    symbols_free(&table);
+}
+
+TEST(a_jits_names_lose_their_tiers_and_types)
+{
+    static const char *const samples[][2] = {
+        {"JS:*total /app/cart.js:3:9", "total /app/cart.js:3:9"},
+        {"long shop.Cart.total(int, java.lang.String)", "shop.Cart.total"},
+        {"instance int64 [shop] Shop.Cart::Total(int32)[Optimized]", "Shop.Cart::Total"},
+        {"StubRoutines (1)", "StubRoutines (1)"},
+        {"py::total:/app/cart.py", "py::total:/app/cart.py"},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(samples); i++) {
+        char *name = copy_string(samples[i][0]);
+
+        jit_name_simplify(name);
+        CHECK_TEXT(name, samples[i][1]);
+        free(name);
+    }
+}
+
+static void read_byte(void *job)
+{
+    int *fd = job;
+    char byte;
+
+    *fd = read(*fd, &byte, 1) == 1 ? byte : -1;
+}
+
+TEST(a_stuck_call_is_left_behind_and_its_key_is_barred_until_it_ends)
+{
+    static struct timed_calls calls;
+    int empty[2], full[2], job;
+
+    CHECK(pipe(empty) == 0 && pipe(full) == 0 && write(full[1], "ab", 2) == 2);
+    job = empty[0];
+    CHECK(!timed_call(&calls, 1, read_byte, &job, sizeof(job)));
+    job = full[0];
+    CHECK(!timed_call(&calls, 1, read_byte, &job, sizeof(job)));
+    CHECK(timed_call(&calls, 2, read_byte, &job, sizeof(job)));
+    CHECK_EQUAL(job, 'a');
+    close(empty[1]);
+    for (job = full[0]; !timed_call(&calls, 1, read_byte, &job, sizeof(job));)
+        usleep(1000);
+    CHECK_EQUAL(job, 'b');
+    CHECK_EQUAL(calls.given_up, 1);
 }
 
 TEST(a_mapping_splits_the_one_beneath_it)

@@ -129,7 +129,7 @@ static struct image *image_of(const void *bytes, size_t size, int *fd)
     spent_bytes = 0;
     *fd = memfd_create("image", 0);
     CHECK_EQUAL(write(*fd, bytes, size), size);
-    return image_open(*fd, &spent_bytes);
+    return image_open(dup(*fd), &spent_bytes);
 }
 
 /* Reads all that can be read, unwinds from every function, and counts those named "main". */
@@ -138,7 +138,7 @@ static int use_up(struct image *image)
     struct symbol_table table = {0};
     int mains = 0;
 
-    image_add_symbols(image, &table);
+    image_add_symbols(image, &table, &spent_bytes);
     symbols_sort(&table);
     for (size_t i = 0; i < table.count; i++) {
         char *name = symbol_name(&table.symbols[i]);
@@ -181,6 +181,7 @@ TEST(a_damaged_file_is_never_read_out_of_bounds)
 
         if (image)
             use_up(image);
+        close(fd);
     }
     free(bytes);
     file_bytes_close(&file);
@@ -218,7 +219,7 @@ TEST(a_huge_table_is_not_read)
     file_bytes_close(&file);
 }
 
-TEST(a_file_that_is_emptied_while_open_has_no_symbols)
+TEST(a_file_that_is_emptied_later_keeps_its_symbols)
 {
     struct file_bytes file;
     int fd;
@@ -228,6 +229,7 @@ TEST(a_file_that_is_emptied_while_open_has_no_symbols)
     struct image *image = image_of(file.bytes, file.size, &fd);
 
     CHECK_EQUAL(ftruncate(fd, 0), 0);
-    CHECK_EQUAL(use_up(image), 0);
+    CHECK_EQUAL(use_up(image), 1);
+    close(fd);
     file_bytes_close(&file);
 }
