@@ -10,6 +10,11 @@ $(BUILD)/planted-fp: tests/offcpu/planted.c
 $(BUILD)/tenant: tests/offcpu/tenant.c
 	$(GLIBC_CC) $(PLANTED_FLAGS) -fomit-frame-pointer -Wl,--build-id -o $@ $<
 
+.PHONY: offcpu-services
+offcpu-services: harness
+	@sh tests/install.sh tests/offcpu/services/packages.txt
+	@SUITE=offcpu/services $(PYTHON) tests/run.py $(or $(ONLY),offcpu.services)
+
 BENCHES += bench-offcpu
 .PHONY: bench-offcpu
 bench-offcpu: harness $(BUILD)/bench-tool

@@ -49,7 +49,8 @@ static const struct {
      "*sigsuspend *sigtimedwait sigwait* pause *_sys_pause "},
     {ROLE_WAITS_FOR_CONDITION,
      "pthread_cond_* *pthread_*join* sem_*wait do_futex poll ppoll select pselect do_sys_poll "
-     "do_select wait4 waitpid do_wait io_cqring_wait WaitEventSetWait *Queue.take *.await* "
+     "do_select wait4 waitpid do_wait io_cqring_wait WaitEventSetWait *Queue.take *Queue.poll "
+     "*.await* "
      "*.LockSupport.park* *Object.wait* py::Condition.wait:* py::Thread.join:* *SimpleQueue_get "
      "JVM_MonitorWait "},
     {ROLE_SLEEPS,

@@ -8,7 +8,8 @@
 struct stack_shape {
     enum function_role wait; /* as the program sees it: the outermost after its own last frame */
     unsigned depth;          /* the program's own frames, from its main loop on */
-    bool awaits_work, works, is_dispatched, hides_callers, has_user_frames, follows_python_name;
+    bool awaits_work, works, is_dispatched, has_task, hides_callers, has_user_frames,
+        follows_python_name;
 };
 
 static void add_frame(struct stack_shape *shape, const struct profile_function *function)
@@ -17,6 +18,7 @@ static void add_frame(struct stack_shape *shape, const struct profile_function *
     shape->hides_callers |= function->kind == FUNCTION_LABEL;
     if (function->kind == FUNCTION_APPLICATION) {
         shape->depth++;
+        shape->has_task |= shape->is_dispatched && !function->role;
         shape->wait = ROLE_NONE;
     }
     if (function->role == ROLE_AWAITS_WORK) {
@@ -77,12 +79,12 @@ enum idleness idleness_of(const struct profile *profile, const struct profile_en
         return WAITS_DURING_WORK;
     if (is_idle(&shape))
         return WAITS_FOR_WORK;
-    if (shape.wait == ROLE_LOCKS || shape.is_dispatched)
-        return WAITS_DURING_WORK;
+    /* The hidden frames may be a pool's own, which fetch the next task. */
+    if (shape.hides_callers && shape.wait == ROLE_WAITS_FOR_CONDITION && !shape.has_task)
+        return WAITS_LIKELY_IDLE;
 
     bool never_woke = entry->durations.shortest_ns >= profile->window_ns;
 
-    return never_woke || (shape.hides_callers && shape.wait == ROLE_WAITS_FOR_CONDITION)
-               ? WAITS_LIKELY_IDLE
-               : WAITS_DURING_WORK;
+    return never_woke && shape.wait != ROLE_LOCKS && !shape.is_dispatched ? WAITS_LIKELY_IDLE
+                                                                          : WAITS_DURING_WORK;
 }

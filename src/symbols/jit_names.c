@@ -35,7 +35,7 @@ static void simplify_method(char *name)
 
     const char *space = memrchr(name, ' ', (size_t)(parameters - name));
 
-    if (space && memchr(space, '.', (size_t)(parameters - space))) {
+    if (space && strcspn(space, ".:") < (size_t)(parameters - space)) {
         *parameters = '\0';
         keep_from(name, space + 1);
     }

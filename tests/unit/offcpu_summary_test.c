@@ -107,6 +107,11 @@ TEST(waiting_for_work_is_told_from_waiting_during_it)
                                 "java.util.concurrent.ThreadPoolExecutor.getTask;" CONDITION},
         {WAITS_LIKELY_IDLE, THREAD "libjvm.so!JavaCalls::call_helper;[jit];" CONDITION},
         {WAITS_LIKELY_IDLE, THREAD "worker;loop;queue;next;" CONDITION},
+        {WAITS_LIKELY_IDLE, THREAD "java.util.concurrent.ThreadPoolExecutor.runWorker;Interpreter;"
+                                   "java.util.concurrent.LinkedBlockingQueue.take;" CONDITION},
+        {WAITS_DURING_WORK,
+         THREAD "java.util.concurrent.ThreadPoolExecutor.runWorker;Interpreter;"
+                "shop.Pool.borrow;java.util.concurrent.LinkedBlockingQueue.take;" CONDITION},
         {WAITS_DURING_WORK, START "PostgresMain;heap_update;LockAcquire;ProcSleep;WaitLatch;"
                                   "WaitEventSetWait;" EPOLL},
         {WAITS_DURING_WORK, THREAD "worker;libc.so.6!pthread_mutex_lock;!do_futex"},

@@ -62,6 +62,7 @@ TEST(a_jits_names_lose_their_tiers_and_types)
         {"JS:*total /app/cart.js:3:9", "total /app/cart.js:3:9"},
         {"long shop.Cart.total(int, java.lang.String)", "shop.Cart.total"},
         {"instance int64 [shop] Shop.Cart::Total(int32)[Optimized]", "Shop.Cart::Total"},
+        {"void [shop] Shop::Lock()[OptimizedTier1]", "Shop::Lock"},
         {"StubRoutines (1)", "StubRoutines (1)"},
         {"py::total:/app/cart.py", "py::total:/app/cart.py"},
     };

@@ -40,7 +40,8 @@ class Services(unittest.TestCase):
         with Process("sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', self.cgroup, *command,
                      cwd=self.directory, **options) as server:
             for _ in range(1200):
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                with contextlib.suppress(OSError):
+                    socket.create_connection(("127.0.0.1", self.port)).close()
                     break
                 time.sleep(0.1)
             else:
