@@ -14,7 +14,7 @@ cross_cc = $(CLANG) --target=$(OTHER_MACHINE)-linux-$(1) --sysroot=$(SYSROOT) -f
 	-Qunused-arguments $(CROSS_FLAGS_$(OTHER_MACHINE))
 cross_musl = $(SYSROOT)/usr/$(1)/$(OTHER_MACHINE)-linux-musl
 cross_libgcc = $(wildcard $(SYSROOT)/usr/lib/gcc/$(OTHER_MACHINE)-linux-gnu/*)
-# aarch64's code is larger, and takes -Oz and link-time optimisation to stay under 1 MiB.
+# aarch64's code is larger, and takes -Oz and link-time optimisation to stay under 1.25 MiB.
 CROSS_MUSL_CC = $(call cross_cc,musl) -flto -fomit-frame-pointer -Wl,-O2,--icf=safe -nostdlibinc \
 	-isystem $(call cross_musl,include) \
 	$(foreach directory,$(call cross_musl,lib) $(cross_libgcc),-B$(directory) -L$(directory))

@@ -56,8 +56,7 @@ static void add_to_stack(struct stack_ranking *ranking, struct index *positions,
         positions, hash_frames(mix(owner_key(&entry->thread), entry->state), &entry->thread));
 
     if (!cell->number) {
-        *APPEND(ranking->stacks, ranking->stack_count, ranking->stack_room) =
-            (struct ranked_stack){.idleness = entry->idleness};
+        ranking->stacks[ranking->stack_count++].idleness = entry->idleness;
         cell->number = ranking->stack_count;
     }
 
@@ -144,6 +143,7 @@ static void lead_with_worst_place(struct stack_ranking *ranking)
 struct stack_ranking rank_stacks(const struct profile *profile, bool with_idle)
 {
     struct stack_ranking ranking = {
+        .stacks = allocate(profile->entry_count + 1, sizeof(*ranking.stacks)),
         .functions = allocate(profile->function_count + 1, sizeof(*ranking.functions)),
         .has_idle_stacks = with_idle};
     struct index positions = {0};

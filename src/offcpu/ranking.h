@@ -21,7 +21,7 @@ struct ranked_function {
 
 struct stack_ranking {
     struct ranked_stack *stacks;
-    size_t stack_count, stack_room;
+    size_t stack_count;
     struct ranked_function *functions;
     size_t function_count;
     struct thread_time states[STATES], likely_idle, idle; /* these do not overlap */

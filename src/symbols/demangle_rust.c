@@ -317,7 +317,7 @@ static void path(struct rust_parser *parser)
 static void put_character(struct rust_parser *parser, uint64_t code)
 {
     static const char escaped[] = "\t\n\r'\\", letters[] = "tnr'\\";
-    const char *escape = code < 0x80 ? memchr(escaped, (int)code, strlen(escaped)) : NULL;
+    const char *escape = code && code < 0x80 ? strchr(escaped, (int)code) : NULL;
     char text[32];
 
     if (escape)

@@ -178,7 +178,7 @@ static struct symbol_table overlay(struct symbol_table below, struct symbol_tabl
         uint64_t covered = high < above.count ? above.symbols[high].start : UINT64_MAX;
         uint64_t start = low < below.count ? max_u64(below.symbols[low].start, done) : covered;
 
-        if (start >= covered) {
+        if (high < above.count && start >= covered) {
             done =
                 add_part(&both, above.symbols[high], covered, covered + above.symbols[high].size);
             high++;

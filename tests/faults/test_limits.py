@@ -181,7 +181,10 @@ class Tenants(Limits):
             for process in [Process("sh", "-c", script, cgroup, programs[0]),
                             Process("sh", "-c", script, cgroup, programs[1], jit_map)]:
                 self.assertEqual(process.wait().returncode, 0)
-            os.truncate(jit_map, 64 * GIB)
+            with open(jit_map, "r+b") as file:
+                lines = file.read()
+                file.seek(64 * GIB)
+                file.write(b"\n" + lines.replace(b"Cart", b"Till"))
             profile, = tracer.stop().json()
         frames = {comm: {frame for stack in stacks_of(profile, "clock_nanosleep")
                          if stack["comm"] == comm for frame in stack["user"]}
@@ -189,4 +192,4 @@ class Tenants(Limits):
         self.assertNotIn("main", frames["huge"])
         self.assertRegex(" ".join(frames["huge"]), r"huge\+0x")
         self.assertLessEqual({"main", deep, "h" * 4096}, frames["long"])
-        self.assertRegex(" ".join(frames["long"]), "Lshop/Cart")
+        self.assertRegex(" ".join(frames["long"]), "Lshop/Till")

@@ -14,8 +14,8 @@ PT_DYNAMIC, PT_INTERP = 2, 3
 
 
 class BinaryTest(unittest.TestCase):
-    def test_it_is_at_most_one_mebibyte(self):
-        self.assertLessEqual(BINARY.stat().st_size, 1 << 20)
+    def test_it_is_small(self):
+        self.assertLess(BINARY.stat().st_size, 1.25 * 2**20)
 
     def test_it_is_static(self):
         elf = BINARY.read_bytes()

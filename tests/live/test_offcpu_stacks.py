@@ -256,8 +256,8 @@ class Loopback(unittest.TestCase):
         with Cgroups() as cgroups, socket.create_server(("127.0.0.1", 0)) as server:
             cgroup = cgroups.create("sender")
             script = "exec >/dev/tcp/127.0.0.1/$0; while echo; do sleep 0.02; done"
-            with Tenants.inside(cgroup, ["bash", "-c", script, server.getsockname()[1]]) as sender, \
-                    server.accept()[0] as connection, \
+            command = ["bash", "-c", script, server.getsockname()[1]]
+            with Tenants.inside(cgroup, command) as sender, server.accept()[0] as connection, \
                     Process("cat", stdin=connection) as reader:
                 profile, = run("offcpu", "-p", reader.pid, "-d", 0.5, "--wakers", "--json").json()
         waker = max(profile["stacks"], key=lambda stack: stack["count"])["waker"]

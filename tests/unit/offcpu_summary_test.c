@@ -49,7 +49,7 @@ static struct profile_entry *add(const char *comm, const char *stack, unsigned t
 
     *entry = (struct profile_entry){
         .thread = {.pid = 100 + (uint32_t)last_thread, .frames = allocate(32, sizeof(uint32_t))}};
-    strcpy(entry->thread.comm, comm);
+    snprintf(entry->thread.comm, sizeof(entry->thread.comm), "%s", comm);
     for (char *rest = text; rest;)
         entry->thread.frames[entry->thread.depth++] = function_of(strsep(&rest, ";"));
     durations_count(&entry->durations, ms * NS_PER_MS, threads);

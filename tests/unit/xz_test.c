@@ -25,6 +25,9 @@ static struct encoder output_of(const char *command, const char *filter)
 static bool unpacks(const uint8_t *packed, size_t size, size_t most, const struct encoder *plain)
 {
     struct encoder out = {0};
+
+    CHECK(packed);
+
     void *exact = memcpy(allocate(size + !size, 1), packed, size);
     bool is_whole = xz_unpack(exact, size, most, &out);
 

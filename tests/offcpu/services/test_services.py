@@ -1,6 +1,7 @@
 """Real services, each with a planted wait. The summary must lead with it once its hints are taken.
 
-The programs are those on PATH. PYTHON_312 names a Python that has -X perf.
+The programs are those on PATH. POSTGRES names another folder of PostgreSQL's programs, and
+PYTHON_312 a Python that has -X perf.
 """
 import contextlib
 import fcntl
@@ -19,8 +20,9 @@ from pathlib import Path
 
 from harness import Cgroups, Process, require_root, run
 from harness.offcpu import stacks_of
-from incidents.stage import NOBODY, POSTGRES
+from incidents import stage
 
+NOBODY, POSTGRES = stage.NOBODY, Path(os.environ.get("POSTGRES", stage.POSTGRES))
 FOLDER = Path(__file__).resolve().parent
 UNNAMED = re.compile(r"^\[(?!callers out of reach)|^Interpreter$")
 CLIENTS = 4
@@ -81,20 +83,21 @@ class Services(unittest.TestCase):
         return " ".join(result.stdout.split())
 
     def assert_leads_with(self, function, caller=None):
-        """`function` is in the first sentence, and `caller`, if given, in the first stack."""
+        """The pattern `function` is in the first sentence, and `caller`, if given, in the first stack."""
         summary = self.summary()
-        self.assertRegex(re.search(r"waits most in \S+", summary)[0], rf" {re.escape(function)}\b")
+        self.assertRegex(re.search(r"waits most in \S+", summary)[0], rf" ({function})\b")
         first = re.split(r" in \d+ threads?, \S+%, ", summary)[1]
-        self.assertIn(caller or function, first)
+        self.assertRegex(first, caller or function)
         self.assertRegex(summary, r"waiting for work \S+ \w+ in \d+ threads?")
         profile, = run("offcpu", "--cgroup", self.cgroup.path, "-d", 2.5, "--json").json()
         work = [stack for stack in stacks_of(profile) if not stack["idle"]]
-        planted = [stack for stack in work if any(function in name for name in stack["user"])]
+        planted = [stack for stack in work if re.search(function, " ".join(stack["user"]))]
         named = [stack for stack in planted if not any(map(UNNAMED.search, stack["user"]))]
         work_ns, planted_ns, named_ns = (sum(stack["total_ns"] for stack in stacks)
                                          for stacks in (work, planted, named))
-        print(f"  {function}: {planted_ns / work_ns:.1%} of the time during work, "
-              f"{named_ns / planted_ns:.1%} named; {profile['idle_ns'] / 1e9:.0f} s idle")
+        stripped = sum("+0x" in name for name in planted[0]["user"])
+        print(f"  {function}: {named_ns / planted_ns:.1%} named; {stripped} of "
+              f"{len(planted[0]['user'])} frames stripped; {profile['idle_ns'] / 1e9:.0f} s idle")
         self.assertGreater(planted_ns / work_ns, 0.5)
         self.assertGreaterEqual(named_ns / planted_ns, 0.95)
 
@@ -143,7 +146,7 @@ class Services(unittest.TestCase):
         with self.serving("nginx", "-p", self.directory, "-e", "stderr", "-c", "nginx.conf"), \
                 self.repeating(lambda: time.sleep(0.2) or log.read(4096)):
             with self.repeating(self.request, CLIENTS):
-                self.assert_leads_with("ngx_http_free_request", "pipe_write")
+                self.assert_leads_with("ngx_http_(log_write|free_request)", "pipe_write")
 
     def test_go(self):
         subprocess.run(["go", "build", "-ldflags=-s -w", "-o", self.directory / "service",

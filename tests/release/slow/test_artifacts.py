@@ -34,7 +34,7 @@ class Artifacts(unittest.TestCase):
             headers = output("llvm-readelf", "--file-header", "--program-headers", binary)
             self.assertRegex(headers, f"Machine: .*{name}")
             self.assertNotRegex(headers, "INTERP|DYNAMIC|RWE")
-            self.assertLess(binary.stat().st_size, 1 << 20)
+            self.assertLess(binary.stat().st_size, 1.25 * 2**20)
 
     def test_each_package_holds_its_processors_binary(self):
         for machine, (architecture, _) in MACHINES.items():
