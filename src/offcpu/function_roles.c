@@ -23,7 +23,8 @@ static const char library_functions[] =
     "connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select pselect epoll_* sleep "
     "usleep nanosleep clock_* pause sigsuspend sigtimedwait wait4 waitpid vfork sched_yield "
     "runtime.* runtime/* internal/* sync.* os.* os/* io.* net.* time.* bufio.* _cgo_* *._Cfunc_* "
-    "golang.org/x/sys/* java.* jdk.* sun.* System.* *[Ss]tub StubRoutines* *?adapters *_Java "
+    "golang.org/x/sys/* java.* jdk.* sun.* com.sun.* System.* *[Ss]tub StubRoutines* *?adapters "
+    "*_Java "
     "resolve_*_call "
     "Builtin:* BytecodeHandler:* *?node:* py::*/lib/python3* py::*<frozen* "
     "WaitEventSetWait* WaitLatch* pq_getbyte pq_recvbuf secure_read ";

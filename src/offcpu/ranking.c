@@ -26,8 +26,9 @@ static uint64_t place_key(const struct ranked_stack *stack)
 }
 
 /* The application's innermost named function; or else the call that waits, or an innermost name. */
-static const char *place_of(const struct profile *profile, const struct profile_thread *thread)
+static void find_place(const struct profile *profile, struct ranked_stack *stack)
 {
+    const struct profile_thread *thread = &stack->entries[0]->thread;
     const char *innermost[FUNCTION_LABEL] = {[FUNCTION_KERNEL] = "code without names"};
     const char *wait = NULL;
 
@@ -40,7 +41,8 @@ static const char *place_of(const struct profile *profile, const struct profile_
         if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
             wait = function->name;
     }
-    return innermost[FUNCTION_APPLICATION] ?: wait ?: innermost[FUNCTION_RUNTIME] ?: innermost[FUNCTION_KERNEL];
+    stack->has_own_place = innermost[FUNCTION_APPLICATION];
+    stack->place = innermost[FUNCTION_APPLICATION] ?: wait ?: innermost[FUNCTION_RUNTIME] ?: innermost[FUNCTION_KERNEL];
 }
 
 void ranked_stack_add_to(struct thread_time *time, const struct ranked_stack *stack)
@@ -75,7 +77,7 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
     const struct profile_entry *first = stack->entries[0];
     const struct profile_function *own = own_function(profile, &first->thread);
 
-    stack->place = place_of(profile, &first->thread);
+    find_place(profile, stack);
     stack->verb = first->state == STATE_ONCPU      ? "runs"
                   : first->state >= STATE_RUNQUEUE ? "waits for a CPU"
                                                    : "waits";

@@ -7,6 +7,7 @@ struct ranked_stack {
     const struct profile_entry **entries; /* largest first */
     size_t entry_count, entry_room;
     const char *verb, *place; /* "waits", in "flush_log" */
+    bool has_own_place;       /* the place is a function of the application */
     struct thread_time time;
     struct durations durations;
     uint64_t unfinished, weight_ns;

@@ -9,6 +9,8 @@ static void print_conclusion(const struct page *page, const struct profile *prof
 {
     const struct ranked_stack *worst = &ranking->stacks[0];
     const struct thread_time *time = &ranking->worst_place;
+    const struct profile_function *own = own_function(profile, &worst->entries[0]->thread);
+    bool is_below = own && own->is_unnamed && worst->has_own_place;
     char extent[48];
 
     if (time->ns > profile->window_ns)
@@ -22,9 +24,10 @@ static void print_conclusion(const struct page *page, const struct profile *prof
                        "Every wait looks like waiting for work. An event loop looks the same while "
                        "it waits for another service to reply.");
     else
-        page_paragraph(page, 0, STYLE_BOLD, "%s %s most in %s: %s in %s, %s.%s",
-                       worst->entries[0]->thread.comm, worst->verb, worst->place,
-                       format_duration(time->ns).text, format_threads(profile, time).text, extent,
+        page_paragraph(page, 0, STYLE_BOLD, "%s %s most %s %s: %s in %s, %s.%s",
+                       worst->entries[0]->thread.comm, worst->verb, is_below ? "below" : "in",
+                       worst->place, format_duration(time->ns).text,
+                       format_threads(profile, time).text, extent,
                        worst->idleness == WAITS_DURING_WORK ? ""
                        : worst->idleness == WAITS_FOR_WORK  ? " That is waiting for work."
                                                             : " That may be waiting for work.");

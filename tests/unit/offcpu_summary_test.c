@@ -183,6 +183,12 @@ TEST(without_user_names_the_place_is_the_kernels_innermost)
     CHECK_CONTAINS(summary(false), "app waits most in folio_wait_bit:");
 }
 
+TEST(a_caller_is_not_taken_for_the_unnamed_function_that_waits)
+{
+    add("app", START "serve;Interpreter;libc.so.6!fsync", 1, 400);
+    CHECK_CONTAINS(summary(false), "app waits most below serve:");
+}
+
 TEST(missing_names_come_with_their_cure)
 {
     static const char *const cases[][2] = {

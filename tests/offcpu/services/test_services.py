@@ -85,7 +85,7 @@ class Services(unittest.TestCase):
     def assert_leads_with(self, function, caller=None):
         """The pattern `function` is in the first sentence, and `caller`, if given, in the first stack."""
         summary = self.summary()
-        self.assertRegex(re.search(r"waits most in \S+", summary)[0], rf" ({function})\b")
+        self.assertRegex(re.search(r"waits most \w+ \S+", summary)[0], rf" ({function})\b")
         first = re.split(r" in \d+ threads?, \S+%, ", summary)[1]
         self.assertRegex(first, caller or function)
         self.assertRegex(summary, r"waiting for work \S+ \w+ in \d+ threads?")
