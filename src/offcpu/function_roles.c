@@ -9,7 +9,7 @@
 /* These are lists of shell patterns, each with a space after it. */
 static const char library_modules[] =
     "libc.so* libc-* libpthread* librt.* librt-* ld-* libstdc++* libc++* libgcc_s* libjemalloc* "
-    "libtcmalloc* libuv.* ?vdso? ";
+    "libtcmalloc* libuv.* libglib-* libevent* ?vdso? ";
 static const char *const language_modules[LANGUAGES] = {
     [LANGUAGE_JAVA] = "java libjvm.so libjava.so libjli.so libnio.so libnet.so ",
     [LANGUAGE_NODE] = "node nodejs libnode.so* ",
@@ -17,17 +17,17 @@ static const char *const language_modules[LANGUAGES] = {
     [LANGUAGE_PYTHON] = "python python[23]* libpython* *.cpython-*.so ",
 };
 /* In a static binary or a JIT's map, a library can be recognised only by its names. */
-static const char library_functions[] =
-    "__* _IO_* _start pthread_* futex* sem_* std::* core::* syscall* clone* start_thread "
+static const char compiled_library[] =
+    "__* _IO_* _start pthread_* futex* sem_* syscall* clone* start_thread "
+    "std::* core::* alloc::* <std::* <core::* <alloc::* <*?as?core::ops::function::* "
     "read readv write writev pread* pwrite* open open64 close fsync fdatasync ioctl accept accept4 "
     "connect recv recvfrom recvmsg send sendto sendmsg poll ppoll select pselect epoll_* sleep "
     "usleep nanosleep clock_* pause sigsuspend sigtimedwait wait4 waitpid vfork sched_yield "
     "runtime.* runtime/* internal/* sync.* os.* os/* io.* net.* time.* bufio.* _cgo_* *._Cfunc_* "
-    "golang.org/x/sys/* java.* jdk.* sun.* com.sun.* System.* *[Ss]tub StubRoutines* *?adapters "
-    "*_Java "
-    "resolve_*_call "
-    "Builtin:* BytecodeHandler:* *?node:* py::*/lib/python3* py::*<frozen* "
-    "WaitEventSetWait* WaitLatch* pq_getbyte pq_recvbuf secure_read ";
+    "golang.org/x/sys/* WaitEventSetWait* WaitLatch* pq_getbyte pq_recvbuf secure_read ";
+static const char generated_library[] =
+    "java.* jdk.* sun.* com.sun.* System.* *[Ss]tub StubRoutines* *?adapters *_Java resolve_*_call "
+    "Builtin:* BytecodeHandler:* *?node:* py::*/lib/python3* py::*<frozen* ";
 
 /* The first that matches applies. */
 static const struct {
@@ -35,31 +35,33 @@ static const struct {
     const char *patterns;
 } roles[] = {
     {ROLE_AWAITS_WORK,
-     "*ThreadPoolExecutor.getTask *ForkJoinPool.awaitWork *ReferenceQueue.remove* "
-     "*[wW]aitForReferencePendingList *.TimerThread.mainLoop *LowLevelLifoSem* "
+     "accept accept4 *_sys_accept* *SocketImpl.accept *sigsuspend *sigtimedwait sigwait* pause "
+     "*_sys_pause *ThreadPoolExecutor.getTask *ForkJoinPool.awaitWork *ReferenceQueue.remove* "
+     "*[wW]aitForReferencePendingList *LowLevelLifoSem* "
      "runtime.find[rR]unnable runtime.stopm runtime.sysmon *.signal_recv "
-     "g_main_loop_run IOThreadMain WalSndWait* CheckpointWriteDelay "},
+     "IOThreadMain WalSndWait* CheckpointWriteDelay "},
     {ROLE_WORKS, "request_wait_answer handle_mm_fault fcntl_setlk *_sys_flock *_sys_connect "
-                 "*pipe_write tty_write *sys_sendto *sys_sendmsg sock_write_iter "},
+                 "*pipe_write tty_write *sys_sendto *sys_sendmsg sock_write_iter take_gil "
+                 "*SyncProcessRunner* "},
+    {ROLE_STOPS, "do_signal_stop ptrace_stop do_freezer_trap __refrigerator "},
     {ROLE_DISPATCHES, "uv_run uv__io_poll aeMain ngx_process_events_and_timers event_base_loop "
-                      "*ThreadPoolExecutor.runWorker net/http.*.ServeHTTP "},
+                      "g_main_loop_run *ThreadPoolExecutor.runWorker *.TimerThread.mainLoop "
+                      "*Filter*Chain.doFilter net/http.*.ServeHTTP py::_WorkItem.run:* "
+                      "py::*.handle_one_request:* "},
     {ROLE_STARTS, "[A-Z]*Main StartAutoVacLauncher runtime.goexit runtime.mstart runtime.mcall "},
     {ROLE_HIDES_CALLERS, "?jit? Interpreter *PyEval_EvalFrame* "},
-    {ROLE_WAITS_FOR_EVENT,
-     "epoll_*wait* ep_poll accept accept4 *_sys_accept* *SocketImpl.accept *SelectorImpl.select "
-     "*sigsuspend *sigtimedwait sigwait* pause *_sys_pause "},
+    {ROLE_WAITS_FOR_EVENT, "epoll_*wait* ep_poll *SelectorImpl.select "},
     {ROLE_WAITS_FOR_CONDITION,
      "pthread_cond_* *pthread_*join* sem_*wait do_futex poll ppoll select pselect do_sys_poll "
      "do_select wait4 waitpid do_wait io_cqring_wait WaitEventSetWait *Queue.take *Queue.poll "
-     "*.await* "
-     "*.LockSupport.park* *Object.wait* py::Condition.wait:* py::Thread.join:* *SimpleQueue_get "
-     "JVM_MonitorWait "},
+     "*.await* *.LockSupport.park* *Object.wait* py::Condition.wait:* py::Thread.join:* "
+     "*SimpleQueue_get JVM_MonitorWait "},
     {ROLE_SLEEPS,
      "*nanosleep runtime.usleep time.Sleep *Thread.sleep* JVM_Sleep* *Thread::Sleep* "},
     {ROLE_READS, "read recv recvfrom recvmsg *pipe_read sock_recvmsg sock_read_iter tty_read "},
     {ROLE_LOCKS, "*Lock* *[_:.]lock *[_:.]lock[_A-Z]* lock_* *[Mm]utex* *rwlock* *monitor_locking* "
-                 "*monitorenter* ObjectMonitor::[eE]nter* *Monitor*Enter* take_gil ProcSleep "
-                 "*AtomicsWait* *FutexEmulation* *SyncProcessRunner* uv__fs_* "},
+                 "*monitorenter* ObjectMonitor::[eE]nter* *Monitor*Enter* *Semaphore.acquire* "
+                 "ProcSleep *AtomicsWait* *FutexEmulation* uv__fs_* "},
 };
 
 static const char tracer_functions[] = "*bpf_prog_* bpf_trace_run* __bpf_trace_* __traceiter_* ";
@@ -82,6 +84,9 @@ static bool is_among(const char *name, const char *patterns)
 static void recognise_user_function(struct profile_function *function)
 {
     const char *file = module_file(function);
+    bool is_library =
+        is_among(function->name, strcmp(file, "[jit]") == 0 ? generated_library : compiled_library);
+    bool is_pip_package = strstr(function->name, "-packages/");
 
     for (enum language language = 0; language < LANGUAGES; language++) {
         if (is_among(file, language_modules[language]))
@@ -89,8 +94,7 @@ static void recognise_user_function(struct profile_function *function)
     }
     if (text_after(function->name, "runtime."))
         function->language = LANGUAGE_GO;
-    if (function->language || is_among(file, library_modules) ||
-        is_among(function->name, library_functions))
+    if (function->language || is_among(file, library_modules) || (is_library && !is_pip_package))
         function->kind = FUNCTION_RUNTIME;
     function->is_unnamed = is_among(function->name, "?jit? Interpreter *+0x* ");
 }

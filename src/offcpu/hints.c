@@ -13,7 +13,7 @@
 
 struct stack_names {
     enum language language;
-    bool lacks_generated, has_interpreted, has_python, is_truncated;
+    bool lacks_generated, ends_interpreted, has_python, is_truncated;
     unsigned long python_minor;
     const struct profile_function *stripped;
 };
@@ -35,7 +35,8 @@ static struct stack_names names_in(const struct profile *profile,
 
         names.language = function->language ? function->language : names.language;
         names.lacks_generated |= strcmp(function->name, "[jit]") == 0;
-        names.has_interpreted |= function->role == ROLE_HIDES_CALLERS;
+        if (function->role == ROLE_HIDES_CALLERS || function->kind == FUNCTION_APPLICATION)
+            names.ends_interpreted = function->role == ROLE_HIDES_CALLERS;
         names.has_python |= text_after(function->name, "py::") != NULL;
         names.is_truncated |= function->means_truncation;
         if (function->kind == FUNCTION_APPLICATION && function->is_unnamed && function->has_file)
@@ -49,9 +50,9 @@ static struct stack_names names_in(const struct profile *profile,
 static bool lacks_own_frames(const struct stack_names *names)
 {
     if (names->language == LANGUAGE_PYTHON)
-        return names->has_interpreted && !names->has_python;
+        return names->ends_interpreted && !names->has_python;
     return names->lacks_generated ||
-           (names->language == LANGUAGE_JAVA && (names->has_interpreted || names->is_truncated));
+           (names->language == LANGUAGE_JAVA && (names->ends_interpreted || names->is_truncated));
 }
 
 static char *cure_for(enum language language, const struct name_gap *gap)
@@ -108,7 +109,7 @@ void profile_add_hints(struct profile *profile)
         if (entry->idleness == WAITS_FOR_WORK)
             continue;
 
-        uint64_t ns = weight_ns(profile, entry->idleness, entry->durations.total_ns);
+        uint64_t ns = weight_ns(profile, entry->idleness, &entry->durations);
 
         work_ns += ns;
         if (lacks_own_frames(&names))

@@ -2,14 +2,16 @@
 
 #include "base/text.h"
 
-/* A thread waits for work in its main loop, or in one function that the loop calls. */
+/* In frames of the program's own. A thread waits for work in its main loop or close below it. */
 #define LOOP_DEPTH 2
+#define EVENT_LOOP_DEPTH 3
+#define DEEPEST_QUEUE 5
 
 struct stack_shape {
     enum function_role wait; /* as the program sees it: the outermost after its own last frame */
     unsigned depth;          /* the program's own frames, from its main loop on */
-    bool awaits_work, works, is_dispatched, has_task, hides_callers, has_user_frames,
-        follows_python_name;
+    bool awaits_work, works, is_dispatched, has_task;
+    bool hides_callers, has_user_frames, follows_python_name;
 };
 
 static void add_frame(struct stack_shape *shape, const struct profile_function *function)
@@ -18,23 +20,35 @@ static void add_frame(struct stack_shape *shape, const struct profile_function *
     shape->hides_callers |= function->kind == FUNCTION_LABEL;
     if (function->kind == FUNCTION_APPLICATION) {
         shape->depth++;
-        shape->has_task |= shape->is_dispatched && !function->role;
         shape->wait = ROLE_NONE;
+        shape->has_task |= shape->is_dispatched && !function->role;
+        shape->awaits_work &= function->role != ROLE_NONE;
     }
-    if (function->role == ROLE_AWAITS_WORK) {
+    switch (function->role) {
+    case ROLE_AWAITS_WORK:
         shape->awaits_work = true;
-    } else if (function->role == ROLE_WORKS) {
+        break;
+    case ROLE_WORKS:
+    case ROLE_STOPS:
         shape->works = true;
-    } else if (function->role == ROLE_DISPATCHES) {
+        break;
+    case ROLE_DISPATCHES:
         shape->is_dispatched = true;
-    } else if (function->role == ROLE_STARTS) {
+        shape->depth = 0;
+        break;
+    case ROLE_STARTS:
         shape->depth = 0;
         shape->hides_callers = false;
-    } else if (function->role == ROLE_HIDES_CALLERS) {
+        break;
+    case ROLE_HIDES_CALLERS:
         shape->hides_callers |= !shape->follows_python_name;
-    } else if (!shape->wait) {
-        shape->wait = function->role;
+        break;
+    default:
+        shape->wait = shape->wait ?: function->role;
     }
+    /* Python makes its queues and conditions of locks. */
+    if (function->language == LANGUAGE_PYTHON && shape->wait == ROLE_LOCKS && shape->hides_callers)
+        shape->wait = ROLE_WAITS_FOR_CONDITION;
     shape->follows_python_name = text_after(function->name, "py::");
 }
 
@@ -55,36 +69,70 @@ static struct stack_shape shape_of(const struct profile *profile,
     return shape;
 }
 
-static bool is_idle(const struct stack_shape *shape)
+static bool is_in_main_loop(const struct stack_shape *shape)
 {
-    if (shape->awaits_work || shape->wait == ROLE_WAITS_FOR_EVENT)
-        return true;
     if (!shape->has_user_frames)
         return shape->wait != ROLE_LOCKS && shape->wait != ROLE_READS;
-    if (shape->is_dispatched || shape->hides_callers)
+    if (shape->hides_callers || !shape->wait || shape->wait == ROLE_LOCKS)
         return false;
-    return (shape->wait == ROLE_WAITS_FOR_CONDITION && shape->depth <= LOOP_DEPTH) ||
-           (shape->wait == ROLE_SLEEPS && shape->depth <= 1) ||
-           (shape->wait == ROLE_READS && shape->depth == 1);
+    if (shape->wait == ROLE_WAITS_FOR_EVENT)
+        return shape->depth <= EVENT_LOOP_DEPTH;
+    if (shape->is_dispatched)
+        return !shape->has_task && shape->wait == ROLE_WAITS_FOR_CONDITION;
+    return shape->wait == ROLE_READS ? shape->depth == 1 : shape->depth <= LOOP_DEPTH;
 }
 
-enum idleness idleness_of(const struct profile *profile, const struct profile_entry *entry)
+static bool is_in_doubt(const struct stack_shape *shape, bool is_long)
 {
-    if (entry->state != STATE_INTERRUPTIBLE)
-        return WAITS_DURING_WORK;
+    if (shape->wait == ROLE_WAITS_FOR_EVENT)
+        return true;
+    if (shape->has_task)
+        return false;
+    if (shape->wait == ROLE_WAITS_FOR_CONDITION)
+        return is_long || shape->hides_callers || shape->depth <= DEEPEST_QUEUE;
+    /* A pool's threads may queue for the lock of its empty queue. */
+    if (shape->wait == ROLE_LOCKS)
+        return is_long && !shape->is_dispatched && !shape->hides_callers && shape->depth == 1;
+    return !shape->is_dispatched &&
+           (is_long || (shape->wait == ROLE_SLEEPS && shape->hides_callers));
+}
 
+/* `guess` is set to the kind of wait, if only the depth of the stack made it waiting for work. */
+static enum idleness idleness_of(const struct profile *profile, const struct profile_entry *entry,
+                                 enum function_role *guess)
+{
     struct stack_shape shape = shape_of(profile, &entry->thread);
 
-    if (shape.works)
+    if (entry->state != STATE_INTERRUPTIBLE || shape.works)
         return WAITS_DURING_WORK;
-    if (is_idle(&shape))
+    if (shape.awaits_work)
         return WAITS_FOR_WORK;
-    /* The hidden frames may be a pool's own, which fetch the next task. */
-    if (shape.hides_callers && shape.wait == ROLE_WAITS_FOR_CONDITION && !shape.has_task)
-        return WAITS_LIKELY_IDLE;
+    if (is_in_main_loop(&shape)) {
+        *guess = shape.depth && !shape.is_dispatched ? shape.wait : ROLE_NONE;
+        return WAITS_FOR_WORK;
+    }
+    return is_in_doubt(&shape, are_long(profile, &entry->durations)) ? WAITS_LIKELY_IDLE
+                                                                     : WAITS_DURING_WORK;
+}
 
-    bool never_woke = entry->durations.shortest_ns >= profile->window_ns;
+/* A thread waits for work in one way. If two look like it, the work was inlined into its loop. */
+void profile_find_idleness(struct profile *profile)
+{
+    struct index guesses = {0};
 
-    return never_woke && shape.wait != ROLE_LOCKS && !shape.is_dispatched ? WAITS_LIKELY_IDLE
-                                                                          : WAITS_DURING_WORK;
+    for (int pass = 0; pass < 2; pass++) {
+        for (size_t i = 0; i < profile->entry_count; i++) {
+            struct profile_entry *entry = &profile->entries[i];
+            enum function_role guess = ROLE_NONE;
+
+            entry->idleness = idleness_of(profile, entry, &guess);
+            if (!guess)
+                continue;
+            INDEX_FOR_EACH (thread, &entry->threads) {
+                if ((index_put(&guesses, thread->key)->number |= 1U << guess) != 1U << guess)
+                    entry->idleness = WAITS_LIKELY_IDLE;
+            }
+        }
+    }
+    index_free(&guesses);
 }

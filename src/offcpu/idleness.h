@@ -1,6 +1,7 @@
-/* Tells waiting for work from waiting during work, by the stack. In doubt it is work. Pure. */
+/* Tells waiting for work from waiting during work, by the stacks. Pure. */
 #pragma once
 
 #include "offcpu/profile.h"
 
-enum idleness idleness_of(const struct profile *profile, const struct profile_entry *entry);
+/* Fills in each entry's `idleness`. */
+void profile_find_idleness(struct profile *profile);

@@ -138,7 +138,8 @@ static void put_sample(struct pprof_writer *writer, const struct profile *profil
     put_label(writer, &sample, "workload", workload_label(&entry->thread, LABEL_NAME), 0);
     put_label(writer, &sample, "waker", waker_name(entry), 0);
     put_label(writer, &sample, "waker_workload", workload_label(&entry->waker, LABEL_NAME), 0);
-    put_label(writer, &sample, "idle", entry->idleness == WAITS_FOR_WORK ? "yes" : "no", 0);
+    put_label(writer, &sample, "idle", (const char *[]){"no", "perhaps", "yes"}[entry->idleness],
+              0);
     put_label(writer, &sample, "pid", NULL, entry->thread.pid);
     put_label(writer, &sample, "tid", NULL, entry->thread.tid);
     put_message(&writer->out, PROFILE_SAMPLE, &sample);

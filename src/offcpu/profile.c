@@ -88,9 +88,18 @@ uint64_t count_threads(const struct profile *profile, const struct index *thread
     return max_u64(max_u64(threads->count, ns != 0), ns / max_u64(profile->window_ns, 1));
 }
 
-uint64_t weight_ns(const struct profile *profile, enum idleness idleness, uint64_t ns)
+bool are_long(const struct profile *profile, const struct durations *durations)
 {
-    return idleness == WAITS_LIKELY_IDLE ? min_u64(ns, profile->window_ns) / LIKELY_IDLE_PART : ns;
+    return durations->total_ns / max_u64(durations_waits(durations), 1) > profile->window_ns / 2;
+}
+
+uint64_t weight_ns(const struct profile *profile, enum idleness idleness,
+                   const struct durations *durations)
+{
+    uint64_t ns = durations->total_ns;
+    uint64_t most_ns = profile->window_ns / LIKELY_IDLE_PART / (1 + are_long(profile, durations));
+
+    return idleness == WAITS_LIKELY_IDLE ? scale_u64(most_ns, ns, ns + profile->window_ns + 1) : ns;
 }
 
 struct profile_function *own_function(const struct profile *profile,
@@ -151,7 +160,12 @@ static void add_to_sums(struct profile *profile, const struct profile_entry *ent
     profile->health.truncated_ns += is_truncated ? ns : 0;
     profile->state_ns[entry->state] += ns;
     profile->total_ns += ns;
-    profile->idle_ns += entry->idleness == WAITS_FOR_WORK ? ns : 0;
+    if (entry->idleness == WAITS_FOR_WORK) {
+        profile->idle_ns += ns;
+        return;
+    }
+    profile->stackless_work_ns += is_stackless ? ns : 0;
+    profile->truncated_work_ns += is_truncated ? ns : 0;
 }
 
 void profile_add_note(struct profile *profile, char *text)
@@ -187,21 +201,22 @@ static void note_losses(struct profile *profile)
 {
     const struct profile_health *health = &profile->health;
     uint64_t missed_wakeups = health->shortages[SHORT_OF_WAKEUPS];
+    uint64_t work_ns = profile->total_ns - profile->idle_ns;
+    const char *aside = profile->idle_ns ? ", waiting for work aside," : "";
     bool was_full = health->shortages[SHORT_OF_ROWS] || health->shortages[SHORT_OF_STACKS];
 
     if (health->stackless_ns || was_full)
         profile_add_note(
             profile,
-            format_string(
-                "%s of all the time has lost its stack or part of it, and is counted under "
-                "a label in brackets.%s",
-                format_share(health->stackless_ns, profile->total_ns).text,
-                was_full ? " The tables were full: raise --max-stacks." : ""));
-    if (health->truncated_ns)
+            format_string("%s of the time%s has lost its stack or part of it, and is counted under "
+                          "a label in brackets.%s",
+                          format_share(profile->stackless_work_ns, work_ns).text, aside,
+                          was_full ? " The tables were full: raise --max-stacks." : ""));
+    if (profile->truncated_work_ns)
         profile_add_note(
             profile,
-            format_string("%s of all the time is in stacks whose outer callers were out of reach.",
-                          format_share(health->truncated_ns, profile->total_ns).text));
+            format_string("%s of the time%s is in stacks whose outer callers were out of reach.",
+                          format_share(profile->truncated_work_ns, work_ns).text, aside));
     if (health->shortages[SHORT_OF_THREADS])
         profile_add_note(
             profile, format_string("Missing from every figure: %s waits of threads for which the "
@@ -248,10 +263,9 @@ void profile_conclude(struct profile *profile)
 
     if (profile->entry_count)
         qsort(profile->entries, profile->entry_count, sizeof(*profile->entries), largest_first);
-    for (size_t i = 0; i < profile->entry_count; i++) {
-        profile->entries[i].idleness = idleness_of(profile, &profile->entries[i]);
+    profile_find_idleness(profile);
+    for (size_t i = 0; i < profile->entry_count; i++)
         add_to_sums(profile, &profile->entries[i], counted_in);
-    }
     free(counted_in);
     note_choices(profile);
     note_losses(profile);

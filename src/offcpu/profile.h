@@ -35,6 +35,7 @@ enum function_role {
     ROLE_NONE,
     ROLE_AWAITS_WORK,
     ROLE_WORKS,      /* nobody waits for work in it */
+    ROLE_STOPS,      /* a signal, a debugger or the freezer holds the thread */
     ROLE_DISPATCHES, /* what it calls is a task, or the wait for the next */
     ROLE_STARTS,     /* a thread's main loop, whatever called it */
     ROLE_HIDES_CALLERS,
@@ -127,8 +128,9 @@ struct profile {
     struct profile_function *functions;
     size_t function_count;
     uint64_t state_ns[STATES], total_ns, idle_ns;
-    struct durations left_out[STATES]; /* waits shorter than `least_ns` */
-    char **notes;                      /* what a reader must know, a sentence each */
+    uint64_t stackless_work_ns, truncated_work_ns; /* as in `health`, less waiting for work */
+    struct durations left_out[STATES];             /* waits shorter than `least_ns` */
+    char **notes;                                  /* what a reader must know, a sentence each */
     size_t note_count;
 };
 
@@ -143,8 +145,11 @@ uint64_t hash_frames(uint64_t seed, const struct profile_thread *thread);
 void thread_time_add(struct thread_time *time, const struct profile_entry *entry);
 /* How many threads `ns` was added over. If their table was full, the fewest that it can be. */
 uint64_t count_threads(const struct profile *profile, const struct index *threads, uint64_t ns);
-/* What a time counts for in a ranking: little, if the wait is likely idle. */
-uint64_t weight_ns(const struct profile *profile, enum idleness idleness, uint64_t ns);
+/* Whether the waits took more than half of the window, on average. */
+bool are_long(const struct profile *profile, const struct durations *durations);
+/* What waits count for in a ranking: little, if they are likely idle. */
+uint64_t weight_ns(const struct profile *profile, enum idleness idleness,
+                   const struct durations *durations);
 /* The innermost application function, or NULL. */
 struct profile_function *own_function(const struct profile *profile,
                                       const struct profile_thread *thread);

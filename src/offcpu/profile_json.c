@@ -86,6 +86,7 @@ static void write_entry(struct profile_writer *writer, const struct profile_entr
     json_string(json, "state", state_word(entry->state));
     write_thread(writer, &entry->thread, entry->thread.comm);
     json_bool(json, "idle", entry->idleness == WAITS_FOR_WORK);
+    json_bool(json, "perhaps_idle", entry->idleness == WAITS_LIKELY_IDLE);
     json_uint(json, "threads",
               count_threads(writer->profile, &entry->threads, entry->durations.total_ns));
     write_durations(json, &entry->durations, entry->state != STATE_ONCPU);

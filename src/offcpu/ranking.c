@@ -35,10 +35,12 @@ static void find_place(const struct profile *profile, struct ranked_stack *stack
     for (size_t i = 0; i < thread->depth; i++) {
         const struct profile_function *function = &profile->functions[thread->frames[i]];
 
+        stack->is_stopped |= function->role == ROLE_STOPS;
         if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
             continue;
         innermost[function->kind] = function->name;
-        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT)
+        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT &&
+            (function->kind != FUNCTION_KERNEL || !innermost[FUNCTION_RUNTIME]))
             wait = function->name;
     }
     stack->has_own_place = innermost[FUNCTION_APPLICATION];
@@ -83,13 +85,14 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
                                                    : "waits";
     stack->weight_ns = ranking->has_idle_stacks
                            ? stack->time.ns
-                           : weight_ns(profile, stack->idleness, stack->time.ns);
+                           : weight_ns(profile, stack->idleness, &stack->durations);
     if (stack->idleness == WAITS_DURING_WORK)
         ranked_stack_add_to(&ranking->states[first->state], stack);
     if (stack->idleness == WAITS_LIKELY_IDLE)
         ranked_stack_add_to(&ranking->likely_idle, stack);
-    if (stack->idleness == WAITS_DURING_WORK || ranking->has_idle_stacks)
-        ranking->whole_ns += stack->time.ns;
+    if (stack->idleness != WAITS_DURING_WORK && !ranking->has_idle_stacks)
+        return;
+    ranking->whole_ns += stack->time.ns;
     if (!own)
         return;
 

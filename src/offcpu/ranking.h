@@ -8,6 +8,7 @@ struct ranked_stack {
     size_t entry_count, entry_room;
     const char *verb, *place; /* "waits", in "flush_log" */
     bool has_own_place;       /* the place is a function of the application */
+    bool is_stopped;
     struct thread_time time;
     struct durations durations;
     uint64_t unfinished, weight_ns;

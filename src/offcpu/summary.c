@@ -4,6 +4,8 @@
 #include "offcpu/stack_text.h"
 #include "output/table.h"
 
+#define SLIGHT_PART 100
+
 static void print_conclusion(const struct page *page, const struct profile *profile,
                              const struct stack_ranking *ranking)
 {
@@ -11,6 +13,10 @@ static void print_conclusion(const struct page *page, const struct profile *prof
     const struct thread_time *time = &ranking->worst_place;
     const struct profile_function *own = own_function(profile, &worst->entries[0]->thread);
     bool is_below = own && own->is_unnamed && worst->has_own_place;
+    const char *caveat =
+        "An event loop looks the same while it waits for another service to reply.";
+    bool is_slight = profile->total_ns - profile->idle_ns <
+                     min_u64(profile->window_ns, profile->idle_ns) / SLIGHT_PART;
     char extent[48];
 
     if (time->ns > profile->window_ns)
@@ -19,18 +25,21 @@ static void print_conclusion(const struct page *page, const struct profile *prof
     else
         snprintf(extent, sizeof(extent), "%.8s of the window",
                  format_share(time->ns, profile->window_ns).text);
-    if (profile->idle_ns == profile->total_ns)
-        page_paragraph(page, 0, STYLE_BOLD,
-                       "Every wait looks like waiting for work. An event loop looks the same while "
-                       "it waits for another service to reply.");
-    else
-        page_paragraph(page, 0, STYLE_BOLD, "%s %s most %s %s: %s in %s, %s.%s",
-                       worst->entries[0]->thread.comm, worst->verb, is_below ? "below" : "in",
-                       worst->place, format_duration(time->ns).text,
-                       format_threads(profile, time).text, extent,
-                       worst->idleness == WAITS_DURING_WORK ? ""
-                       : worst->idleness == WAITS_FOR_WORK  ? " That is waiting for work."
-                                                            : " That may be waiting for work.");
+    if (profile->idle_ns == profile->total_ns) {
+        page_paragraph(page, 0, STYLE_BOLD, "Every wait looks like waiting for work. %s", caveat);
+    } else {
+        if (is_slight)
+            page_paragraph(page, 0, STYLE_BOLD, "Nearly every wait looks like waiting for work. %s",
+                           caveat);
+        page_paragraph(page, 0, is_slight ? STYLE_PLAIN : STYLE_BOLD,
+                       "%s %s most %s %s: %s in %s, %s.%s", worst->entries[0]->thread.comm,
+                       worst->verb, is_below ? "below" : "in", worst->place,
+                       format_duration(time->ns).text, format_threads(profile, time).text, extent,
+                       worst->is_stopped ? " It is stopped, by a signal, a debugger or the freezer."
+                       : worst->idleness == WAITS_DURING_WORK ? ""
+                       : worst->idleness == WAITS_FOR_WORK    ? " That is waiting for work."
+                                                              : " That may be waiting for work.");
+    }
     putc('\n', page->out);
 }
 

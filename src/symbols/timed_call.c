@@ -11,9 +11,9 @@
 #include <time.h>
 
 /* Halved for each call given up, so that many of them cost little more than two. */
-#define FIRST_TIMEOUT_NS (500 * NS_PER_MS)
-#define LEAST_TIMEOUT_NS (50 * NS_PER_MS)
-#define MOST_TIMEOUTS_WITH_PROGRESS 10
+#define FIRST_PERIOD_NS (250 * NS_PER_MS)
+#define LEAST_PERIOD_NS (50 * NS_PER_MS)
+#define LONGEST_CALL_NS (5 * NS_PER_S)
 
 struct timed_call {
     uint64_t key;
@@ -57,16 +57,15 @@ static struct timed_call *new_call(uint64_t key, void (*run)(void *), const void
 }
 
 /* Reading from a slow disk uses some CPU time in each period, and a hang uses none. */
-static bool await_call(struct timed_call *call, uint64_t timeout_ns)
+static bool await_call(struct timed_call *call, uint64_t period_ns)
 {
-    uint64_t periods = 0, end_ns = clock_monotonic_ns();
+    uint64_t waited_ns = 0;
     struct timespec before = {0}, after = {0};
     bool is_stuck = false;
 
     pthread_mutex_lock(&call->lock);
-    while (!call->is_finished && !is_stuck && periods++ < 2 * MOST_TIMEOUTS_WITH_PROGRESS) {
-        end_ns += timeout_ns / 2;
-
+    while (!call->is_finished && !is_stuck && (waited_ns += period_ns) <= LONGEST_CALL_NS) {
+        uint64_t end_ns = clock_monotonic_ns() + period_ns;
         struct timespec end = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
 
         while (!call->is_finished && !pthread_cond_timedwait(&call->finished, &call->lock, &end))
@@ -111,7 +110,7 @@ bool timed_call(struct timed_calls *calls, uint64_t key, void (*run)(void *job),
     if (!thread_start_for_call(run_call, call))
         run_call(call);
     if (!await_call(call,
-                    max_u64(FIRST_TIMEOUT_NS >> min_u64(calls->given_up, 8), LEAST_TIMEOUT_NS))) {
+                    max_u64(FIRST_PERIOD_NS >> min_u64(calls->given_up, 8), LEAST_PERIOD_NS))) {
         calls->stuck[calls->stuck_count++] = call;
         calls->given_up++;
         return false;

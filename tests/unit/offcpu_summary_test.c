@@ -13,16 +13,24 @@
 #define THREAD "libc.so.6!clone3;libc.so.6!start_thread;"
 #define CONDITION "libc.so.6!pthread_cond_wait;!do_futex"
 #define EPOLL "libc.so.6!epoll_wait;!ep_poll"
-#define PYTHON(minor) \
-    THREAD "python3." #minor "!_PyEval_EvalFrameDefault;python3." #minor "!take_gil"
+#define MUTEX "libc.so.6!pthread_mutex_lock;!do_futex"
+#define JAVA_POOL THREAD "=java.util.concurrent.ThreadPoolExecutor.runWorker;"
+#define PYTHON(minor) THREAD "python3." #minor "!_PyEval_EvalFrameDefault;python3." #minor "!"
 
 static struct profile profile;
 static size_t entry_room, function_room;
 static uint64_t last_thread;
 
-/* "file!name", "!name" in the kernel, or a name in the program. */
+/* "file!name", "!name" in the kernel, "=name" in a JIT's map, or a name in the program. */
 static uint32_t function_of(char *text)
 {
+    char generated[200];
+
+    if (text[0] == '=') {
+        snprintf(generated, sizeof(generated), "[jit]!%s", text + 1);
+        text = generated;
+    }
+
     char *mark = strchr(text, '!');
     struct profile_function function = {
         copy_string(mark ? mark + 1 : text),
@@ -95,39 +103,79 @@ TEST(waiting_for_work_is_told_from_waiting_during_it)
 {
     static const struct {
         enum idleness idleness;
+        unsigned waits; /* that fill the window */
         const char *stack;
     } cases[] = {
-        {WAITS_FOR_WORK, START "aeMain;aeProcessEvents;" EPOLL},
-        {WAITS_FOR_WORK, START "serve;listen_loop;next_client;libc.so.6!accept4"},
-        {WAITS_FOR_WORK, THREAD "worker;take_job;" CONDITION},
-        {WAITS_FOR_WORK, START "PostmasterMain;fork_it;PostgresMain;pq_getbyte;secure_read;"
-                               "WaitEventSetWait;" EPOLL},
-        {WAITS_FOR_WORK, "runtime.mcall;runtime.schedule;runtime.findRunnable;runtime.futex"},
-        {WAITS_FOR_WORK, THREAD "java.util.concurrent.ThreadPoolExecutor.runWorker;"
-                                "java.util.concurrent.ThreadPoolExecutor.getTask;" CONDITION},
-        {WAITS_LIKELY_IDLE, THREAD "libjvm.so!JavaCalls::call_helper;[jit];" CONDITION},
-        {WAITS_LIKELY_IDLE, THREAD "worker;loop;queue;next;" CONDITION},
-        {WAITS_LIKELY_IDLE, THREAD "java.util.concurrent.ThreadPoolExecutor.runWorker;Interpreter;"
-                                   "java.util.concurrent.LinkedBlockingQueue.take;" CONDITION},
-        {WAITS_DURING_WORK,
-         THREAD "java.util.concurrent.ThreadPoolExecutor.runWorker;Interpreter;"
-                "shop.Pool.borrow;java.util.concurrent.LinkedBlockingQueue.take;" CONDITION},
-        {WAITS_DURING_WORK, START "PostgresMain;heap_update;LockAcquire;ProcSleep;WaitLatch;"
-                                  "WaitEventSetWait;" EPOLL},
-        {WAITS_DURING_WORK, THREAD "worker;libc.so.6!pthread_mutex_lock;!do_futex"},
-        {WAITS_DURING_WORK, START "aeMain;debugCommand;libc.so.6!nanosleep"},
-        {WAITS_DURING_WORK, START "libc.so.6!read;!vfs_read;!request_wait_answer"},
-        {WAITS_DURING_WORK, START "libc.so.6!write;!anon_pipe_write"},
-        {WAITS_DURING_WORK, START "libc.so.6!fcntl;!fcntl_setlk"},
+        {WAITS_FOR_WORK, 1, START "aeMain;aeProcessEvents;" EPOLL},
+        {WAITS_FOR_WORK, 1, START "serve;listen_loop;next_client;libc.so.6!accept4"},
+        {WAITS_FOR_WORK, 9, THREAD "worker;take_job;" CONDITION},
+        {WAITS_FOR_WORK, 9, THREAD "heartbeat;sleep_ms;libc.so.6!nanosleep"},
+        {WAITS_FOR_WORK, 1,
+         START "PostmasterMain;fork_it;PostgresMain;pq_getbyte;secure_read;"
+               "WaitEventSetWait;" EPOLL},
+        {WAITS_FOR_WORK, 1, "runtime.mcall;runtime.schedule;runtime.findRunnable;runtime.futex"},
+        {WAITS_FOR_WORK, 1,
+         JAVA_POOL "=java.util.concurrent.ThreadPoolExecutor.getTask;" CONDITION},
+        {WAITS_FOR_WORK, 1, START "libglib-2.0.so!g_main_loop_run;libc.so.6!poll"},
+        {WAITS_LIKELY_IDLE, 9, THREAD "libjvm.so!JavaCalls::call_helper;=[jit];" CONDITION},
+        {WAITS_LIKELY_IDLE, 9, THREAD "worker;loop;queue;next;" CONDITION},
+        {WAITS_LIKELY_IDLE, 9,
+         JAVA_POOL "=Interpreter;=java.util.concurrent.LinkedBlockingQueue.take;" CONDITION},
+        {WAITS_LIKELY_IDLE, 9, THREAD "serve;handle;query;await_reply;" EPOLL},
+        {WAITS_LIKELY_IDLE, 9, THREAD "=[jit];" EPOLL},
+        {WAITS_LIKELY_IDLE, 9, PYTHON(9) "PyThread_acquire_lock_timed"},
+        {WAITS_LIKELY_IDLE, 1, THREAD "serve;handle;query;libc.so.6!recv"},
+        {WAITS_LIKELY_IDLE, 1, THREAD "worker;<std::sync::Mutex>::lock_contended"},
+        {WAITS_DURING_WORK, 9, THREAD "worker;<std::sync::Mutex>::lock_contended"},
+        {WAITS_DURING_WORK, 9, THREAD "serve;handle;query;libc.so.6!recv"},
+        {WAITS_DURING_WORK, 9, THREAD "serve;handle;order;save;query;borrow;" CONDITION},
+        {WAITS_DURING_WORK, 1, JAVA_POOL "=Interpreter;=io.shop.Pool.borrow;" CONDITION},
+        {WAITS_DURING_WORK, 1,
+         THREAD "=py::_WorkItem.run:/usr/lib/python3.12/thread.py;"
+                "=py::save:/v/lib/python3.12/site-packages/shop.py;" CONDITION},
+        {WAITS_DURING_WORK, 1,
+         START "PostgresMain;heap_update;LockAcquire;ProcSleep;WaitLatch;"
+               "WaitEventSetWait;" EPOLL},
+        {WAITS_DURING_WORK, 1, START "libglib-2.0.so!g_main_loop_run;on_request;" MUTEX},
+        {WAITS_DURING_WORK, 1, THREAD "IOThreadMain;writeToClient;zmalloc;" MUTEX},
+        {WAITS_DURING_WORK, 1, START "aeMain;debugCommand;libc.so.6!nanosleep"},
+        {WAITS_DURING_WORK, 1, START "aeMain;libc.so.6!epoll_wait;!do_freezer_trap"},
+        {WAITS_DURING_WORK, 1, START "libc.so.6!read;!vfs_read;!request_wait_answer"},
+        {WAITS_DURING_WORK, 1, START "libc.so.6!write;!anon_pipe_write"},
+        {WAITS_DURING_WORK, 1, START "libc.so.6!fcntl;!fcntl_setlk"},
     };
 
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        add("app", cases[i].stack, 1, WINDOW_MS);
+        add("app", cases[i].stack, cases[i].waits, WINDOW_MS / cases[i].waits);
         conclude();
         if (profile.entries[0].idleness != cases[i].idleness)
             FAIL("%d for %s", profile.entries[0].idleness, cases[i].stack);
         forget();
     }
+}
+
+TEST(a_thread_does_not_wait_for_work_in_two_ways)
+{
+    add("pool", THREAD "worker;libc.so.6!read", 1, 100);
+    index_put(&add("pool", THREAD "worker;" CONDITION, 8, 400)->threads, 1);
+    CHECK_CONTAINS(summary(false), "pool waits most in worker: 3.3 s in 9 threads");
+}
+
+TEST(of_waits_in_doubt_the_busiest_leads)
+{
+    add("finalizer", THREAD "=[jit];libjvm.so!JVM_MonitorWait", 20, WINDOW_MS);
+    add("holder", THREAD "=[jit];libjvm.so!JVM_Sleep", 10, 100);
+    add("pool", THREAD "=[jit];" CONDITION, 10, 300);
+    CHECK_CONTAINS(summary(false), "pool waits most in pthread_cond_wait: 3.0 s");
+}
+
+TEST(a_stopped_service_and_an_idle_one_are_called_so)
+{
+    add("app", START "aeMain;libc.so.6!epoll_wait;!do_signal_stop", 1, WINDOW_MS);
+    CHECK_CONTAINS(summary(false), "100% of the window. It is stopped");
+    add("app", START "aeMain;" EPOLL, 1, WINDOW_MS - 1);
+    add("app", START "aeMain;log;" MUTEX, 1, 1);
+    CHECK_CONTAINS(summary(false), "a test Nearly every wait looks like waiting for work.");
 }
 
 static void add_pool_and_lock(void)
@@ -196,8 +244,8 @@ TEST(missing_names_come_with_their_cure)
         {THREAD "libjvm.so!call;Interpreter;libc.so.6!fsync", "add -Xcomp"},
         {START "node!node::Start;[jit];libc.so.6!fsync", "node (pid 100) with --perf-basic-prof"},
         {THREAD "libcoreclr.so!run;[jit];libc.so.6!fsync", "DOTNET_PerfMapEnabled=1"},
-        {PYTHON(12), "python (pid 100) with -X perf"},
-        {PYTHON(9), "The Python functions of pid 100 cannot be seen"},
+        {PYTHON(12) "take_gil", "python (pid 100) with -X perf"},
+        {PYTHON(9) "take_gil", "The Python functions of pid 100 cannot be seen"},
         {START "[jit];libc.so.6!fsync", "write /tmp/perf-PID.map"},
         {START "app+0x10;libc.so.6!fsync", "app is stripped"},
         {START "save;libc.so.6!fsync", "Nothing lost."},

@@ -90,7 +90,8 @@ class Services(unittest.TestCase):
         self.assertRegex(first, caller or function)
         self.assertRegex(summary, r"waiting for work \S+ \w+ in \d+ threads?")
         profile, = run("offcpu", "--cgroup", self.cgroup.path, "-d", 2.5, "--json").json()
-        work = [stack for stack in stacks_of(profile) if not stack["idle"]]
+        work = [stack for stack in stacks_of(profile)
+                if not stack["idle"] and not stack["perhaps_idle"]]
         planted = [stack for stack in work if re.search(function, " ".join(stack["user"]))]
         named = [stack for stack in planted if not any(map(UNNAMED.search, stack["user"]))]
         work_ns, planted_ns, named_ns = (sum(stack["total_ns"] for stack in stacks)
