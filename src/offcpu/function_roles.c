@@ -37,7 +37,7 @@ static const struct {
     {ROLE_AWAITS_WORK,
      "accept accept4 *_sys_accept* *SocketImpl.accept *sigsuspend *sigtimedwait sigwait* pause "
      "*_sys_pause *ThreadPoolExecutor.getTask *ForkJoinPool.awaitWork *ReferenceQueue.remove* "
-     "*[wW]aitForReferencePendingList *LowLevelLifoSem* "
+     "*[wW]aitForReferencePendingList *LowLevelLifoSem* *SimpleQueue_get "
      "runtime.find[rR]unnable runtime.stopm runtime.sysmon *.signal_recv "
      "IOThreadMain WalSndWait* CheckpointWriteDelay "},
     {ROLE_WORKS, "request_wait_answer handle_mm_fault fcntl_setlk *_sys_flock *_sys_connect "
@@ -55,7 +55,7 @@ static const struct {
      "pthread_cond_* *pthread_*join* sem_*wait do_futex poll ppoll select pselect do_sys_poll "
      "do_select wait4 waitpid do_wait io_cqring_wait WaitEventSetWait *Queue.take *Queue.poll "
      "*.await* *.LockSupport.park* *Object.wait* py::Condition.wait:* py::Thread.join:* "
-     "*SimpleQueue_get JVM_MonitorWait "},
+     "JVM_MonitorWait "},
     {ROLE_SLEEPS,
      "*nanosleep runtime.usleep time.Sleep *Thread.sleep* JVM_Sleep* *Thread::Sleep* "},
     {ROLE_READS, "read recv recvfrom recvmsg *pipe_read sock_recvmsg sock_read_iter tty_read "},

@@ -98,7 +98,7 @@ static void widen(struct name_gap *gap, uint64_t ns, uint32_t pid, struct stack_
 void profile_add_hints(struct profile *profile)
 {
     struct name_gap gaps[LANGUAGES] = {0}, stripped = {0};
-    uint64_t work_ns = 0;
+    uint64_t work_ns = 0, doubtful_ns = 0;
     bool has_go = false;
 
     for (size_t i = 0; i < profile->entry_count; i++) {
@@ -112,6 +112,7 @@ void profile_add_hints(struct profile *profile)
         uint64_t ns = weight_ns(profile, entry->idleness, &entry->durations);
 
         work_ns += ns;
+        doubtful_ns += entry->idleness == WAITS_LIKELY_IDLE ? ns : 0;
         if (lacks_own_frames(&names))
             widen(&gaps[names.language], ns, entry->thread.pid, names);
         if (names.stripped)
@@ -126,6 +127,9 @@ void profile_add_hints(struct profile *profile)
                          format_string("%s is stripped. To name all its functions, install "
                                        "its debug symbols, or give --debug-dir.",
                                        stripped.names.stripped->module));
+    if (profile->options.unwind == UNWIND_FP && doubtful_ns > work_ns / NEGLIGIBLE_PART)
+        profile_add_note(profile, copy_string("Code without frame pointers hides its callers, and "
+                                              "so what its waits are for. Give --unwind dwarf."));
     if (has_go)
         profile_add_note(
             profile, copy_string("A goroutine that waits for a mutex, a channel, a timer or the "

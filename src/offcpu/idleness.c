@@ -92,7 +92,7 @@ static bool is_in_doubt(const struct stack_shape *shape, bool is_long)
         return is_long || shape->hides_callers || shape->depth <= DEEPEST_QUEUE;
     /* A pool's threads may queue for the lock of its empty queue. */
     if (shape->wait == ROLE_LOCKS)
-        return is_long && !shape->is_dispatched && !shape->hides_callers && shape->depth == 1;
+        return is_long && !shape->is_dispatched && !shape->hides_callers && shape->depth <= 1;
     return !shape->is_dispatched &&
            (is_long || (shape->wait == ROLE_SLEEPS && shape->hides_callers));
 }

@@ -39,7 +39,7 @@ static void find_place(const struct profile *profile, struct ranked_stack *stack
         if (function->is_unnamed || function->name[0] == '[' || function->is_scheduler)
             continue;
         innermost[function->kind] = function->name;
-        if (!wait && function->role >= ROLE_WAITS_FOR_EVENT &&
+        if (!wait && (function->role >= ROLE_WAITS_FOR_EVENT || function->role == ROLE_WORKS) &&
             (function->kind != FUNCTION_KERNEL || !innermost[FUNCTION_RUNTIME]))
             wait = function->name;
     }

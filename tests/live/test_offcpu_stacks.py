@@ -211,8 +211,8 @@ class Go(unittest.TestCase):
 
     def test_a_stripped_program(self):
         for profile in self.profiles(["goroutines.go"], [], "", "--unwind fp", "--object 4.18"):
-            self.assert_waits(profile, "runtime.goexit main.often main.plantedSleep ")
-            self.assert_waits(profile, "runtime.goexit main.forGood main.plantedSleep ")
+            self.assert_waits(profile, "runtime.goexit main.often main.handle main.plantedSleep ")
+            self.assert_waits(profile, "runtime.goexit main.forGood main.handle main.plantedSleep ")
             self.assertEqual(stacks_of(profile, "main.parks", ["interruptible"]), [])
             self.assertGreater(profile["idle_ns"], profile["interval_ns"])
 

@@ -15,17 +15,24 @@ func plantedSleep(ns int64) {
 	syscall.Nanosleep(&pause, nil)
 }
 
+// Right below a loop, a sleep would be a timer's.
+//
+//go:noinline
+func handle(ns int64) {
+	plantedSleep(ns)
+}
+
 //go:noinline
 func often() {
 	for {
-		plantedSleep(5e6)
+		handle(5e6)
 	}
 }
 
 //go:noinline
 func forGood() {
 	for {
-		plantedSleep(100e9)
+		handle(100e9)
 	}
 }
 

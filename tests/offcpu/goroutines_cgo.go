@@ -9,5 +9,5 @@ func plantedCall() {
 }
 
 func init() {
-	sleepInC = plantedCall
+	sleepInC = func() { plantedCall() }
 }
