@@ -66,8 +66,9 @@ static const struct {
 
 static const char tracer_functions[] = "*bpf_prog_* bpf_trace_run* __bpf_trace_* __traceiter_* ";
 static const char softirq_entries[] = "do_softirq* __do_softirq handle_softirqs ";
+/* asm_call_on_stack only changes stacks, for a softirq too. */
 static const char interrupt_entries[] =
-    "asm_* *_interrupt ret_from_intr do_IRQ el1h_64_irq* el0t_64_irq* el1_irq el0_irq* ";
+    "asm_[!c]* *_interrupt ret_from_intr do_IRQ el1h_64_irq* el0t_64_irq* el1_irq el0_irq* ";
 
 static bool is_among(const char *name, const char *patterns)
 {

@@ -16,6 +16,12 @@ scene fp "planted-fp 1500" "$ALL --unwind fp --object 4.18"
 # Long, so that the walks made before the first shortcuts are a small part.
 scene busy "planted 4000 busy" "--json"
 
+nc -l -p 7000 -e cat &
+_reader=$!
+(while echo; do sleep 0.1; done) | until nc 127.0.0.1 7000 >/dev/null; do :; done &
+capture loopback schedblame offcpu $BTF -p $_reader -d 1 --wakers --json
+kill $_reader
+
 sleep 100 &
 capture host schedblame offcpu $BTF -d 0.3 --json
 echo 2 >/proc/sys/kernel/kptr_restrict
@@ -40,6 +46,11 @@ class Offcpu(PlantedChecks):
         self.assertEqual(time_ns(profile, thread="sleep"), profile["interval_ns"])
         for absent in ("kthreadd", "schedblame"):
             self.assertFalse(stacks_of(profile, thread=absent))
+
+    def test_a_packet_over_loopback_has_its_sender(self):
+        profile, = self.guest.command("loopback").json()
+        waker = max(profile["stacks"], key=lambda stack: stack["count"])["waker"]
+        self.assertEqual(waker["comm"], None if self.kernel.name in WITHOUT_KERNEL_STACKS else "nc")
 
     def test_kernel_threads_and_hidden_symbols(self):
         profile, = self.guest.command("hidden").json()
