@@ -83,7 +83,7 @@ class Services(unittest.TestCase):
         return " ".join(result.stdout.split())
 
     def assert_leads_with(self, function, caller=None):
-        """The pattern `function` is in the first sentence, and `caller`, if given, in the first stack."""
+        """Patterns: `function` for the first sentence, and `caller` for the first stack."""
         summary = self.summary()
         self.assertRegex(re.search(r"waits most \w+ \S+", summary)[0], rf" ({function})\b")
         first = re.split(r" in \d+ threads?, \S+%, ", summary)[1]
