@@ -112,6 +112,12 @@ void index_free(struct index *index)
     *index = (struct index){0};
 }
 
+void index_put_keys(struct index *index, const struct index *other)
+{
+    INDEX_FOR_EACH (cell, other)
+        index_put(index, cell->key);
+}
+
 void index_free_all(struct index *index)
 {
     INDEX_FOR_EACH (cell, index)

@@ -71,6 +71,8 @@ struct index_cell *index_put(struct index *index, uint64_t key);
 void *index_put_zeroed(struct index *index, uint64_t key, size_t size);
 /* Grows the table once, to hold `count` keys in all. */
 void index_reserve(struct index *index, size_t count);
+/* Adds the keys of `other`, without their values. */
+void index_put_keys(struct index *index, const struct index *other);
 void index_remove(struct index *index, uint64_t key);
 /* Calls `keep` for each cell, and removes it on false. `keep` must not use the index. */
 void index_filter(struct index *index, bool (*keep)(void *context, struct index_cell *cell),

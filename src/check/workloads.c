@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "confine/thread.h"
+#include "os/files.h"
 #include "output/format.h"
 #include "workloads/names.h"
 #include "workloads/stores.h"
@@ -152,8 +153,7 @@ static struct source_summary probe_sources(const char *root)
         else if (found != SOURCE_ABSENT && source != SOURCE_CRIO)
             phrase_append(found == SOURCE_DENIED ? &sources.denied : &sources.readable, ", ", name);
     }
-    if (results.fd >= 0)
-        close(results.fd);
+    close_if_open(results.fd);
     return sources;
 }
 

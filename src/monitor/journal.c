@@ -1,6 +1,7 @@
 /* An entry is a datagram of NAME=value lines. No value holds a newline, since all are escaped. */
 #include "monitor/journal.h"
 
+#include "os/files.h"
 #include "output/escape.h"
 #include "output/page.h"
 
@@ -53,8 +54,7 @@ static int transmit(const char *root, const struct memstream *entry, struct erro
                       "cannot reach the journal at %s: %s; without --journal, incidents go to "
                       "stdout",
                       address.sun_path, strerror(errno));
-    if (fd >= 0)
-        close(fd);
+    close_if_open(fd);
     return result;
 }
 

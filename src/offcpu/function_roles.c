@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <fnmatch.h>
-#include <stdio.h>
 
 /* These are lists of shell patterns, each with a space after it. */
 static const char library_modules[] =
@@ -75,7 +74,7 @@ static bool is_among(const char *name, const char *patterns)
     char pattern[48];
 
     for (size_t length; patterns && (length = strcspn(patterns, " ")); patterns += length + 1) {
-        snprintf(pattern, sizeof(pattern), "%.*s", (int)length, patterns);
+        text_copy_part(pattern, sizeof(pattern), patterns, length);
         if (fnmatch(pattern, name, 0) == 0)
             return true;
     }

@@ -79,8 +79,7 @@ uint64_t hash_frames(uint64_t seed, const struct profile_thread *thread)
 void thread_time_add(struct thread_time *time, const struct profile_entry *entry)
 {
     time->ns += entry->durations.total_ns;
-    INDEX_FOR_EACH (cell, &entry->threads)
-        index_put(&time->threads, cell->key);
+    index_put_keys(&time->threads, &entry->threads);
 }
 
 uint64_t count_threads(const struct profile *profile, const struct index *threads, uint64_t ns)

@@ -83,12 +83,6 @@ static void add_waker(struct profile_builder *builder, const struct offcpu_wait 
               is_interrupt, &entry->waker);
 }
 
-static void add_threads(struct profile_entry *entry, const struct index *threads)
-{
-    INDEX_FOR_EACH (cell, threads)
-        index_put(&entry->threads, cell->key);
-}
-
 /* Takes over the entry, and returns the one that now holds its figures. */
 static struct profile_entry *add_entry(struct profile_builder *builder, struct profile_entry entry)
 {
@@ -105,7 +99,7 @@ static struct profile_entry *add_entry(struct profile_builder *builder, struct p
 
     durations_add(&equal->durations, &entry.durations, 1, 1);
     equal->unfinished += entry.unfinished;
-    add_threads(equal, &entry.threads);
+    index_put_keys(&equal->threads, &entry.threads);
     index_free(&entry.threads);
     free(entry.thread.frames);
     free(entry.waker.frames);
@@ -128,7 +122,7 @@ static struct profile_entry *entry_for(struct profile_builder *builder, uint64_t
     symbolize(&builder->symbolizer, user, kernel, false, &entry.thread);
     add_waker(builder, wait, &entry);
     if (threads)
-        add_threads(&entry, threads);
+        index_put_keys(&entry.threads, threads);
     return add_entry(builder, entry);
 }
 

@@ -8,13 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void *pointer_at(const struct index *index, uint64_t key)
-{
-    const struct index_cell *cell = key ? index_find(index, key) : NULL;
-
-    return cell ? cell->pointer : NULL;
-}
-
 static void put_pointer(struct index *index, uint64_t key, const void *pointer)
 {
     if (key)
@@ -50,7 +43,7 @@ static const struct stack_trace *intern(struct stacks *stacks, const struct code
     for (size_t i = 0; i < count; i++)
         key = mix(mix(key, frames[i].module + UINT64_C(1)), frames[i].offset);
 
-    struct stack_trace *trace = pointer_at(&stacks->traces, key | 1);
+    struct stack_trace *trace = index_pointer(&stacks->traces, key | 1);
 
     if (trace)
         return trace;
@@ -128,7 +121,7 @@ static const struct stack_trace *past_link(struct stacks *stacks, struct user_wa
 static bool take_copy(struct stacks *stacks, const struct stack_record *record,
                       struct stack_signature *signature)
 {
-    const struct stack_trace *inner = pointer_at(&stacks->by_id, record->inner_stack);
+    const struct stack_trace *inner = index_pointer(&stacks->by_id, record->inner_stack);
     struct stack_copy stack = {record->saved, (const uint8_t *)(record + 1), record->size, inner};
     struct user_walk walk = {&stacks->processes, record->head.pid, .use_tables = true};
     uint64_t site = record->id;
@@ -149,7 +142,7 @@ static bool take_copy(struct stacks *stacks, const struct stack_record *record,
     if (stacks->by_id.count >= 2 * TRACES_MAX)
         return false;
 
-    const struct stack_trace *known = pointer_at(&stacks->by_id, site);
+    const struct stack_trace *known = index_pointer(&stacks->by_id, site);
 
     put_pointer(&stacks->by_id, site, in_common(stacks, known, trace));
     /* Keeps short-lived processes from filling the signature map with sites that are seen once. */
@@ -157,7 +150,7 @@ static bool take_copy(struct stacks *stacks, const struct stack_record *record,
         return false;
     /* A page that is out now may be back for the next wait. */
     if (!record->wants_signature || !walk.chain.count || walk.chain.is_paged_out ||
-        pointer_at(&stacks->by_id, PROVEN_STACK(site)) ||
+        index_pointer(&stacks->by_id, PROVEN_STACK(site)) ||
         !signature_of_user_stack(&stack, &walk.chain, signature))
         return false;
     put_pointer(&stacks->by_id, PROVEN_STACK(site), copied);
@@ -169,7 +162,7 @@ static bool take_copy(struct stacks *stacks, const struct stack_record *record,
 static void take_use(struct stacks *stacks, const struct copy_used *used)
 {
     const struct stack_trace *trace = stacks_last_copy(stacks, used->head.task);
-    struct stack_share *first = pointer_at(&stacks->shares_by_row, used->row), *share = first;
+    struct stack_share *first = index_pointer(&stacks->shares_by_row, used->row), *share = first;
 
     if (!trace || !used->row)
         return;
@@ -299,17 +292,17 @@ const struct stack_trace *stacks_find(struct stacks *stacks, uint64_t id,
     if (id < STACK_FIRST_HASH)
         return id == STACK_NONE || id == STACK_EMPTY ? NULL : stacks_label(stacks, labels[id]);
 
-    const struct stack_trace *trace = pointer_at(&stacks->by_id, id);
+    const struct stack_trace *trace = index_pointer(&stacks->by_id, id);
 
     return trace ? trace : stacks_label(stacks, otherwise);
 }
 
 const struct stack_trace *stacks_last_copy(const struct stacks *stacks, uint64_t task)
 {
-    return pointer_at(&stacks->last_copies, task);
+    return index_pointer(&stacks->last_copies, task);
 }
 
 const struct stack_share *stacks_shares(const struct stacks *stacks, uint64_t row)
 {
-    return pointer_at(&stacks->shares_by_row, row);
+    return index_pointer(&stacks->shares_by_row, row);
 }

@@ -4,6 +4,7 @@
 #include "base/units.h"
 #include "confine/thread.h"
 #include "os/clock.h"
+#include "os/condition.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -44,15 +45,12 @@ static void *run_call(void *argument)
 static struct timed_call *new_call(uint64_t key, void (*run)(void *), const void *job, size_t size)
 {
     struct timed_call *call = allocate(1, sizeof(*call) + size);
-    pthread_condattr_t attributes;
 
     call->key = key;
     call->run = run;
     memcpy(call->job, job, size);
     pthread_mutex_init(&call->lock, NULL);
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(&call->finished, &attributes);
+    condition_init(&call->finished);
     return call;
 }
 
@@ -66,9 +64,8 @@ static bool await_call(struct timed_call *call, uint64_t period_ns)
     pthread_mutex_lock(&call->lock);
     while (!call->is_finished && !is_stuck && (waited_ns += period_ns) <= LONGEST_CALL_NS) {
         uint64_t end_ns = clock_monotonic_ns() + period_ns;
-        struct timespec end = {(time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S)};
 
-        while (!call->is_finished && !pthread_cond_timedwait(&call->finished, &call->lock, &end))
+        while (!call->is_finished && condition_wait_until(&call->finished, &call->lock, end_ns))
             continue;
         before = after;
         is_stuck = call->has_begun && !call->is_finished &&

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "confine/thread.h"
 #include "os/clock.h"
+#include "os/condition.h"
 #include "os/thread_times.h"
 #include "workloads/lookup.h"
 
@@ -132,12 +133,10 @@ static void unlock_and_leave(struct names *names)
 
 static void wait_until(struct names *names, pthread_cond_t *condition, uint64_t deadline_ns)
 {
-    struct timespec deadline = {(time_t)(deadline_ns / NS_PER_S), (long)(deadline_ns % NS_PER_S)};
-
     if (deadline_ns == NEVER)
         pthread_cond_wait(condition, &names->lock);
     else
-        pthread_cond_timedwait(condition, &names->lock, &deadline);
+        condition_wait_until(condition, &names->lock, deadline_ns);
 }
 
 static void replace_best(struct name_entry *entry, const struct identity *labelled,
@@ -367,7 +366,6 @@ struct names *names_open(const struct cgroup_layout *layout, const char *root,
                          enum name_mode sources)
 {
     struct names *names = allocate(1, sizeof(*names));
-    pthread_condattr_t monotonic;
     static const char *const modes[] = {
         [NAMES_AUTO] = "cgroup paths and the host's runtimes' files, which is the default",
         [NAMES_PATHS] = "cgroup paths alone, as --names asked",
@@ -380,11 +378,8 @@ struct names *names_open(const struct cgroup_layout *layout, const char *root,
     names->sources = sources;
     names->users = 1;
     pthread_mutex_init(&names->lock, NULL);
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&names->work, &monotonic);
-    pthread_cond_init(&names->progress, &monotonic);
-    pthread_condattr_destroy(&monotonic);
+    condition_init(&names->work);
+    condition_init(&names->progress);
     return names;
 }
 

@@ -2,12 +2,18 @@
 import json
 
 from .paths import BUILD, ROOT
+from .programs import Process
 
 SCENE = ROOT / "tests/offcpu/scene.sh"
 PLANTED, PLANTED_FP = BUILD / "planted", BUILD / "planted-fp"
 BLOCKED = ("interruptible", "uninterruptible")
 DELAYED = ("runqueue", "preempted")
 STATES = BLOCKED + DELAYED + ("oncpu",)
+
+
+def inside(cgroup, command, **options):
+    """A Process that joins the cgroup before it executes the command."""
+    return Process("sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *command, **options)
 
 
 def time_ns(profile, function=None, states=STATES, thread=None):

@@ -13,7 +13,7 @@ import unittest
 from pathlib import Path
 
 from harness import BINARY, BUILD, ROOT, Cgroups, Process, Tracer, require_root, run
-from harness.offcpu import PLANTED, stacks_of, time_ns
+from harness.offcpu import PLANTED, inside, stacks_of, time_ns
 
 TENANT = BUILD / "tenant"
 SLEEP_MS = 150
@@ -35,11 +35,6 @@ def section(path, name):
 
 class Tenants(unittest.TestCase):
     """Each starts after the tracer, and has exited before it ends."""
-
-    @staticmethod
-    def inside(cgroup, command, **options):
-        return Process("sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *command,
-                       **options)
 
     @classmethod
     def copy(cls, name):
@@ -108,7 +103,7 @@ class Tenants(unittest.TestCase):
             flags = ["offcpu", "--cgroup", cgroup.path, "-d", 100]
             with Tracer(*flags, "--json", "--debug-dir", cls.directory / "debug") as tracer, \
                     Tracer(*flags, "--folded") as folded, Tracer(*flags, "--top", 99) as summary:
-                processes = [cls.inside(cgroup, [*command, SLEEP_MS], pass_fds=[deleted.fileno()])
+                processes = [inside(cgroup, [*command, SLEEP_MS], pass_fds=[deleted.fileno()])
                              for command in commands]
                 for process in processes:
                     result = process.wait()
@@ -172,7 +167,7 @@ class Tenants(unittest.TestCase):
             cgroup = cgroups.create("vanished")
             with Tracer("offcpu", "--cgroup", cgroup.path, "-d", 100, "--json") as tracer:
                 tracer.send_signal(signal.SIGSTOP)
-                self.inside(cgroup, [*command, 20]).wait()
+                inside(cgroup, [*command, 20]).wait()
                 shutil.rmtree(command[-2])
                 tracer.send_signal(signal.SIGCONT)
                 profile, = tracer.stop().json()
@@ -257,7 +252,7 @@ class Loopback(unittest.TestCase):
             cgroup = cgroups.create("sender")
             script = "exec >/dev/tcp/127.0.0.1/$0; while echo; do sleep 0.02; done"
             command = ["bash", "-c", script, server.getsockname()[1]]
-            with Tenants.inside(cgroup, command) as sender, server.accept()[0] as connection, \
+            with inside(cgroup, command) as sender, server.accept()[0] as connection, \
                     Process("cat", stdin=connection) as reader:
                 profile, = run("offcpu", "-p", reader.pid, "-d", 0.5, "--wakers", "--json").json()
         waker = max(profile["stacks"], key=lambda stack: stack["count"])["waker"]

@@ -19,7 +19,7 @@ import urllib.request
 from pathlib import Path
 
 from harness import Cgroups, Process, require_root, run
-from harness.offcpu import stacks_of
+from harness.offcpu import inside, stacks_of
 from incidents import stage
 
 NOBODY, POSTGRES = stage.NOBODY, Path(os.environ.get("POSTGRES", stage.POSTGRES))
@@ -39,8 +39,7 @@ class Services(unittest.TestCase):
 
     @contextlib.contextmanager
     def serving(self, *command, **options):
-        with Process("sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', self.cgroup, *command,
-                     cwd=self.directory, **options) as server:
+        with inside(self.cgroup, command, cwd=self.directory, **options) as server:
             for _ in range(1200):
                 with contextlib.suppress(OSError):
                     socket.create_connection(("127.0.0.1", self.port)).close()
