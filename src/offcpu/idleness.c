@@ -1,6 +1,9 @@
 #include "offcpu/idleness.h"
 
+#include "base/memory.h"
 #include "base/text.h"
+
+#include <stdlib.h>
 
 /* In frames of the program's own. A thread waits for work in its main loop or close below it. */
 #define LOOP_DEPTH 2
@@ -101,9 +104,12 @@ static bool is_in_doubt(const struct stack_shape *shape, bool is_long)
 static enum idleness idleness_of(const struct profile *profile, const struct profile_entry *entry,
                                  enum function_role *guess)
 {
+    if (entry->state != STATE_INTERRUPTIBLE)
+        return WAITS_DURING_WORK;
+
     struct stack_shape shape = shape_of(profile, &entry->thread);
 
-    if (entry->state != STATE_INTERRUPTIBLE || shape.works)
+    if (shape.works)
         return WAITS_DURING_WORK;
     if (shape.awaits_work)
         return WAITS_FOR_WORK;
@@ -118,21 +124,26 @@ static enum idleness idleness_of(const struct profile *profile, const struct pro
 /* A thread waits for work in one way. If two look like it, the work was inlined into its loop. */
 void profile_find_idleness(struct profile *profile)
 {
-    struct index guesses = {0};
+    enum function_role *guesses = allocate(profile->entry_count + 1, sizeof(*guesses));
+    struct index ways_by_thread = {0};
 
-    for (int pass = 0; pass < 2; pass++) {
-        for (size_t i = 0; i < profile->entry_count; i++) {
-            struct profile_entry *entry = &profile->entries[i];
-            enum function_role guess = ROLE_NONE;
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        struct profile_entry *entry = &profile->entries[i];
 
-            entry->idleness = idleness_of(profile, entry, &guess);
-            if (!guess)
-                continue;
-            INDEX_FOR_EACH (thread, &entry->threads) {
-                if ((index_put(&guesses, thread->key)->number |= 1U << guess) != 1U << guess)
-                    entry->idleness = WAITS_LIKELY_IDLE;
-            }
+        entry->idleness = idleness_of(profile, entry, &guesses[i]);
+        if (!guesses[i])
+            continue;
+        INDEX_FOR_EACH (thread, &entry->threads)
+            index_put(&ways_by_thread, thread->key)->number |= 1U << guesses[i];
+    }
+    for (size_t i = 0; i < profile->entry_count; i++) {
+        if (!guesses[i])
+            continue;
+        INDEX_FOR_EACH (thread, &profile->entries[i].threads) {
+            if (index_number(&ways_by_thread, thread->key) != 1U << guesses[i])
+                profile->entries[i].idleness = WAITS_LIKELY_IDLE;
         }
     }
-    index_free(&guesses);
+    index_free(&ways_by_thread);
+    free(guesses);
 }

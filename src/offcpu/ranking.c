@@ -26,7 +26,8 @@ static uint64_t place_key(const struct ranked_stack *stack)
 }
 
 /* The application's innermost named function; or else the call that waits, or an innermost name. */
-static void find_place(const struct profile *profile, struct ranked_stack *stack)
+static void find_place(const struct profile *profile, struct ranked_stack *stack,
+                       const struct profile_function *own)
 {
     const struct profile_thread *thread = &stack->entries[0]->thread;
     const char *innermost[FUNCTION_LABEL] = {[FUNCTION_KERNEL] = "code without names"};
@@ -43,8 +44,11 @@ static void find_place(const struct profile *profile, struct ranked_stack *stack
             (function->kind != FUNCTION_KERNEL || !innermost[FUNCTION_RUNTIME]))
             wait = function->name;
     }
-    stack->has_own_place = innermost[FUNCTION_APPLICATION];
-    stack->place = innermost[FUNCTION_APPLICATION] ?: wait ?: innermost[FUNCTION_RUNTIME] ?: innermost[FUNCTION_KERNEL];
+
+    const char *outside = innermost[FUNCTION_RUNTIME] ?: innermost[FUNCTION_KERNEL];
+
+    stack->place = innermost[FUNCTION_APPLICATION] ?: wait ?: outside;
+    stack->is_below = own && own->is_unnamed && innermost[FUNCTION_APPLICATION];
 }
 
 void ranked_stack_add_to(struct thread_time *time, const struct ranked_stack *stack)
@@ -79,7 +83,7 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
     const struct profile_entry *first = stack->entries[0];
     const struct profile_function *own = own_function(profile, &first->thread);
 
-    find_place(profile, stack);
+    find_place(profile, stack, own);
     stack->verb = first->state == STATE_ONCPU      ? "runs"
                   : first->state >= STATE_RUNQUEUE ? "waits for a CPU"
                                                    : "waits";
@@ -100,7 +104,6 @@ static void weigh(struct stack_ranking *ranking, const struct profile *profile,
 
     function->function = own;
     function->state_ns[first->state] += stack->time.ns;
-    function->weight_ns += stack->weight_ns;
     ranked_stack_add_to(&function->time, stack);
 }
 
@@ -115,7 +118,7 @@ static int heaviest_function_first(const void *left, const void *right)
 {
     const struct ranked_function *a = left, *b = right;
 
-    return (a->weight_ns < b->weight_ns) - (a->weight_ns > b->weight_ns);
+    return (a->time.ns < b->time.ns) - (a->time.ns > b->time.ns);
 }
 
 /* One call may wait in several ways, as a sync does, each of them lighter than some other stack. */

@@ -7,7 +7,7 @@ struct ranked_stack {
     const struct profile_entry **entries; /* largest first */
     size_t entry_count, entry_room;
     const char *verb, *place; /* "waits", in "flush_log" */
-    bool has_own_place;       /* the place is a function of the application */
+    bool is_below;            /* the place only calls the function that waits, which has no name */
     bool is_stopped;
     struct thread_time time;
     struct durations durations;
@@ -18,7 +18,7 @@ struct ranked_stack {
 struct ranked_function {
     const struct profile_function *function;
     struct thread_time time;
-    uint64_t state_ns[STATES], weight_ns;
+    uint64_t state_ns[STATES];
 };
 
 struct stack_ranking {

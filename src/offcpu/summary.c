@@ -11,8 +11,6 @@ static void print_conclusion(const struct page *page, const struct profile *prof
 {
     const struct ranked_stack *worst = &ranking->stacks[0];
     const struct thread_time *time = &ranking->worst_place;
-    const struct profile_function *own = own_function(profile, &worst->entries[0]->thread);
-    bool is_below = own && own->is_unnamed && worst->has_own_place;
     const char *caveat =
         "An event loop looks the same while it waits for another service to reply.";
     bool is_slight = profile->total_ns - profile->idle_ns <
@@ -33,7 +31,7 @@ static void print_conclusion(const struct page *page, const struct profile *prof
                            caveat);
         page_paragraph(page, 0, is_slight ? STYLE_PLAIN : STYLE_BOLD,
                        "%s %s most %s %s: %s in %s, %s.%s", worst->entries[0]->thread.comm,
-                       worst->verb, is_below ? "below" : "in", worst->place,
+                       worst->verb, worst->is_below ? "below" : "in", worst->place,
                        format_duration(time->ns).text, format_threads(profile, time).text, extent,
                        worst->is_stopped ? " It is stopped, by a signal, a debugger or the freezer."
                        : worst->idleness == WAITS_DURING_WORK ? ""
