@@ -276,6 +276,16 @@ class Choosing(unittest.TestCase):
         self.assertEqual((stack["pid"], stack["tid"], stack["comm"]),
                          (planted.pid, int(tids[0]), "forever"))
 
+    def test_a_wait_that_was_open_at_the_start_shares_its_stack_with_later_ones(self):
+        script = "import time\nprint(flush=True)\nwhile True: time.sleep(0.2)"
+        with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as sleeper:
+            sleeper.stdout.readline()
+            result = run("offcpu", "-p", sleeper.pid, "-d", 0.7, "--json")
+            sleeper.kill()
+        sleeps = [stack for stack in result.json()[0]["stacks"]
+                  if "hrtimer_nanosleep" in stack["kernel"]]
+        self.assertEqual(len(sleeps), 1, sleeps)
+
     def test_a_process_whose_first_thread_has_exited(self):
         with Process(PLANTED, 1, "busy", "headless") as planted:
             while len(os.listdir(f"/proc/{planted.pid}/task")) < 2:
