@@ -94,8 +94,13 @@ class Planted:
         for tier in "front", "middle", "back":
             self.check("three", f"three/{tier}", lambda row, _: self.assertLessEqual(
                 {row["verdict"], (row["root_cause"] or row)["verdict"]}, self.harmless))
-        self.check("three", "three/middle",
-                   lambda row, _: self.assertGreater(row["handoff_ns"], row["external_ns"] / 2))
+
+        def judge(row, _):
+            # The machine's own threads also run on that CPU, and are no hand-offs.
+            behind_tiers = sum(each["ns"] for each in row["culprits"] if "/three/" in each["name"])
+            self.assertGreater(row["handoff_ns"], 0.9 * behind_tiers)
+
+        self.check("three", "three/middle", judge)
 
     def test_a_peer_that_lost_no_cpu_is_no_victim(self):
         self.check_no_cause("healthy", "asleep/front", "asleep/back, which was waiting for a timer")

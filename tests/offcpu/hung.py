@@ -44,14 +44,16 @@ def answer(fuse):
 
 
 def lock_memory_map(path):
-    """With the map locked, mmap() drops the file's pages, and so waits for one being read."""
+    """A read of /proc/self/mem waits for the mount. Either it holds the map's lock meanwhile, or
+    mmap() does, which drops the file's pages and so waits for the one being read."""
     file = os.open(path, os.O_RDONLY)
     page = mmap.mmap(file, 4096, mmap.MAP_PRIVATE)
     address = ctypes.addressof(ctypes.c_char.from_buffer(page))
     memory = os.open("/proc/self/mem", os.O_RDONLY)
 
     def lock(*_):
-        threading.Thread(target=os.pread, args=(memory, 1, address)).start()
+        read = memory, ctypes.create_string_buffer(1), 1, ctypes.c_long(address)
+        threading.Thread(target=libc.pread, args=read).start()
         while True:
             libc.munmap(ctypes.c_void_p(libc.mmap(None, 4096, mmap.PROT_READ, mmap.MAP_PRIVATE,
                                                   file, ctypes.c_long(0))), 4096)
