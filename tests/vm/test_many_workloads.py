@@ -48,9 +48,9 @@ def crowd(interval):
 class ManyWorkloads:
     @classmethod
     def setUpClass(cls):
+        if not FULL:
+            raise unittest.SkipTest("fills a guest with 5,000 cgroups: only with FULL=1")
         position = kernels().index(cls.kernel)
-        if position and not FULL:
-            raise unittest.SkipTest("on one kernel only, without FULL=1")
         early, late = (cls.kernel.objects * 3)[position % 2:][:2]
         cls.guest = boot(cls.kernel, f"EARLY={early} LATE={late}\n{SCRIPT}", memory_mib=2048)
 

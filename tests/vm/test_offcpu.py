@@ -1,8 +1,8 @@
 """offcpu on other kernels: one boot each, and one run of the planted threads for each unwinder."""
-import os
 import unittest
 
-from harness import boot, on_each_kernel
+from harness import FULL, boot, on_each_kernel
+from harness.kernels import DEBIAN
 from harness.offcpu import (PLANTED, PLANTED_FP, SCENE, PlantedChecks, accounts, count_of,
                             stacks_of, time_ns)
 
@@ -33,8 +33,8 @@ capture hidden schedblame offcpu $BTF -d 0.3 --json --kernel-threads --state all
 class Offcpu(PlantedChecks):
     @classmethod
     def setUpClass(cls):
-        if cls.kernel.name in ("6.1", "6.12") and not os.environ.get("FULL"):
-            raise unittest.SkipTest("FULL=1 runs offcpu on this kernel too")
+        if cls.kernel.name in DEBIAN and not FULL:
+            raise unittest.SkipTest("takes most of a minute: only with FULL=1")
         files = {"/scene.sh": SCENE, "/bin/planted": PLANTED, "/bin/planted-fp": PLANTED_FP}
         cls.guest = boot(cls.kernel, SCRIPT, files=files)
         cls.runs = [(name, cls.guest.command(f"{name}.0").json()[0],
