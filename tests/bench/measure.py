@@ -10,6 +10,7 @@ from collections import Counter
 from pathlib import Path
 
 from harness import BUILD
+from harness.cgroups import in_cgroup
 
 TOOL = BUILD / "bench-tool"
 MIB = 1 << 20
@@ -99,5 +100,4 @@ def timing_hooks():
 
 def placed(cgroup, cpus, *command):
     """The command, to be run in a cgroup and on a set of CPUs."""
-    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(cgroup),
-            "taskset", "-c", ",".join(map(str, sorted(cpus))), *map(str, command)]
+    return in_cgroup(cgroup, "taskset", "-c", ",".join(map(str, sorted(cpus))), *command)

@@ -39,6 +39,11 @@ def unit_hierarchy():
     return (named + unified)[0]
 
 
+def in_cgroup(cgroup, *command):
+    """A command that joins the cgroup, and then executes `command`."""
+    return ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', str(cgroup), *map(str, command)]
+
+
 class Cgroup:
     """`directory` is where it is mounted; `path` is what schedblame prints as "cgroup"."""
 

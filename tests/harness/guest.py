@@ -16,7 +16,7 @@ import unittest
 from pathlib import Path, PurePosixPath
 
 from . import stale_breakpoint
-from .cgroups import Cgroups
+from .cgroups import Cgroups, in_cgroup
 from .kernels import DEBIAN, kernels
 from .mirror import sysroot
 from .paths import FULL, ROOT, SHELL_LIBRARY, build_for
@@ -101,8 +101,7 @@ def favoured(command):
         yield command
         return
     with Cgroups() as cgroups:
-        yield ["sh", "-c", 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroups.create("qemu"),
-               *command]
+        yield in_cgroup(cgroups.create("qemu"), *command)
 
 
 def _obey(qemu, monitor, request):

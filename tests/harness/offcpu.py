@@ -1,6 +1,7 @@
 """Judges offcpu's profiles of tests/offcpu/planted.c, for the live and the guest tests alike."""
 import json
 
+from .cgroups import in_cgroup
 from .paths import BUILD, ROOT
 from .programs import Process
 
@@ -12,8 +13,7 @@ STATES = BLOCKED + DELAYED + ("oncpu",)
 
 
 def inside(cgroup, command, **options):
-    """A Process that joins the cgroup before it executes the command."""
-    return Process("sh", "-c", 'echo $$ >"$0/cgroup.procs"; exec "$@"', cgroup, *command, **options)
+    return Process(*in_cgroup(cgroup, *command), **options)
 
 
 def time_ns(profile, function=None, states=STATES, thread=None):

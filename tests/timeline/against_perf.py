@@ -19,6 +19,7 @@ from pathlib import Path
 
 from accuracy.ftrace import read_formats
 from harness import BUILD, Cgroups, Process, Tracer
+from harness.cgroups import in_cgroup
 
 from .events import Trace, waker_of
 
@@ -137,8 +138,7 @@ def plant(kind, cpus, company, rounds, cgroup, network, directory):
     words = {"disk": [directory / "block"]}.get(kind, [])
     if kind in ("veth", "rps"):
         words = [SERVER, f"/proc/{client.pid}/ns/net"]
-    with Process("nsenter", "-t", server.pid, "-n", "sh", "-c",
-                 'echo $$ >"$0/cgroup.procs" && exec "$@"', cgroup, BUILD / "wakers",
+    with Process("nsenter", "-t", server.pid, "-n", *in_cgroup(cgroup, BUILD / "wakers"),
                  "tcp" if kind in ("loopback", "veth", "rps") else kind,
                  rounds // 10 if kind == "timeout" else rounds, *cpus, company, *words) as load:
         return load.wait().json()[0]

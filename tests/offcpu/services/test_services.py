@@ -15,10 +15,10 @@ import tempfile
 import threading
 import time
 import unittest
-import urllib.request
 from pathlib import Path
 
 from harness import Cgroups, Process, require_root, run
+from harness.monitoring import free_ports, get, until
 from harness.offcpu import inside, stacks_of
 from incidents import stage
 
@@ -34,18 +34,15 @@ class Services(unittest.TestCase):
         self.directory = Path(self.enterContext(tempfile.TemporaryDirectory(dir="/var/tmp")))
         self.directory.chmod(0o755)
         self.cgroup = self.enterContext(Cgroups()).create("service")
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port, = free_ports(1)
 
     @contextlib.contextmanager
     def serving(self, *command, **options):
         with inside(self.cgroup, command, cwd=self.directory, **options) as server:
-            for _ in range(1200):
-                with contextlib.suppress(OSError):
-                    socket.create_connection(("127.0.0.1", self.port)).close()
-                    break
-                time.sleep(0.1)
-            else:
+            try:
+                until(lambda: socket.create_connection(("127.0.0.1", self.port)), "the service",
+                      timeout=120).close()
+            except AssertionError:
                 self.fail(server.stop())
             try:
                 yield server
@@ -71,8 +68,7 @@ class Services(unittest.TestCase):
             is_over.set()
 
     def request(self):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        opener.open(f"http://127.0.0.1:{self.port}/", timeout=60).close()
+        get(self.port, "/")
 
     def summary(self):
         result = run("offcpu", "--cgroup", self.cgroup.path, "-d", 2.5)
