@@ -171,6 +171,9 @@ struct runqueue {
     struct throttle_evidence evidence[3];
     uint64_t throttle_read_ns; /* of the latest ENTRY_THROTTLE */
 
+    const struct log_entry *entries; /* those being taken, to look ahead in */
+    size_t entry_count;
+
     struct matrix *matrix;
     struct task_map *tasks;
     struct spare_nodes *spares;
@@ -301,6 +304,14 @@ void runqueue_start_afresh(struct runqueue *rq);
 /* `follows` says that no batch was lost since the last one. */
 void runqueue_begin_batch(struct runqueue *rq, const union batch *batch, bool follows);
 void runqueue_take_scan(struct runqueue *rq, struct rq_scan *scan, uint64_t now_ns);
+
+static inline struct throttle_evidence evidence_of(const struct log_entry *entry)
+{
+    return (struct throttle_evidence){.reading = entry->throttle,
+                                      .read_ns = entry->time_ns,
+                                      .limiter = entry->limiter,
+                                      .slot = (uint16_t)(entry->tag >> TAG_SUBJECT_SHIFT)};
+}
 
 static inline void runqueue_lose(struct runqueue *rq, uint64_t ns)
 {

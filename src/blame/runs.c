@@ -360,8 +360,10 @@ static void shorten_wait(struct runqueue *rq, const struct log_entry *entry,
  * was not waiting. Then the task was moved there, and cgroup_attach_task has yet to fire.
  */
 static bool runs_in_a_new_group(struct runqueue *rq, const struct log_entry *entry,
-                                const struct log_entry *end, uint64_t since_ns)
+                                uint64_t since_ns)
 {
+    const struct log_entry *end = rq->entries + rq->entry_count;
+
     while (entry < end && (entry->tag & TAG_KIND_MASK) != ENTRY_SWITCH)
         entry++;
     if (entry == end || entry->time_ns != rq->now_ns || !entry->seen[1].group)
@@ -371,8 +373,7 @@ static bool runs_in_a_new_group(struct runqueue *rq, const struct log_entry *ent
 }
 
 /* A cgroup move empties a group with no hook, and the rereading may come some hooks later. */
-static void take_rereading(struct runqueue *rq, const struct log_entry *entry,
-                           const struct log_entry *end)
+static void take_rereading(struct runqueue *rq, const struct log_entry *entry)
 {
     struct cfs_rq_sample seen = entry->reread;
     struct group_rq *group = group_rq_of(rq, seen);
@@ -384,12 +385,11 @@ static void take_rereading(struct runqueue *rq, const struct log_entry *entry,
         group_rq_clear(rq, group, rq->arrived_ns);
     observe(rq, group, seen, THROUGH_LIST);
     if (was_delayed && group->workload->state == NOT_WAITING && entry->cause != REREAD_AT_HAND &&
-        !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, end, sampled_ns)))
+        !(entry->cause == REREAD_BACKSTOP && runs_in_a_new_group(rq, entry, sampled_ns)))
         shorten_wait(rq, entry, group, sampled_ns);
 }
 
-OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *entry,
-                                 const struct log_entry *end)
+OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *entry)
 {
     switch (entry->tag & TAG_KIND_MASK) {
     case ENTRY_SEEN:
@@ -397,7 +397,7 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
         break;
     case ENTRY_REREAD:
         if (entry->reread.group)
-            take_rereading(rq, entry, end);
+            take_rereading(rq, entry);
         break;
     case ENTRY_REGROUP:
         /* The task was moved before it got the CPU, so its wait was the old group's. */
@@ -429,18 +429,15 @@ OUT_OF_LINE void take_rare_entry(struct runqueue *rq, const struct log_entry *en
 
 void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries, size_t count)
 {
+    rq->entries = entries;
+    rq->entry_count = count;
     for (const struct log_entry *entry = entries; entry < entries + count; entry++) {
         uint32_t kind = entry->tag & TAG_KIND_MASK;
 
         /* It precedes entries that may be dated earlier, so it must not move the clock. */
         if (UNLIKELY(kind == ENTRY_THROTTLE)) {
             rq->throttle_read_ns = entry->time_ns;
-            throttle_keep_evidence(rq, (struct throttle_evidence){
-                                           .reading = entry->throttle,
-                                           .read_ns = entry->time_ns,
-                                           .limiter = entry->limiter,
-                                           .slot = (uint16_t)(entry->tag >> TAG_SUBJECT_SHIFT),
-                                       });
+            throttle_keep_evidence(rq, evidence_of(entry));
             continue;
         }
         /* A reversed time is counted and not believed. The counters that came with it are good. */
@@ -451,8 +448,9 @@ void runqueue_take_entries(struct runqueue *rq, const struct log_entry *entries,
         if (kind == ENTRY_SWITCH)
             take_switch(rq, entry);
         else if (UNLIKELY(kind != ENTRY_WAKEUP))
-            take_rare_entry(rq, entry, entries + count);
+            take_rare_entry(rq, entry);
         else
             take_thread(rq, entry, true);
     }
+    rq->entry_count = 0;
 }

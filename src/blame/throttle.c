@@ -63,6 +63,12 @@ static uint64_t to_wall_ns(const struct group_rq *group, const struct throttle_e
     return scale_u64(later->read_ns - group->read_ns, min_u64(units, passed), passed);
 }
 
+static bool shows_release(const struct group_rq *group, const struct throttle_evidence *later)
+{
+    return later->slot && group->flags && group->has_reading && later->read_ns >= group->read_ns &&
+           later->reading.total_ns > group->reading.total_ns;
+}
+
 static uint64_t release_time_ns(const struct group_rq *group, const struct throttle_evidence *later)
 {
     uint64_t units = (later->reading.total_ns - group->reading.total_ns) >> THROTTLE_UNIT_SHIFT;
@@ -125,23 +131,39 @@ static void throttle_siblings(struct runqueue *rq, const struct group_rq *group,
     }
 }
 
+/*
+ * The group was stopped with its siblings and never read while throttled, so its own clock dates
+ * nothing. The next reading of a sibling's does. Without one, all of the time counts as throttled.
+ */
+static uint64_t siblings_release_ns(const struct runqueue *rq, const struct group_rq *group)
+{
+    for (size_t i = 0; limit_is_shared(group) && i < rq->entry_count; i++) {
+        if ((rq->entries[i].tag & TAG_KIND_MASK) != ENTRY_THROTTLE)
+            continue;
+        struct throttle_evidence later = evidence_of(&rq->entries[i]);
+        const struct group_rq *other = later.slot < rq->slot_count ? rq->by_slot[later.slot] : NULL;
+        if (!other || other->limiter != group->limiter || !shows_release(other, &later))
+            continue;
+        uint64_t released_ns = release_time_ns(other, &later);
+        if (released_ns >= group->read_ns)
+            return min_u64(released_ns, rq->now_ns);
+    }
+    return rq->now_ns;
+}
+
 void throttle_observe(struct runqueue *rq, struct group_rq *group, bool is_throttled,
                       uint64_t time_ns)
 {
     struct throttle_evidence evidence = take_evidence(rq, group->slot);
-    bool has_ended = evidence.slot && group->flags && group->has_reading &&
-                     evidence.read_ns >= group->read_ns &&
-                     evidence.reading.total_ns > group->reading.total_ns;
     uint64_t began_ns = time_ns;
 
-    if (has_ended) {
+    if (shows_release(group, &evidence)) {
         uint64_t released_ns = min_u64(release_time_ns(group, &evidence), rq->now_ns);
         uint64_t elapsed_ns = to_wall_ns(group, &evidence, evidence.reading.elapsed);
         began_ns = min_u64(max_u64(released_ns, evidence.read_ns - elapsed_ns), rq->now_ns);
         release(rq, group, released_ns);
     } else if (group->flags && !is_throttled) {
-        /* The time of the release is unknown, so all of it counts as throttled. */
-        release_one(rq, group, rq->now_ns);
+        release_one(rq, group, siblings_release_ns(rq, group));
     }
     if (!is_throttled)
         return;

@@ -71,7 +71,8 @@ TEST(a_throttle_is_split_over_the_intervals_that_it_spans)
     finish();
 }
 
-TEST(a_quota_that_a_sibling_spent_is_not_the_neighbours_fault)
+/* Group 0 is stopped unread, and released with group 1. Both then wait 3 ms behind group 2. */
+static void spend_a_shared_quota(void)
 {
     begin(3, 1);
     simulated_mkdir(reducer, POD, ROOT_INODE, "pod");
@@ -82,17 +83,47 @@ TEST(a_quota_that_a_sibling_spent_is_not_the_neighbours_fault)
     simulated_wake(cpu, 2);
     simulated_throttle(cpu, 0, POD);
     simulated_throttle(cpu, 1, POD);
-    simulated_switch(cpu, false, 2); /* the victim is not read here */
+    simulated_switch(cpu, false, 2);
     simulated_pass(cpu, 80 * MS);
     simulated_release(cpu, 0);
     simulated_release(cpu, 1);
     simulated_pass(cpu, 3 * MS);
-    simulated_switch(cpu, false, 1);
+}
+
+static void check_shared_release(void)
+{
     cut();
     CHECK_EQUAL(row_of("/pod/victim")->throttled_ns, 80 * MS);
     CHECK_EQUAL(blame("/pod/victim", "/g2"), 3 * MS);
     CHECK_TEXT(name_of(row_of("/pod/victim")->throttled_by), "/pod");
+    CHECK_EQUAL(row_of("/pod/spender")->throttled_ns, 80 * MS);
+    CHECK_EQUAL(blame("/pod/spender", "/g2"), 3 * MS);
     finish();
+}
+
+TEST(a_quota_that_a_sibling_spent_is_not_the_neighbours_fault)
+{
+    spend_a_shared_quota();
+    simulated_switch(cpu, false, 1);
+    check_shared_release();
+}
+
+TEST(a_group_that_was_stopped_unread_and_is_reread_first_is_released_with_its_sibling)
+{
+    spend_a_shared_quota();
+    simulated_log(cpu, (struct log_entry){ENTRY_REREAD, .cause = REREAD_SWEEP,
+                                          .reread = simulated_sample(cpu, 0)});
+    simulated_switch(cpu, false, 1);
+    check_shared_release();
+}
+
+TEST(a_group_that_was_stopped_unread_and_runs_first_is_released_with_its_sibling)
+{
+    spend_a_shared_quota();
+    simulated_switch(cpu, false, 0);
+    simulated_pass(cpu, 4 * MS);
+    simulated_switch(cpu, false, 1);
+    check_shared_release();
 }
 
 TEST(a_wait_older_than_the_history_goes_to_unknown)
