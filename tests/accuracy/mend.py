@@ -1,7 +1,8 @@
 """Puts back the switches that a trace lacks.
 
 Some sandboxes' kernels trace nothing while their own threads run, not even the switch that ends
-the run. The next task's first sched_stat_runtime says how long it has been running.
+the run. The next task's first sched_stat_runtime says how long it has been running. That
+leaves out stolen time, so a mended switch may be late.
 """
 from .ftrace import Event
 
@@ -12,7 +13,8 @@ def _switch(time_ns, cpu, previous, following):
     return Event(time_ns, cpu, "sched_switch", {
         "prev_pid": previous["next_pid"], "prev_comm": previous["next_comm"],
         "prev_prio": previous["next_prio"], "prev_state": ASLEEP, "next_pid": following["prev_pid"],
-        "next_comm": following["prev_comm"], "next_prio": following["prev_prio"]})
+        "next_comm": following["prev_comm"], "next_prio": following["prev_prio"],
+        "is_mended": True})
 
 
 def mend(events):

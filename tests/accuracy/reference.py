@@ -20,7 +20,7 @@ QUOTA_ERROR_NS = 2_000_000
 PARKING_RUN_NS = 300_000
 
 Who = namedtuple("Who", "party cgroup realtime passed_over")
-Wait = namedtuple("Wait", "start_ns end_ns tid party")
+Wait = namedtuple("Wait", "start_ns end_ns tid party is_mended")
 
 
 @dataclass
@@ -115,12 +115,13 @@ class Replay:
         task.cpu, task.queued_ns = cpu, self._now_ns
         self._queued[cpu][task.tid] = task
 
-    def _end_wait(self, task):
-        self.waits.append(Wait(task.queued_ns, self._now_ns, task.tid, self._party_of(task)))
+    def _end_wait(self, task, is_mended=False):
+        self.waits.append(Wait(task.queued_ns, self._now_ns, task.tid, self._party_of(task),
+                               is_mended))
         task.queued_ns, task.passed_over = None, False
 
     def _on_sched_switch(self, cpu, prev_pid, prev_comm, prev_state, next_pid, next_comm, next_prio,
-                         prev_prio, **_):
+                         prev_prio, is_mended=False, **_):
         runnable = prev_state in (self._runnable_state, PREEMPTED)
         # The scheduler's clock, and so run_delay, stands still from a wakeup that preempts until
         # its switch (rq_clock_skip_update). That time is the woken task's.
@@ -145,7 +146,7 @@ class Replay:
         if task:
             if task.queued_ns is not None:
                 del self._queued[task.cpu][task.tid]
-                self._end_wait(task)
+                self._end_wait(task, is_mended)
             task.cpu, task.comm, task.priority = cpu, next_comm, next_prio
         # Only a budget that has run out makes the scheduler do that.
         for waiter in self._queued[cpu].values():

@@ -3,6 +3,7 @@ import unittest
 
 from . import reference
 from .ftrace import Event
+from .mend import mend
 
 MS = 1_000_000
 PARTIES = {1: "victim", 2: "hog", 3: "victim"}
@@ -58,6 +59,13 @@ class ReferenceTest(unittest.TestCase):
                        switch(5.2, 2, RUNNABLE, 1), switch(8, 1, ASLEEP, 2))
         victim = reference.accounts(trace, 0, 8 * MS)["victim"]
         self.assertEqual((victim.run_ns, victim.external_ns), (3 * MS, 0))
+
+    def test_a_wait_that_ends_at_a_missing_switch_is_dated_by_its_run_and_marked(self):
+        trace = replay(*mend([switch(0, 1, RUNNABLE, 2),
+                              event(8, "sched_stat_runtime", pid=1, runtime=3 * MS),
+                              switch(9, 1, RUNNABLE, 2), switch(13, 2, ASLEEP, 1)]))
+        self.assertEqual([(wait.end_ns - wait.start_ns, wait.is_mended) for wait in trace.waits],
+                         [(5 * MS, True), (4 * MS, False)])
 
     def test_a_wait_follows_a_migration(self):
         trace = replay(switch(0, 0, RUNNABLE, 2), switch(0, 0, RUNNABLE, 3, cpu=1), wake(1, 1),
