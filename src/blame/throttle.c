@@ -131,9 +131,21 @@ static void throttle_siblings(struct runqueue *rq, const struct group_rq *group,
     }
 }
 
+/* When any group below this limit was last known to be throttled. */
+static uint64_t last_throttled_ns(const struct runqueue *rq, uint32_t limiter)
+{
+    uint64_t time_ns = 0;
+
+    for (size_t i = 0; i < rq->group_count; i++)
+        if (rq->groups[i]->flags && rq->groups[i]->limiter == limiter)
+            time_ns = max_u64(time_ns, rq->groups[i]->read_ns);
+    return time_ns;
+}
+
 /*
- * The group was stopped with its siblings and never read while throttled, so its own clock dates
- * nothing. The next reading of a sibling's does. Without one, all of the time counts as throttled.
+ * The group's own clock does not date its release, as when it was stopped unread. The next reading
+ * of a sibling may, if that has tasks: an empty group's clock can stand still. Otherwise all of
+ * the time counts as throttled.
  */
 static uint64_t siblings_release_ns(const struct runqueue *rq, const struct group_rq *group)
 {
@@ -142,11 +154,13 @@ static uint64_t siblings_release_ns(const struct runqueue *rq, const struct grou
             continue;
         struct throttle_evidence later = evidence_of(&rq->entries[i]);
         const struct group_rq *other = later.slot < rq->slot_count ? rq->by_slot[later.slot] : NULL;
-        if (!other || other->limiter != group->limiter || !shows_release(other, &later))
+        if (!other || other == group || other->limiter != group->limiter ||
+            other->state != THROTTLED || !other->has_reading || later.read_ns <= other->read_ns)
             continue;
-        uint64_t released_ns = release_time_ns(other, &later);
-        if (released_ns >= group->read_ns)
-            return min_u64(released_ns, rq->now_ns);
+        uint64_t released_ns = shows_release(other, &later) ? release_time_ns(other, &later) : 0;
+        if (released_ns < last_throttled_ns(rq, group->limiter))
+            break;
+        return min_u64(released_ns, rq->now_ns);
     }
     return rq->now_ns;
 }

@@ -71,10 +71,10 @@ TEST(a_throttle_is_split_over_the_intervals_that_it_spans)
     finish();
 }
 
-/* Group 0 is stopped unread, and released with group 1. Both then wait 3 ms behind group 2. */
-static void spend_a_shared_quota(void)
+/* Group 1 spends the quota, which stops group 0 unread. Group 2 then has the CPU for 80 ms. */
+static void spend_a_shared_quota(bool spender_sleeps)
 {
-    begin(3, 1);
+    begin(4, 1);
     simulated_mkdir(reducer, POD, ROOT_INODE, "pod");
     place(0, POD, "victim");
     place(1, POD, "spender");
@@ -83,7 +83,7 @@ static void spend_a_shared_quota(void)
     simulated_wake(cpu, 2);
     simulated_throttle(cpu, 0, POD);
     simulated_throttle(cpu, 1, POD);
-    simulated_switch(cpu, false, 2);
+    simulated_switch(cpu, spender_sleeps, 2);
     simulated_pass(cpu, 80 * MS);
     simulated_release(cpu, 0);
     simulated_release(cpu, 1);
@@ -103,14 +103,14 @@ static void check_shared_release(void)
 
 TEST(a_quota_that_a_sibling_spent_is_not_the_neighbours_fault)
 {
-    spend_a_shared_quota();
+    spend_a_shared_quota(false);
     simulated_switch(cpu, false, 1);
     check_shared_release();
 }
 
 TEST(a_group_that_was_stopped_unread_and_is_reread_first_is_released_with_its_sibling)
 {
-    spend_a_shared_quota();
+    spend_a_shared_quota(false);
     simulated_log(cpu, (struct log_entry){ENTRY_REREAD, .cause = REREAD_SWEEP,
                                           .reread = simulated_sample(cpu, 0)});
     simulated_switch(cpu, false, 1);
@@ -119,11 +119,47 @@ TEST(a_group_that_was_stopped_unread_and_is_reread_first_is_released_with_its_si
 
 TEST(a_group_that_was_stopped_unread_and_runs_first_is_released_with_its_sibling)
 {
-    spend_a_shared_quota();
+    spend_a_shared_quota(false);
     simulated_switch(cpu, false, 0);
     simulated_pass(cpu, 4 * MS);
     simulated_switch(cpu, false, 1);
     check_shared_release();
+}
+
+TEST(the_clock_of_a_sibling_that_slept_through_the_throttle_dates_no_release)
+{
+    spend_a_shared_quota(true);
+    cpu->groups[1].throttled_total_ns = 0; /* throttled_clock_self stands while a group is empty */
+    simulated_switch(cpu, false, 0);
+    simulated_switch(cpu, true, 2);
+    simulated_throttle(cpu, 1, POD);
+    simulated_wake(cpu, 1);
+    simulated_pass(cpu, 10 * MS);
+    simulated_release(cpu, 1);
+    simulated_switch(cpu, false, 1);
+    cut();
+    CHECK_EQUAL(row_of("/pod/victim")->throttled_ns, 83 * MS);
+    CHECK_EQUAL(row_of("/pod/victim")->external_ns, 0);
+    finish();
+}
+
+TEST(a_siblings_reading_from_before_the_latest_throttle_dates_no_release)
+{
+    spend_a_shared_quota(false);
+    place(3, POD, "third");
+    /* Its sample is left out, as one that is dated back would be. */
+    simulated_log(
+        cpu, (struct log_entry){ENTRY_THROTTLE | simulated_sample(cpu, 1).slot << TAG_SUBJECT_SHIFT,
+                                .throttle = {80 * MS, cpu->now_ns >> THROTTLE_UNIT_SHIFT}});
+    start_running(3);
+    simulated_throttle(cpu, 3, POD);
+    simulated_switch(cpu, false, 2);
+    simulated_pass(cpu, 50 * MS);
+    simulated_release(cpu, 3);
+    simulated_switch(cpu, false, 0);
+    cut();
+    CHECK_EQUAL(row_of("/pod/victim")->throttled_ns, 133 * MS);
+    finish();
 }
 
 TEST(a_wait_older_than_the_history_goes_to_unknown)
