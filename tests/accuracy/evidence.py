@@ -10,7 +10,6 @@ from .mend import mend
 from .scene import OTHERS, SLICE
 
 TRIFLE_NS = 1_000_000  # below this, the delays of tracing itself swamp a comparison
-LONGEST_ERROR = 0.05  # by which the longest wait may differ
 
 
 class Spoiled(Exception):
@@ -179,20 +178,15 @@ class Evidence:
             if wait.tid == report["pid"]
             and report["placed_ns"] < wait.end_ns <= report["start_ns"])
 
+    def reference_excess_ns(self, party):
+        """How much more the reference counted than the kernel, while the loads timed themselves."""
+        return max(0, sum(self.waited_ns(load) - self.reports[load.name]["run_delay_ns"]
+                          for load in self.scene.loads if load.party == party))
+
     def has_own_truth(self, party):
         """Whether run_delay alone gives the party's E: it is one thread that no limit stops."""
         return (self._lone_thread(party) is not None and party not in self.scene.realtime
                 and not self.scene.limits and not any(load.early for load in self.scene.loads))
-
-    def _check_longest_wait(self, party):
-        """One that a mended switch ends may hold stolen time, which run_delay then lacks."""
-        longest = max((wait for wait in self.replay.waits if wait.party == party),
-                      key=lambda wait: wait.end_ns - wait.start_ns)
-        excess_ns = sum(self.waited_ns(load) - self.reports[load.name]["run_delay_ns"]
-                        for load in self.scene.loads if load.party == party)
-        if longest.is_mended and excess_ns > LONGEST_ERROR * (longest.end_ns - longest.start_ns):
-            raise Spoiled(f"the trace lacks the end of the longest wait of {party}, and the "
-                          f"reference has {excess_ns} ns more than run_delay")
 
     def check_reference(self):
         """Against run_delay and cpu.stat. Returns (reference's, kernel's) pairs for each."""
@@ -205,9 +199,6 @@ class Evidence:
                     and abs(waited_ns - report["run_delay_ns"]) > max(allowed_ns, TRIFLE_NS)):
                 raise Spoiled(f"{load.party} waited {waited_ns} ns by the reference and "
                               f"{report['run_delay_ns']} by run_delay, in {report['timeslices']}")
-        for party, label in self.scene.labels.items():
-            if label.tail:
-                self._check_longest_wait(party)
         for path, limit in self.scene.limits.items():
             if self._misses_a_refill(path, limit):
                 raise Spoiled(f"the trace lacks a refill of {path}")

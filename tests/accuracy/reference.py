@@ -56,6 +56,7 @@ class Account:
     culprits: Counter = field(default_factory=Counter)
     waits: list = field(default_factory=list)
     longest_wait_ns: int = 0
+    longest_unmended_ns: int = 0  # of the waits whose end is in the trace
     longest_stall_ns: int = 0
 
     @property
@@ -286,9 +287,10 @@ def accounts(replay, start_ns, end_ns, end_of_slice=False):
                 result[party].longest_stall_ns = max(result[party].longest_stall_ns, stall_ns)
     for wait in replay.waits:
         if wait.end_ns > start_ns and wait.start_ns < end_ns:
-            account = result[wait.party]
-            account.longest_wait_ns = max(account.longest_wait_ns,
-                                          min(wait.end_ns, end_ns) - wait.start_ns)
+            account, ns = result[wait.party], min(wait.end_ns, end_ns) - wait.start_ns
+            account.longest_wait_ns = max(account.longest_wait_ns, ns)
+            if not wait.is_mended:
+                account.longest_unmended_ns = max(account.longest_unmended_ns, ns)
             if wait.end_ns <= end_ns:
                 account.waits.append(wait.end_ns - wait.start_ns)
     return result

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from harness import tolerance_ns
 
 from . import reference
-from .evidence import LONGEST_ERROR, TRIFLE_NS, Spoiled
+from .evidence import TRIFLE_NS, Spoiled
 from .scene import BY_REFERENCE, OTHERS
 
 TERMS = {"R": "run_ns", "I": "internal_ns", "E": "external_ns", "T": "throttled_ns"}
@@ -259,7 +259,10 @@ class Judge:
             # A histogram's bucket is 13% wide, and the counts may differ by two.
             rank = math.ceil(len(waits) * percent / 100) - 1
             near(f"wait_p{percent}_ns", waits[max(rank - 2, 0)], waits[rank:rank + 3][-1], 0.14)
-        near("longest_wait_ns", truth.longest_wait_ns, truth.longest_wait_ns, LONGEST_ERROR)
+        # A wait that a mended switch ends may hold stolen time, which run_delay then lacks.
+        corrected_ns = max(truth.longest_wait_ns - self.evidence.reference_excess_ns(party),
+                           truth.longest_unmended_ns)
+        near("longest_wait_ns", corrected_ns, truth.longest_wait_ns, 0.05)
         near("longest_stall_ns", truth.longest_stall_ns, truth.longest_stall_ns, 0.10)
 
     def kernel_counts(self, party, row):

@@ -64,8 +64,8 @@ class ReferenceTest(unittest.TestCase):
         trace = replay(*mend([switch(0, 1, RUNNABLE, 2),
                               event(8, "sched_stat_runtime", pid=1, runtime=3 * MS),
                               switch(9, 1, RUNNABLE, 2), switch(13, 2, ASLEEP, 1)]))
-        self.assertEqual([(wait.end_ns - wait.start_ns, wait.is_mended) for wait in trace.waits],
-                         [(5 * MS, True), (4 * MS, False)])
+        victim = reference.accounts(trace, 0, 13 * MS)["victim"]
+        self.assertEqual((victim.longest_wait_ns, victim.longest_unmended_ns), (5 * MS, 4 * MS))
 
     def test_a_wait_follows_a_migration(self):
         trace = replay(switch(0, 0, RUNNABLE, 2), switch(0, 0, RUNNABLE, 3, cpu=1), wake(1, 1),
