@@ -91,9 +91,13 @@ class Planted:
             headline, r"^talk/front spent .* waiting behind others, mostly talker\."))
 
     def test_tiers_that_take_turns_on_one_cpu_accuse_nobody(self):
+        def is_unharmed(row, _):
+            for each in row, row["root_cause"] or row:
+                if each.get("reason") != "stolen":  # a shared machine's hypervisor does steal
+                    self.assertIn(each["verdict"], self.harmless)
+
         for tier in "front", "middle", "back":
-            self.check("three", f"three/{tier}", lambda row, _: self.assertLessEqual(
-                {row["verdict"], (row["root_cause"] or row)["verdict"]}, self.harmless))
+            self.check("three", f"three/{tier}", is_unharmed)
 
         def judge(row, _):
             # The machine's own threads also run on that CPU, and are no hand-offs.
