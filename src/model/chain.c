@@ -18,7 +18,7 @@ struct chains {
 static void add_loss(const struct chain_walk *walk, struct account *victim, const struct span *span,
                      uint64_t overlap_ns)
 {
-    uint64_t ns = scale_u64(span->ns, overlap_ns, span->to_ns - span->from_ns);
+    uint64_t ns = span_part_ns(span, overlap_ns);
     struct builder *builder = victim->builder;
 
     if (span->kind == SPAN_THROTTLE) {

@@ -31,11 +31,17 @@ static void add_member(struct member_times *times, const struct wait_graph *grap
             if (span->kind == SPAN_RUN && span->party == party)
                 LIST_ADD(&times->runs, ((struct stretch){span->from_ns, span->to_ns}));
     }
-    for (const struct span *span = losses->items; span < losses->items + losses->count; span++)
-        if (span->kind == SPAN_BLAME && span->other != party && span->other != NO_PARTY)
-            LIST_ADD(&times->waits, ((struct stretch){span->from_ns, span->to_ns}));
-        else if (span->kind == SPAN_THROTTLE)
+    for (const struct span *span = losses->items; span < losses->items + losses->count; span++) {
+        if (span->kind == SPAN_BLAME && span->other != party && span->other != NO_PARTY) {
+            /* Interrupts and the hypervisor each have a span of the same time, for their share. */
+            uint64_t to_ns = min_u64(span->to_ns, span->from_ns + span->ns);
+
+            LIST_ADD(&times->waits, ((struct stretch){span->from_ns, to_ns}));
+            stretches_add(&times->active, span->from_ns, span->to_ns);
+        } else if (span->kind == SPAN_THROTTLE) {
             LIST_ADD(&times->throttles, ((struct stretch){span->from_ns, span->to_ns}));
+        }
+    }
 }
 
 static void add_all(struct stretches *set, const struct stretches *more)
@@ -49,7 +55,6 @@ static void cut_into_bursts(struct demand *demand, struct member_times *times, u
     const struct stretches *awake = &times->awake;
 
     add_all(&times->active, &times->runs);
-    add_all(&times->active, &times->waits);
     stretches_merge(&times->active);
     add_all(&times->awake, &times->active);
     add_all(&times->awake, &times->throttles);
@@ -86,7 +91,8 @@ static void find_longest_culprit(struct demand *demand, const struct wait_graph 
         if (span->kind == SPAN_BLAME && span->cpu == cpu && span->other != NO_PARTY &&
             span->from_ns < longest.to_ns && span->to_ns > longest.from_ns)
             index_put(&behind, span->other + 1)->number +=
-                min_u64(span->to_ns, longest.to_ns) - max_u64(span->from_ns, longest.from_ns);
+                span_part_ns(span, min_u64(span->to_ns, longest.to_ns) -
+                                       max_u64(span->from_ns, longest.from_ns));
     demand->longest_ns = longest.to_ns - longest.from_ns;
     if (behind.count && index_number(&behind, index_largest(&behind)) > demand->longest_ns / 2)
         demand->longest_behind = graph->parties[index_largest(&behind) - 1].identity;
@@ -103,9 +109,9 @@ static void read_threads(struct demand *demand, const struct wait_graph *graph, 
     INDEX_FOR_EACH (cell, &graph->parties[party].tids) {
         const struct span_array *spans = wait_graph_thread(graph, (uint32_t)cell->key);
 
-        for (const struct span *span = spans->items + 1; span < spans->items + spans->count;
-             span++) {
-            struct stretch wait = {min_u64(span[-1].to_ns, span->from_ns), span->from_ns};
+        for (const struct span *span = spans->items; span < spans->items + spans->count; span++) {
+            uint64_t seen_ns = span == spans->items ? graph->began_ns : span[-1].to_ns;
+            struct stretch wait = {min_u64(seen_ns, span->from_ns), span->from_ns};
 
             demand->wakeups += span->party == party && span->kind == SPAN_WAKEUP;
             if (span->party != party || span_ends_sleep(spans, span))

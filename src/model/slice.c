@@ -63,7 +63,7 @@ static uint64_t span_before(const struct span *span, uint64_t at_ns)
         return 0;
     if (at_ns >= span->to_ns)
         return span->ns;
-    return scale_u64(span->ns, at_ns - span->from_ns, span->to_ns - span->from_ns);
+    return span_part_ns(span, at_ns - span->from_ns);
 }
 
 static struct span_sum sum_of(const struct slicer *slicer, const struct span *span)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/units.h"
 #include "workloads/identity.h"
 
 #include <stdbool.h>
@@ -67,6 +68,12 @@ struct span {
     uint8_t kind;
     uint8_t flags : 6, waker : 2;
 };
+
+/* What this much of its length adds to the interval. */
+static inline uint64_t span_part_ns(const struct span *span, uint64_t length_ns)
+{
+    return scale_u64(span->ns, length_ns, span->to_ns - span->from_ns);
+}
 
 /* Of a SPAN_WAKEUP; 0 if no thread woke it. */
 static inline uint32_t span_waker_tid(const struct span *wakeup)

@@ -33,7 +33,7 @@ static bool clip(struct span *span, uint64_t from_ns, uint64_t to_ns)
     to_ns = min_u64(to_ns, span->to_ns);
     if (from_ns >= to_ns)
         return false;
-    span->ns = scale_u64(span->ns, to_ns - from_ns, span->to_ns - span->from_ns);
+    span->ns = span_part_ns(span, to_ns - from_ns);
     span->from_ns = from_ns;
     span->to_ns = to_ns;
     return true;

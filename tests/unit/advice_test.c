@@ -317,6 +317,17 @@ TEST(spinners_are_foretold_exactly)
     CHECK(isnan(predict_own(interval, victim, (struct what_if){.weight = 300}).share));
 }
 
+TEST(a_limit_stops_one_thread_on_one_cpu_only)
+{
+    begin(SETTING_V2);
+    struct row *crowded = add_limited("/web", LEVELS(LEVEL(100, 50)));
+
+    crowded->run_ns = MS(2500);
+    crowded->throttled_ns = MS(7500);
+    CHECK_NEAR(1000 * predict_own(interval, crowded, (struct what_if){.threads = 1}).share, 500,
+               20);
+}
+
 TEST(cpu_idle_is_never_set_on_a_slice_that_holds_the_hosts_own_services)
 {
     begin(SETTING_V2 | SETTING_HAS_IDLE);
