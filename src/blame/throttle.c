@@ -131,17 +131,6 @@ static void throttle_siblings(struct runqueue *rq, const struct group_rq *group,
     }
 }
 
-/* When any group below this limit was last known to be throttled. */
-static uint64_t last_throttled_ns(const struct runqueue *rq, uint32_t limiter)
-{
-    uint64_t time_ns = 0;
-
-    for (size_t i = 0; i < rq->group_count; i++)
-        if (rq->groups[i]->flags && rq->groups[i]->limiter == limiter)
-            time_ns = max_u64(time_ns, rq->groups[i]->read_ns);
-    return time_ns;
-}
-
 /*
  * The group's own clock does not date its release, as when it was stopped unread. The next reading
  * of a sibling may, if that has tasks: an empty group's clock can stand still. Otherwise all of
@@ -155,12 +144,13 @@ static uint64_t siblings_release_ns(const struct runqueue *rq, const struct grou
         struct throttle_evidence later = evidence_of(&rq->entries[i]);
         const struct group_rq *other = later.slot < rq->slot_count ? rq->by_slot[later.slot] : NULL;
         if (!other || other == group || other->limiter != group->limiter ||
-            other->state != THROTTLED || !other->has_reading || later.read_ns <= other->read_ns)
+            other->state != THROTTLED || !other->has_reading || other->read_ns < group->read_ns ||
+            later.read_ns <= other->read_ns)
             continue;
-        uint64_t released_ns = shows_release(other, &later) ? release_time_ns(other, &later) : 0;
-        if (released_ns < last_throttled_ns(rq, group->limiter))
+        /* An entry of an earlier hook may have another throttle after it. */
+        if (later.read_ns < rq->now_ns || !shows_release(other, &later))
             break;
-        return min_u64(released_ns, rq->now_ns);
+        return min_u64(release_time_ns(other, &later), rq->now_ns);
     }
     return rq->now_ns;
 }

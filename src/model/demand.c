@@ -5,6 +5,7 @@
 #include "model/chain.h"
 #include "model/select.h"
 #include "model/stretches.h"
+#include "model/verdict.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -116,6 +117,9 @@ static void read_threads(struct demand *demand, const struct wait_graph *graph, 
             demand->wakeups += span->party == party && span->kind == SPAN_WAKEUP;
             if (span->party != party || span_ends_sleep(spans, span))
                 continue;
+            /* Far longer than any wait that the kernel timed: its wakeup was missed. */
+            if (wait.to_ns - wait.from_ns > 2 * row_longest_ns(demand->row))
+                wait.from_ns = wait.to_ns;
             stretches_add(&awake, wait.from_ns, span->to_ns);
             runnable_ns += span->to_ns - wait.from_ns;
             wait.to_ns = span->kind == SPAN_WAIT ? span->to_ns : wait.to_ns;

@@ -194,9 +194,12 @@ static double lost_share(const struct demand *demand, const struct what_if *chan
     if (demand->limited != demand->identity && seen->throttled_ns > 0)
         cpus = (double)row->throttled_ns / seen->throttled_ns * seen->run_ns / run_ns;
     double throttled_ns = cpus * after.throttled_ns * run_ns / seen->run_ns;
+    /* The bursts may cover only the end of the interval. */
+    double covered = (seen->active_ns + seen->throttled_ns + seen->idle_ns) /
+                     (double)demand->interval->duration_ns;
 
     if (change->threads)
-        throttled_ns = fmin(throttled_ns, change->threads * after.throttled_ns);
+        throttled_ns = fmin(throttled_ns, change->threads * after.throttled_ns / covered);
     /* As in any queue, the chance that a second thread waits goes with the time that one is in. */
     double busier = awake_ns / (awake_ns + after.idle_ns) *
                     (1 + seen->idle_ns / (seen->active_ns + seen->throttled_ns));

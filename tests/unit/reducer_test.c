@@ -153,9 +153,11 @@ TEST(a_siblings_reading_from_before_the_latest_throttle_dates_no_release)
                                 .throttle = {80 * MS, cpu->now_ns >> THROTTLE_UNIT_SHIFT}});
     start_running(3);
     simulated_throttle(cpu, 3, POD);
-    simulated_switch(cpu, false, 2);
+    simulated_switch(cpu, true, 2);
     simulated_pass(cpu, 50 * MS);
     simulated_release(cpu, 3);
+    cpu->groups[3].throttled_total_ns = 0;
+    simulated_wake(cpu, 3);
     simulated_switch(cpu, false, 0);
     cut();
     CHECK_EQUAL(row_of("/pod/victim")->throttled_ns, 133 * MS);
