@@ -12,7 +12,6 @@ SCRIPT = r"""
 RECORD="schedblame record $BTF --object 4.18"
 set_clock() { date -u -s "$1" >/dev/null; }
 await() { until eval "$1"; do sleep 0.1; done; }
-has_bytes() { [ -n "$(find "$1" -name '*.sbr' -size +0)" ]; }
 
 mkdir /small /roomy
 mount -t tmpfs -o size=1m none /small
@@ -22,15 +21,18 @@ cgroup victim hog
 load --cgroup $CG/victim --cpus 0 --seconds 60 >/dev/null &
 load --cgroup $CG/hog --cpus 0 --seconds 60 >/dev/null &
 
-set_clock "2026-03-10 03:00:05"
+set_clock "2026-03-10 03:00:02"
 $RECORD --dir /small/dir --textfile /out/live.prom 2>recorder.stderr &
 recorder=$!
 $RECORD --dir /roomy &
 doomed=$!
 await_tracer $recorder
+await_tracer $doomed
+# An incident is written at once, and seconds only in blocks of ten. By then each has ended one.
+ended=$((($(date +%s) + 2) / 10 * 10 + 12))
 capture second $RECORD --dir /small/dir -d 1s
 
-await 'grep -q "No space" recorder.stderr && has_bytes /roomy'
+await '[ "$(date +%s)" -ge $ended ]'
 kill -9 $doomed
 rm /small/filler
 sleep 1.2
