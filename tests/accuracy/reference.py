@@ -55,6 +55,7 @@ class Account:
     idle_wake_ns: int = 0
     culprits: Counter = field(default_factory=Counter)
     waits: list = field(default_factory=list)
+    mended_waits: int = 0
     longest_wait_ns: int = 0
     longest_unmended_ns: int = 0  # of the waits whose end is in the trace
     longest_stall_ns: int = 0
@@ -293,6 +294,7 @@ def accounts(replay, start_ns, end_ns, end_of_slice=False):
                 account.longest_unmended_ns = max(account.longest_unmended_ns, ns)
             if wait.end_ns <= end_ns:
                 account.waits.append(wait.end_ns - wait.start_ns)
+                account.mended_waits += wait.is_mended
     return result
 
 

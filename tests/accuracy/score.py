@@ -246,6 +246,11 @@ class Judge:
     def tail(self, party, row):
         truth = self.truth[party]
         waits = sorted(truth.waits)
+        # A wait that ends with no tracepoint can be timed only if it is all of its group's.
+        is_alone = (party not in self.scene.kinds.keys() | self.scene.realtime and
+                    sum(load.threads for load in self.scene.loads if load.party == party) == 1)
+        if not is_alone and truth.mended_waits > 0.02 * len(waits):
+            raise Spoiled(f"the kernel hid the end of {truth.mended_waits} waits of {party}")
 
         def near(key, low, high, share):
             slack = 2 if key == "waits" else 500_000 if self.evidence.emulated else 100_000

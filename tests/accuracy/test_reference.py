@@ -66,6 +66,7 @@ class ReferenceTest(unittest.TestCase):
                               switch(9, 1, RUNNABLE, 2), switch(13, 2, ASLEEP, 1)]))
         victim = reference.accounts(trace, 0, 13 * MS)["victim"]
         self.assertEqual((victim.longest_wait_ns, victim.longest_unmended_ns), (5 * MS, 4 * MS))
+        self.assertEqual((len(victim.waits), victim.mended_waits), (2, 1))
 
     def test_a_wait_follows_a_migration(self):
         trace = replay(switch(0, 0, RUNNABLE, 2), switch(0, 0, RUNNABLE, 3, cpu=1), wake(1, 1),
