@@ -157,7 +157,7 @@ class Evidence:
         load, = loads
         return max(0, self.account_while_timed(load).run_ns - self.reports[load.name]["run_ns"])
 
-    def _lone_thread(self, party):
+    def lone_thread(self, party):
         """The party's load, if all of the party is one thread."""
         loads = [load for load in self.scene.loads if load.party == party]
         is_lone = len(loads) == 1 and len(self.reports[loads[0].name]["threads"]) == 1
@@ -165,7 +165,7 @@ class Evidence:
 
     def reference_shortfall_ns(self, party):
         """How much more the kernel counted, for a party that is one thread; otherwise 0."""
-        load = self._lone_thread(party)
+        load = self.lone_thread(party)
         if load is None:
             return 0
         report = self.reports[load.name]
@@ -185,7 +185,7 @@ class Evidence:
 
     def has_own_truth(self, party):
         """Whether run_delay alone gives the party's E: it is one thread that no limit stops."""
-        return (self._lone_thread(party) is not None and party not in self.scene.realtime
+        return (self.lone_thread(party) is not None and party not in self.scene.realtime
                 and not self.scene.limits and not any(load.early for load in self.scene.loads))
 
     def check_reference(self):

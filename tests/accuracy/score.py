@@ -247,8 +247,8 @@ class Judge:
         truth = self.truth[party]
         waits = sorted(truth.waits)
         # A wait that ends with no tracepoint can be timed only if it is all of its group's.
-        is_alone = (party not in self.scene.kinds.keys() | self.scene.realtime and
-                    sum(load.threads for load in self.scene.loads if load.party == party) == 1)
+        is_alone = (self.evidence.lone_thread(party)
+                    and party not in self.scene.kinds.keys() | self.scene.realtime)
         if not is_alone and truth.mended_waits > 0.02 * len(waits):
             raise Spoiled(f"the kernel hid the end of {truth.mended_waits} waits of {party}")
 
